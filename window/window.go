@@ -1,0 +1,225 @@
+// Package window defines the one record that sandprof stores and sends:
+// everything about one sandbox over one stretch of time, already aggregated.
+//
+// In the stored form, instants are Unix nanoseconds and durations nanoseconds.
+// What could not be measured is absent, never zero, and a Note says why.
+package window
+
+import (
+	"time"
+
+	"github.com/google/pprof/profile"
+)
+
+// Instant is a wall-clock time in Unix nanoseconds, as the guest told it.
+type Instant int64
+
+// InstantOf converts t.
+func InstantOf(t time.Time) Instant { return Instant(t.UnixNano()) }
+
+// Time converts i.
+func (i Instant) Time() time.Time { return time.Unix(0, int64(i)) }
+
+// Add returns the instant d after i.
+func (i Instant) Add(d time.Duration) Instant { return i + Instant(d) }
+
+// Sub returns the time from earlier to i.
+func (i Instant) Sub(earlier Instant) time.Duration { return time.Duration(i - earlier) }
+
+// Window is an original, as an agent closed it, or a block of merged originals.
+type Window struct {
+	// ID is the hash of the stored bytes. Encode and Decode set it.
+	ID ID `json:"-"`
+
+	Sandbox Sandbox `json:"sandbox"`
+	Link
+
+	// Start and Wall give the stretch covered. Within a stream each window starts
+	// where the one before it ended, unless AfterBreak is set.
+	Start Instant       `json:"start"`
+	Wall  time.Duration `json:"wall"`
+	// Idle is the part of Wall in which the workload used next to no CPU.
+	Idle time.Duration `json:"idle,omitempty"`
+	// Paused is the time before Start in which the sandbox was frozen, and
+	// Unobserved the time before Start in which the workload ran but the agent did not.
+	Paused     time.Duration `json:"paused,omitempty"`
+	Unobserved time.Duration `json:"unobserved,omitempty"`
+
+	// Programs holds all of the workload's CPU, by executable name. CPU of
+	// unknown origin has a name in square brackets.
+	Programs map[string]Program `json:"programs,omitempty"`
+	// Stacks holds the same CPU by stack; see StackBuilder. It is nil when there was none.
+	Stacks *profile.Profile `json:"-"`
+
+	Memory     Memory     `json:"memory,omitzero"`
+	Transfers  Transfers  `json:"transfers,omitzero"`
+	Histograms Histograms `json:"histograms,omitzero"`
+	// Timeline divides the window into at most MaxSlices consecutive slices.
+	Timeline []Slice `json:"timeline,omitempty"`
+
+	OOMKills []OOMKill `json:"oom_kills,omitempty"`
+	// Exit is set in the last window of a wrapped command.
+	Exit *Exit `json:"exit,omitempty"`
+
+	Agent Agent  `json:"agent,omitzero"`
+	Notes []Note `json:"notes,omitempty"`
+}
+
+// End is the instant at which the window closed.
+func (w *Window) End() Instant { return w.Start.Add(w.Wall) }
+
+// CPU is the workload's CPU time in the window, without the agent's.
+func (w *Window) CPU() time.Duration {
+	var total time.Duration
+	for _, program := range w.Programs {
+		total += program.CPU
+	}
+	return total
+}
+
+// Sandbox names the place that a window describes.
+type Sandbox struct {
+	ID string `json:"id"`
+	// Tier is none, container, gvisor, microvm or wasm.
+	Tier     string            `json:"tier,omitempty"`
+	Provider string            `json:"provider,omitempty"`
+	Labels   map[string]string `json:"labels,omitempty"`
+	// CPUs is how many processors the workload may run on.
+	CPUs int `json:"cpus,omitempty"`
+}
+
+// Link places a window in its stream's chain.
+type Link struct {
+	// Stream is drawn at random each time an agent starts.
+	Stream string `json:"stream"`
+	// Seq numbers a stream's originals from 0. A block has that of its first.
+	Seq uint64 `json:"seq"`
+	// Level is 0 for an original. A block lies within the aligned range of
+	// 2^Level sequence numbers that holds Seq.
+	Level uint8 `json:"level,omitempty"`
+	// Merged is the number of originals in a block, and 0 for an original.
+	Merged uint64 `json:"merged,omitempty"`
+	// Parent is the id of the original before Seq.
+	Parent ID `json:"parent,omitzero"`
+	// Tip is, for a block, the id of its last original.
+	Tip ID `json:"tip,omitzero"`
+	// Nonce is drawn when the window opens, so that clones of a snapshot agree on
+	// the window that was open and differ in every later one.
+	Nonce string `json:"nonce,omitempty"`
+	// AfterBreak marks the first window after a pause, a restore or a clock step.
+	// No block spans a break.
+	AfterBreak bool `json:"after_break,omitempty"`
+	// Last marks the end of a stream that was closed in order.
+	Last bool `json:"last,omitempty"`
+	// Totals run from the stream's start to this window's end, so that the size
+	// of a loss is known.
+	Totals Totals `json:"totals"`
+}
+
+// Totals are a stream's running sums.
+type Totals struct {
+	Wall     time.Duration `json:"wall"`
+	CPU      time.Duration `json:"cpu,omitempty"`
+	AgentCPU time.Duration `json:"agent_cpu,omitempty"`
+	// Dropped counts, by export name, the earlier windows that it gave up on.
+	Dropped map[string]uint64 `json:"dropped,omitempty"`
+}
+
+// MaxPrograms bounds Window.Programs; the smallest are folded into OtherPrograms.
+const (
+	MaxPrograms   = 256
+	OtherPrograms = "[other programs]"
+)
+
+// Program is what all processes of one executable used.
+type Program struct {
+	CPU time.Duration `json:"cpu"`
+	// Processes counts those that began to run the program in this window.
+	Processes int64 `json:"processes,omitempty"`
+	// PeakRSS is the most that any one of them held, in bytes.
+	PeakRSS int64 `json:"peak_rss,omitempty"`
+}
+
+// Transfers holds the bytes moved in a window.
+type Transfers struct {
+	// Disk is what the workload moved from and to storage.
+	Disk *Flow `json:"disk,omitempty"`
+	// Calls is what it passed through read and write calls, cached files and pipes included.
+	Calls *Flow `json:"calls,omitempty"`
+	// Network is the traffic of the whole network namespace, without loopback.
+	// Like sandbox memory, it does not add across streams.
+	Network *Flow `json:"network,omitempty"`
+}
+
+// Flow is a count of bytes in each direction.
+type Flow struct {
+	In  int64 `json:"in,omitempty"`
+	Out int64 `json:"out,omitempty"`
+}
+
+// MaxSlices bounds Window.Timeline.
+const MaxSlices = 32
+
+// Slice is a part of a window. Slices keep the trend when windows are merged,
+// and let overlapping streams be laid over each other. Their Wall, Idle and CPU
+// sum to the window's. Memory figures are the highest in the slice, in bytes, and
+// 0 where the window has no such gauge.
+type Slice struct {
+	Wall    time.Duration `json:"wall"`
+	Idle    time.Duration `json:"idle,omitempty"`
+	CPU     time.Duration `json:"cpu,omitempty"`
+	RSS     int64         `json:"rss,omitempty"`
+	PSS     int64         `json:"pss,omitempty"`
+	Heap    int64         `json:"heap,omitempty"`
+	Sandbox int64         `json:"sandbox,omitempty"`
+}
+
+// Exit is how a wrapped command ended.
+type Exit struct {
+	Program string `json:"program,omitempty"`
+	// Code is the status as a shell shows it: 128 plus the signal, if one killed it.
+	Code   int `json:"code"`
+	Signal int `json:"signal,omitempty"`
+}
+
+// Agent is the profiler's own work in a window.
+type Agent struct {
+	// CPU is that of all the agent's processes, as the guest measured it.
+	CPU time.Duration `json:"cpu,omitempty"`
+	// PeakAnonymous is the highest reading of their anonymous memory, in bytes.
+	PeakAnonymous int64 `json:"peak_anonymous,omitempty"`
+	// Samples counts stacks read, and Torn those that moved while being read.
+	Samples int64 `json:"samples,omitempty"`
+	Torn    int64 `json:"torn,omitempty"`
+	// Throttled is the time in which the CPU budget held the rate down.
+	Throttled time.Duration `json:"throttled,omitempty"`
+	// StackSources names, by program, where its stacks came from.
+	StackSources map[string]string `json:"stack_sources,omitempty"`
+}
+
+// MaxNotes bounds Window.Notes.
+const MaxNotes = 32
+
+// Note says what could not be seen, and why.
+type Note struct {
+	Topic Topic `json:"topic"`
+	// Program is set when the note concerns only one.
+	Program string `json:"program,omitempty"`
+	// Reason is a lower-case clause that ends with the way out, if there is one.
+	Reason string `json:"reason"`
+}
+
+// Topic is the figure that a note explains.
+type Topic string
+
+// The topics of notes.
+const (
+	TopicStacks        Topic = "stacks"
+	TopicProcesses     Topic = "processes"
+	TopicPSS           Topic = "pss"
+	TopicHeap          Topic = "heap"
+	TopicSandboxMemory Topic = "sandbox_memory"
+	TopicOOM           Topic = "oom"
+	TopicDisk          Topic = "disk"
+	TopicNetwork       Topic = "network"
+)
