@@ -2,6 +2,7 @@
 package rig
 
 import (
+	"fmt"
 	"os"
 	"os/exec"
 	"testing"
@@ -14,6 +15,11 @@ func Missing(t testing.TB, what string) {
 	if os.Getenv("TEST_REQUIRE_TOOLS") != "" {
 		t.Fatalf("missing: %s", what)
 	}
+	if path := os.Getenv("TEST_SKIP_LOG"); path != "" {
+		if err := appendLine(path, what); err != nil {
+			t.Fatal(err)
+		}
+	}
 	t.Skipf("missing: %s", what)
 }
 
@@ -25,4 +31,14 @@ func Need(t testing.TB, program string) string {
 		Missing(t, program)
 	}
 	return path
+}
+
+func appendLine(path, line string) error {
+	log, err := os.OpenFile(path, os.O_WRONLY|os.O_APPEND|os.O_CREATE, 0o600)
+	if err != nil {
+		return err
+	}
+	defer log.Close()
+	_, err = fmt.Fprintln(log, line)
+	return err
 }

@@ -1,0 +1,58 @@
+MODULE  := github.com/sandprof/sandprof
+VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo devel)
+PREFIX  ?= /usr/local
+BIN     ?= bin
+
+# Extra arguments, as in: make test TESTFLAGS=-race, make bench BENCHFLAGS=-quick
+TESTFLAGS  ?=
+BENCHFLAGS ?=
+
+GOBUILD := CGO_ENABLED=0 go build -trimpath -buildvcs=false
+LINK    := -s -w -X main.version=$(VERSION)
+# The agent starts in a stub that records the signal dispositions it inherited,
+# before Go's runtime replaces them.
+ENTRY   := -E $(MODULE)/agent/internal/supervise.entry
+
+.PHONY: build install demo test lint bench clean
+
+build:
+	$(GOBUILD) -ldflags '$(LINK) $(ENTRY)' -o '$(BIN)/sandprof-agent' ./cmd/sandprof-agent
+	$(GOBUILD) -ldflags '$(LINK)' -o '$(BIN)/sandprof' ./cmd/sandprof
+
+install: build
+	install -d '$(DESTDIR)$(PREFIX)/bin'
+	install -m 755 '$(BIN)/sandprof-agent' '$(BIN)/sandprof' '$(DESTDIR)$(PREFIX)/bin'
+
+demo: build
+	rm -rf out/demo
+	'$(BIN)/sandprof-agent' run --id demo --out out/demo -- sh examples/session/session.sh 2>&1 | cat
+	'$(BIN)/sandprof' report out/demo
+	'$(BIN)/sandprof' flamegraph -o out/flamegraph.html out/demo
+	@echo 'The flame graph is in out/flamegraph.html'
+
+# A test that lacks a tool skips, and names the tool in TEST_SKIP_LOG.
+test:
+	@skipped=$$(mktemp) && trap 'rm -f "$$skipped"' EXIT; \
+	TEST_SKIP_LOG=$$skipped go test -count=1 -timeout 20m $(TESTFLAGS) ./...; status=$$?; \
+	if [ -s "$$skipped" ]; then \
+		echo 'Skipped for want of these (number of tests first):'; sort "$$skipped" | uniq -c; \
+	else \
+		echo 'Nothing was skipped.'; \
+	fi; \
+	exit $$status
+
+lint:
+	golangci-lint run
+	go vet ./...
+	GOARCH=arm64 go vet ./...
+	GOOS=darwin GOARCH=arm64 go vet ./cmd/sandprof
+	ruff check
+	ruff format --check
+	git ls-files -z '*.py' | xargs -0 mypy
+	cd flamegraph && npm install --no-package-lock --no-audit --no-fund && npm run lint
+
+bench:
+	go run ./internal/bench $(BENCHFLAGS)
+
+clean:
+	rm -rf bin out
