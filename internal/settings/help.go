@@ -1,0 +1,72 @@
+package settings
+
+import (
+	"flag"
+	"fmt"
+	"strings"
+)
+
+const helpWidth = 90
+
+func help(flags *flag.FlagSet, options Options) string {
+	var names, texts []string
+	column, example := 0, configFlag
+	flags.VisitAll(func(f *flag.Flag) {
+		name, text := describe(f, options.Short)
+		names, texts = append(names, name), append(texts, text)
+		column = max(column, len(name)+4)
+		if len(f.Name) > len(example) {
+			example = f.Name
+		}
+	})
+
+	var out strings.Builder
+	out.WriteString(strings.TrimSpace(options.Usage) + "\n\nFlags:\n")
+	for i, name := range names {
+		fmt.Fprintf(&out, "  %-*s%s\n", column-2, name, wrap(texts[i], column))
+	}
+	out.WriteString("\nA flag can also be a variable")
+	if example != configFlag {
+		fmt.Fprintf(&out, " (%s) or a line of the config file (%s = ...).\n", Variable(example), example)
+	} else {
+		fmt.Fprintf(&out, " (%s).\n", Variable(example))
+	}
+	if len(options.Examples) > 0 {
+		out.WriteString("\nExamples:\n  " + strings.Join(options.Examples, "\n  ") + "\n")
+	}
+	return out.String()
+}
+
+func describe(f *flag.Flag, short map[string]string) (name, text string) {
+	placeholder, text := flag.UnquoteUsage(f)
+	name = strings.TrimSpace(spell(f.Name) + " " + placeholder)
+	for letter, long := range short {
+		if long == f.Name {
+			name = spell(letter) + ", " + name
+		}
+	}
+	if f.DefValue != "" && f.DefValue != "0" && f.DefValue != "false" {
+		text += " (default " + f.DefValue + ")"
+	}
+	return name, text
+}
+
+// wrap breaks text that starts at column into lines that start there too.
+func wrap(text string, column int) string {
+	var out strings.Builder
+	at := column
+	for i, word := range strings.Fields(text) {
+		switch {
+		case i == 0:
+		case at+1+len(word) > helpWidth:
+			out.WriteString("\n" + strings.Repeat(" ", column))
+			at = column
+		default:
+			out.WriteByte(' ')
+			at++
+		}
+		out.WriteString(word)
+		at += len(word)
+	}
+	return out.String()
+}

@@ -1,0 +1,60 @@
+package settings
+
+import (
+	"slices"
+	"strconv"
+	"strings"
+)
+
+// allKeys lists the flags of every command, since one file serves them all.
+const allKeys = "out export id label idle-window max-disk rate cpu-budget pid quiet " + // sandprof-agent
+	"json sandbox " + // sandprof report
+	"type format output" // sandprof flamegraph
+
+// IsKey reports whether a config file may hold name. Each command's tests
+// check this for its flags, so that no command refuses another's settings.
+func IsKey(name string) bool { return slices.Contains(strings.Fields(allKeys), name) }
+
+// Nearest returns the name that word is most likely a slip for, or "".
+func Nearest(word string, names []string) string {
+	word = strings.ToLower(word)
+	best, least := "", 2+len(word)/6
+	for _, name := range names {
+		distance := editDistance(word, name)
+		if min(len(word), len(name)) >= 3 && (strings.Contains(name, word) || strings.HasPrefix(word, name)) {
+			distance = min(distance, 1)
+		}
+		if distance < least {
+			best, least = name, distance
+		}
+	}
+	return best
+}
+
+// editDistance counts the insertions, deletions, changes and swaps from a to b.
+func editDistance(a, b string) int {
+	before, above, row := make([]int, len(b)+1), make([]int, len(b)+1), make([]int, len(b)+1)
+	for j := range row {
+		row[j] = j
+	}
+	for i := range len(a) {
+		before, above, row = above, row, before
+		row[0] = i + 1
+		for j := range len(b) {
+			row[j+1] = min(row[j], above[j+1], above[j]) + 1
+			if a[i] == b[j] {
+				row[j+1] = min(row[j+1], above[j])
+			}
+			if i > 0 && j > 0 && a[i] == b[j-1] && a[i-1] == b[j] {
+				row[j+1] = min(row[j+1], before[j-1]+1)
+			}
+		}
+	}
+	return row[len(b)]
+}
+
+// printable escapes what would break a one-line message.
+func printable(text string) string {
+	quoted := strconv.Quote(text)
+	return quoted[1 : len(quoted)-1]
+}
