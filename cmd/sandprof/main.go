@@ -1,0 +1,109 @@
+// Command sandprof reads what sandprof-agent recorded.
+package main
+
+import (
+	"errors"
+	"flag"
+	"fmt"
+	"io"
+	"os"
+	"runtime/debug"
+	"strings"
+
+	"github.com/sandprof/sandprof/internal/settings"
+)
+
+// version is set by the linker.
+var version string
+
+type command struct {
+	name, purpose string
+	run           func(args []string, stdin io.Reader, stdout, stderr io.Writer) error
+}
+
+func commands() []command {
+	return []command{}
+}
+
+func main() {
+	os.Exit(run(os.Args[1:], os.Stdin, os.Stdout, os.Stderr))
+}
+
+// run returns the exit status: 2 for a mistake in the call, and 1 for any other failure.
+func run(args []string, stdin io.Reader, stdout, stderr io.Writer) int {
+	err := dispatch(args, stdin, stdout, stderr)
+	if err != nil && !errors.Is(err, flag.ErrHelp) {
+		_, _ = fmt.Fprintln(stderr, "sandprof:", err)
+	}
+	return settings.Status(err)
+}
+
+func dispatch(args []string, stdin io.Reader, stdout, stderr io.Writer) error {
+	if len(args) == 0 {
+		return settings.Errorf("no command given; sandprof --help lists the commands")
+	}
+	switch args[0] {
+	case "--version", "-version", "-v", "version":
+		_, err := fmt.Fprintln(stdout, "sandprof", buildVersion())
+		return err
+	case "--help", "-help", "-h", "help":
+		if len(args) > 1 {
+			return dispatch([]string{args[1], "--help"}, stdin, stdout, stderr)
+		}
+		_, err := io.WriteString(stdout, usage())
+		return err
+	}
+	var names []string
+	for _, c := range commands() {
+		if c.name == args[0] {
+			return c.run(args[1:], stdin, stdout, stderr)
+		}
+		names = append(names, c.name)
+	}
+	return unknownCommand(args[0], names)
+}
+
+func unknownCommand(word string, names []string) error {
+	switch near := settings.Nearest(word, names); {
+	case word == "run" || word == "watch" || word == "flush":
+		return settings.Errorf("%s is a command of sandprof-agent, which runs inside the sandbox", word)
+	case near != "":
+		return settings.Errorf("unknown command %q; did you mean %q?", word, near)
+	case strings.HasPrefix(word, "-"):
+		return settings.Errorf("expected a command (%s) before %q", strings.Join(names, ", "), word)
+	default:
+		return settings.Errorf("unknown command %q; the commands are %s", word, strings.Join(names, ", "))
+	}
+}
+
+func usage() string {
+	var list strings.Builder
+	for _, c := range commands() {
+		fmt.Fprintf(&list, "  %-12s%s\n", c.name, c.purpose)
+	}
+	return `Usage: sandprof COMMAND [flags] SOURCE...
+       sandprof --version
+
+Shows where a sandbox's CPU and memory went, from what sandprof-agent recorded.
+A SOURCE is the agent's --out directory, a file or captured log, or - for standard input.
+
+Commands:
+` + list.String() + `
+sandprof COMMAND --help lists a command's flags.
+
+Examples:
+  sandprof-agent run --out profile -- pytest
+  sandprof report profile
+  sandprof flamegraph -o flame.html profile
+`
+}
+
+func buildVersion() string {
+	if version != "" {
+		return version
+	}
+	if info, ok := debug.ReadBuildInfo(); ok && info.Main.Version != "" {
+		return info.Main.Version
+	}
+	return "(devel)"
+}
