@@ -14,3 +14,5 @@ require (
 	golang.org/x/sys v0.51.0 // indirect
 	golang.org/x/term v0.49.0 // indirect
 )
+
+ignore ./flamegraph/node_modules
