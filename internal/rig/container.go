@@ -1,0 +1,98 @@
+package rig
+
+import (
+	"crypto/rand"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"syscall"
+)
+
+// container is one OCI bundle, with the runtime's state kept inside it.
+type container struct {
+	runtime Place
+	id      string
+	bundle  string
+	flags   []string
+}
+
+func newContainer(s *Sandbox, argv []string) (*container, error) {
+	bundle, err := os.MkdirTemp("", "sandprof-bundle-")
+	if err != nil {
+		return nil, err
+	}
+	c := &container{
+		runtime: s.Place,
+		id:      "sandprof-" + strings.ToLower(rand.Text()[:12]),
+		bundle:  bundle,
+		flags:   []string{"--root", filepath.Join(bundle, "state")},
+	}
+	if s.Place == Runsc {
+		c.flags = append(c.flags, "--ignore-cgroups")
+		if s.Network == "" {
+			c.flags = append(c.flags, "--network=none")
+		}
+	}
+	if err := c.writeBundle(s, argv); err != nil {
+		return nil, errors.Join(err, os.RemoveAll(bundle))
+	}
+	return c, nil
+}
+
+func (c *container) writeBundle(s *Sandbox, argv []string) error {
+	system, err := makeRoot(filepath.Join(c.bundle, "rootfs"))
+	if err != nil {
+		return err
+	}
+	config, err := json.Marshal(s.spec(c.id, system, argv))
+	if err != nil {
+		return err
+	}
+	return os.WriteFile(filepath.Join(c.bundle, "config.json"), config, 0o600)
+}
+
+// makeRoot makes an empty root, and returns the host's folders to mount in it.
+func makeRoot(root string) (system []string, err error) {
+	temporary := filepath.Join(root, "tmp")
+	if err := os.MkdirAll(temporary, 0o755); err != nil {
+		return nil, err
+	}
+	if err := os.Chmod(temporary, os.ModeSticky|0o777); err != nil {
+		return nil, err
+	}
+	for _, path := range []string{"/usr", "/etc", "/bin", "/sbin", "/lib", "/lib64"} {
+		if target, err := os.Readlink(path); err == nil {
+			if err := os.Symlink(target, filepath.Join(root, path)); err != nil {
+				return nil, err
+			}
+		} else if _, err := os.Stat(path); err == nil {
+			system = append(system, path)
+		}
+	}
+	return system, nil
+}
+
+func (c *container) command(args ...string) *exec.Cmd {
+	return exec.Command(string(c.runtime), append(c.flags[:len(c.flags):len(c.flags)], args...)...)
+}
+
+func (c *container) runCommand() *exec.Cmd {
+	cmd := c.command("run", "--bundle", c.bundle, c.id)
+	cmd.SysProcAttr = &syscall.SysProcAttr{}
+	return cmd
+}
+
+func (c *container) control(args ...string) error {
+	if output, err := c.command(args...).CombinedOutput(); err != nil {
+		return fmt.Errorf("%s %s: %w: %s", c.runtime, args[0], err, output)
+	}
+	return nil
+}
+
+func (c *container) remove() error {
+	return errors.Join(c.control("delete", "--force", c.id), os.RemoveAll(c.bundle))
+}
