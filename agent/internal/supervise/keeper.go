@@ -1,0 +1,142 @@
+package supervise
+
+import (
+	"syscall"
+	"time"
+	"unsafe"
+
+	"golang.org/x/sys/unix"
+)
+
+// witnessTime is how long the keeper remembers a signal that the supervisor has not mentioned.
+const witnessTime = time.Second
+
+//go:nosplit
+//go:norace
+func becomeKeeper(p *plan) {
+	s := p.state
+	releaseCallerFiles(p)
+	closeFile(s.relay.write)
+	closeFile(s.status.read)
+	closeFile(s.events.read)
+	closeFile(s.gate.read)
+	closeFile(s.gate.write)
+
+	self, _ := sys(unix.SYS_GETPID, 0, 0, 0, 0)
+	var subreaper int32
+	_, _ = sys(unix.SYS_PRCTL, unix.PR_GET_CHILD_SUBREAPER, uintptr(unsafe.Pointer(&subreaper)), 0, 0)
+	s.keeper, s.message.adoptsOrphans = int32(self), subreaper != 0
+	s.send(s.status, messageStarted, s.workload, uint32(s.keeper))
+	s.send(s.events, messageStarted, s.workload, uint32(s.keeper))
+	dropMemory(s)
+	s.keep()
+}
+
+// keep outlasts the workload, since the sampler's last reading needs the keeper's counters.
+//
+//go:nosplit
+//go:norace
+func (s *state) keep() {
+	timeout := forever
+	for !s.ended || s.relay.read >= 0 {
+		if !s.await(s.signals, s.relay.read, timeout) {
+			timeout = forever
+			for signal := range s.witnessed {
+				s.witnessed[signal] = 0
+			}
+		}
+		if s.witness() {
+			timeout = witnessTime
+		}
+		for s.receive(&s.relay) {
+			signal, sender := syscall.Signal(s.message.value), uint32(s.message.pid)
+			if s.witness() {
+				timeout = witnessTime
+			}
+			s.passOn(signal, sender)
+		}
+		if s.relay.read < 0 && !s.ended {
+			// Only SIGKILL ends the supervisor early, and it was meant for the workload.
+			_ = kill(s.workload, unix.SIGKILL)
+		}
+		s.reapWorkloadAndOrphans()
+	}
+	exit(0)
+}
+
+// witness notes the signals that reached the keeper. It shares the caller's
+// process group with the supervisor and the workload, so a signal that it saw
+// too went to the whole group, and the workload has it already.
+//
+//go:nosplit
+//go:norace
+func (s *state) witness() (saw bool) {
+	for s.nextSignal() {
+		if s.info.Signo != uint32(unix.SIGCHLD) && s.info.Signo <= signalCount {
+			s.witnessed[s.info.Signo], saw = s.info.Pid+1, true
+		}
+	}
+	return saw
+}
+
+// passOn delivers a signal that reached the supervisor as it would have been without the agent.
+//
+//go:nosplit
+//go:norace
+func (s *state) passOn(signal syscall.Signal, sender uint32) {
+	if s.ended || uint(signal) > signalCount {
+		return
+	}
+	toGroup := s.witnessed[signal] == sender+1
+	s.witnessed[signal] = 0
+	switch {
+	case !toGroup:
+		_ = kill(s.workload, signal)
+		if signal == unix.SIGINT || signal == unix.SIGQUIT {
+			// These stand for the keyboard, which reaches a shell's running child too.
+			s.send(s.events, messageInterrupt, 0, uint32(signal))
+		}
+	case processGroup(s.workload) == s.workload && processGroup(0) == s.supervisor:
+		// Unwrapped, the workload would have led this group and so could not have left it.
+		_ = kill(-s.workload, signal)
+	}
+	if signal == unix.SIGTERM {
+		s.send(s.events, messageSignal, 0, uint32(signal))
+	}
+}
+
+//go:nosplit
+//go:norace
+func (s *state) reapWorkloadAndOrphans() {
+	for {
+		child, status := wait(-1, unix.WNOHANG|unix.WUNTRACED|unix.WCONTINUED)
+		if child <= 0 {
+			return
+		}
+		if child == s.workload && !s.ended {
+			s.report(status)
+		}
+	}
+}
+
+//go:nosplit
+//go:norace
+func (s *state) report(status uint32) {
+	s.send(s.status, messageStatus, s.workload, status)
+	switch {
+	case s.relay.read < 0: // the supervisor is dead, and its pid may be another's
+	case status == statusContinued, isEnd(status):
+		_ = kill(s.supervisor, unix.SIGCONT)
+	case syscall.Signal(status>>8&0xff) == unix.SIGSTOP:
+		_ = kill(s.supervisor, unix.SIGSTOP)
+	}
+	if !isEnd(status) {
+		return
+	}
+	s.ended = true
+	children := unix.RUSAGE_CHILDREN
+	_, _ = sys(unix.SYS_GETRUSAGE, uintptr(children), uintptr(unsafe.Pointer(&s.usage)), 0, 0)
+	s.message.cpu = (s.usage.Utime.Sec+s.usage.Stime.Sec)*1e9 + (s.usage.Utime.Usec+s.usage.Stime.Usec)*1e3
+	s.message.peakRSS = s.usage.Maxrss << 10
+	s.send(s.events, messageStatus, s.workload, status)
+}
