@@ -1,0 +1,1 @@
+"""Search the docstrings of the standard library, forgiving typing mistakes."""
