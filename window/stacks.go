@@ -71,8 +71,12 @@ func (b *StackBuilder) Add(stack []Frame, samples, nanoseconds int64) {
 	for i, frame := range stack {
 		locations[len(stack)-1-i] = b.location(frame)
 	}
+	b.addSample(locations, samples, nanoseconds)
+}
+
+func (b *StackBuilder) addSample(leafFirst []*profile.Location, samples, nanoseconds int64) {
 	b.profile.Sample = append(b.profile.Sample, &profile.Sample{
-		Location: locations,
+		Location: leafFirst,
 		Value:    []int64{ValueSamples: samples, ValueCPU: nanoseconds},
 	})
 }

@@ -63,6 +63,9 @@ type Window struct {
 
 	Agent Agent  `json:"agent,omitzero"`
 	Notes []Note `json:"notes,omitempty"`
+
+	// Evicted is set only in a ring's ledger.
+	Evicted *Evicted `json:"evicted,omitempty"`
 }
 
 // End is the instant at which the window closed.
@@ -114,6 +117,32 @@ type Link struct {
 	// Totals run from the stream's start to this window's end, so that the size
 	// of a loss is known.
 	Totals Totals `json:"totals"`
+}
+
+// Originals is the number of originals that the window stands for.
+func (l *Link) Originals() uint64 { return max(l.Merged, 1) }
+
+// NextSeq is the sequence number of the original that follows the window.
+func (l *Link) NextSeq() uint64 { return l.Seq + l.Originals() }
+
+// LastID is the id of the window's last original, which the next one names as its parent.
+func (w *Window) LastID() ID {
+	if w.Merged == 0 {
+		return w.ID
+	}
+	return w.Tip
+}
+
+// Evicted is what a full ring had to delete and no stream's running totals
+// still show. The window that carries it, the ledger, covers no time and keeps
+// only the memory peaks of what was deleted. A ledger replaces all those of its
+// stream that have a lower Seq.
+type Evicted struct {
+	// Windows counts originals, and Totals is what they held.
+	Windows uint64 `json:"windows,omitempty"`
+	Totals  Totals `json:"totals"`
+	// Files names the ring files that the ledger's own file replaces.
+	Files []string `json:"files,omitempty"`
 }
 
 // Totals are a stream's running sums.

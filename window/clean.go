@@ -1,0 +1,284 @@
+package window
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"math/bits"
+	"slices"
+	"time"
+)
+
+// cleaner brings all of a window but its stacks within bounds, and remembers the
+// first thing that it had to change. Encode keeps the changes and Decode refuses
+// a window that needs any, so the two cannot disagree.
+type cleaner struct {
+	fault error
+}
+
+func (c *cleaner) failf(format string, args ...any) {
+	if c.fault == nil {
+		c.fault = fmt.Errorf(format, args...)
+	}
+}
+
+// window cleans w in place, and returns the new names of the programs that it renamed.
+func (c *cleaner) window(w *Window) (renamed map[string]string) {
+	c.sandbox(&w.Sandbox)
+	c.link(&w.Link)
+	within(c, "start", &w.Start, maxValue)
+	within(c, "wall time", &w.Wall, maxWall)
+	within(c, "idle time", &w.Idle, w.Wall)
+	within(c, "paused time", &w.Paused, maxWall)
+	within(c, "unobserved time", &w.Unobserved, maxWall)
+	renamed = c.programs(w)
+	c.memory(&w.Memory)
+	for _, flow := range w.Transfers.flows() {
+		if *flow != nil {
+			c.figures("transferred bytes", &(*flow).In, &(*flow).Out)
+		}
+	}
+	for _, histogram := range w.Histograms.all() {
+		c.histogram(histogram)
+	}
+	c.timeline(w)
+	c.oomKills(w)
+	if w.Exit != nil {
+		c.text("exit program", &w.Exit.Program, maxNameBytes)
+		within(c, "exit code", &w.Exit.Code, 255)
+		within(c, "exit signal", &w.Exit.Signal, 127)
+	}
+	c.agent(&w.Agent)
+	c.notes(w)
+	if w.Evicted != nil {
+		c.evicted(w.Evicted)
+	}
+	return renamed
+}
+
+func within[T ~int | ~int64 | ~uint64](c *cleaner, what string, value *T, most T) {
+	if *value < 0 || *value > most {
+		c.failf("%s is %d, outside 0 to %d", what, *value, most)
+		*value = min(max(*value, 0), most)
+	}
+}
+
+// spend keeps a value within what is left of the bound on its list's sum.
+func spend[T ~int64](c *cleaner, what string, value, left *T) {
+	within(c, what, value, *left)
+	*left -= *value
+}
+
+func (c *cleaner) figures(what string, values ...*int64) {
+	for _, value := range values {
+		within(c, what, value, maxValue)
+	}
+}
+
+func (c *cleaner) text(what string, text *string, limit int) {
+	if cleaned := cleanText(*text, limit); cleaned != *text {
+		c.failf("%s is longer than %d bytes", what, limit)
+		*text = cleaned
+	}
+}
+
+// tooMany reports whether a collection is over its limit.
+func (c *cleaner) tooMany(what string, count, limit int) bool {
+	if count > limit {
+		c.failf("%d %s, over the limit of %d", count, what, limit)
+	}
+	return count > limit
+}
+
+// cleanMap keeps the first entries in the order of their keys.
+func cleanMap[V any](c *cleaner, what string, entries map[string]V, limit int, clean func(V) V) map[string]V {
+	if len(entries) == 0 {
+		return nil
+	}
+	keys := slices.Sorted(maps.Keys(entries))
+	if c.tooMany(what, len(keys), limit) {
+		keys = keys[:limit]
+	}
+	cleaned := make(map[string]V, len(keys))
+	for _, key := range keys {
+		value := clean(entries[key])
+		c.text("a name among the "+what, &key, maxNameBytes)
+		cleaned[key] = value
+	}
+	return cleaned
+}
+
+func (c *cleaner) sandbox(s *Sandbox) {
+	c.text("sandbox id", &s.ID, maxNameBytes)
+	c.text("tier", &s.Tier, maxWordBytes)
+	c.text("provider", &s.Provider, maxWordBytes)
+	within(c, "number of CPUs", &s.CPUs, maxCPUs)
+	s.Labels = cleanMap(c, "labels", s.Labels, maxLabels, func(value string) string {
+		c.text("a label", &value, maxTextBytes)
+		return value
+	})
+}
+
+func (c *cleaner) link(l *Link) {
+	c.text("stream", &l.Stream, maxWordBytes)
+	c.text("nonce", &l.Nonce, maxWordBytes)
+	within(c, "sequence number", &l.Seq, maxSeq-1)
+	within(c, "number of merged windows", &l.Merged, maxSeq-l.Seq)
+	if least := l.leastLevel(); l.Level < least || l.Level > maxLevel {
+		c.failf("level %d does not suit %d windows from %d", l.Level, l.Originals(), l.Seq)
+		l.Level = least
+	}
+	c.totals(&l.Totals)
+}
+
+// leastLevel is that of the smallest aligned range that holds the window.
+func (l *Link) leastLevel() uint8 {
+	return uint8(bits.Len64(l.Seq ^ (l.NextSeq() - 1)))
+}
+
+func (c *cleaner) totals(t *Totals) {
+	within(c, "total wall time", &t.Wall, maxValue)
+	within(c, "total CPU", &t.CPU, maxValue)
+	within(c, "total agent CPU", &t.AgentCPU, maxValue)
+	t.Dropped = cleanMap(c, "exports", t.Dropped, maxExports, func(count uint64) uint64 {
+		within(c, "number of dropped windows", &count, maxSeq)
+		return count
+	})
+}
+
+func (c *cleaner) programs(w *Window) (renamed map[string]string) {
+	if len(w.Programs) == 0 {
+		return nil
+	}
+	names := slices.SortedFunc(maps.Keys(w.Programs), func(a, b string) int {
+		return cmp.Or(cmp.Compare(w.Programs[b].CPU, w.Programs[a].CPU), cmp.Compare(a, b))
+	})
+	crowded := c.tooMany("programs", len(names), MaxPrograms)
+	renamed = map[string]string{}
+	cleaned := make(map[string]Program, min(len(names), MaxPrograms))
+	cpuLeft := time.Duration(maxValue)
+	for rank, name := range names {
+		program, newName := w.Programs[name], name
+		spend(c, "a program's CPU", &program.CPU, &cpuLeft)
+		c.figures("a program's count or peak", &program.Processes, &program.PeakRSS)
+		c.text("a program's name", &newName, maxNameBytes)
+		if crowded && rank >= MaxPrograms-1 {
+			newName = OtherPrograms
+		}
+		if newName != name {
+			renamed[name] = newName
+		}
+		cleaned[newName] = cleaned[newName].plus(program)
+	}
+	w.Programs = cleaned
+	return renamed
+}
+
+func (c *cleaner) memory(m *Memory) {
+	for _, field := range m.gauges() {
+		if gauge := *field; gauge != nil {
+			c.text("a memory source", &gauge.Source, maxNameBytes)
+			c.text("a peak's program", &gauge.PeakProgram, maxNameBytes)
+			c.figures("a memory figure", &gauge.Peak, &gauge.Last, &gauge.ByteSeconds)
+		}
+	}
+	if k := m.Classes; k != nil {
+		c.figures("a memory class", &k.Heap, &k.Anonymous, &k.File, &k.Shared, &k.Stack)
+	}
+	c.figures("memory limit", &m.Limit)
+}
+
+func (c *cleaner) histogram(h *Histogram) {
+	var cleaned Histogram
+	countLeft, sumLeft := int64(maxValue), int64(maxValue)
+	for i, bucket := range *h {
+		within(c, "a bucket's index", &bucket.Index, maxBucket)
+		spend(c, "a bucket's count", &bucket.Count, &countLeft)
+		spend(c, "a bucket's sum", &bucket.Sum, &sumLeft)
+		if bucket.Count == 0 || i > 0 && bucket.Index <= (*h)[i-1].Index {
+			c.failf("bucket %d is empty or out of order", bucket.Index)
+		}
+		if bucket.Count > 0 {
+			cleaned.add(bucket)
+		}
+	}
+	*h = cleaned
+}
+
+func (c *cleaner) timeline(w *Window) {
+	wallLeft, cpuLeft := w.Wall, time.Duration(maxValue)
+	for i := range w.Timeline {
+		slice := &w.Timeline[i]
+		spend(c, "a slice's wall time", &slice.Wall, &wallLeft)
+		within(c, "a slice's idle time", &slice.Idle, slice.Wall)
+		spend(c, "a slice's CPU", &slice.CPU, &cpuLeft)
+		c.figures("a slice's memory", &slice.RSS, &slice.PSS, &slice.Heap, &slice.Sandbox)
+	}
+	if c.tooMany("slices", len(w.Timeline), MaxSlices) {
+		w.Timeline = Coarsen(w.Timeline)
+	}
+}
+
+func (c *cleaner) oomKills(w *Window) {
+	for i := range w.OOMKills {
+		kill := &w.OOMKills[i]
+		within(c, "an OOM kill's time", &kill.At, maxValue)
+		within(c, "an OOM victim's age", &kill.Age, maxValue)
+		c.figures("an OOM kill's count or memory", &kill.Count, &kill.RSS, &kill.Sandbox)
+		c.text("an OOM victim's name", &kill.Program, maxNameBytes)
+		if c.tooMany("frames in an OOM victim's stack", len(kill.Stack), maxKillDepth) {
+			// The innermost frames are the ones that allocated.
+			kill.Stack = kill.Stack[len(kill.Stack)-maxKillDepth:]
+			kill.Stack[0] = Frame{Function: FrameTruncated}
+		}
+		for j, frame := range kill.Stack {
+			if kill.Stack[j] = cleanFrame(frame); kill.Stack[j] != frame {
+				c.failf("a frame in an OOM victim's stack is out of bounds")
+			}
+		}
+	}
+	if c.tooMany("OOM kills", len(w.OOMKills), MaxOOMKills) {
+		last := &w.OOMKills[MaxOOMKills-1]
+		for _, kill := range w.OOMKills[MaxOOMKills:] {
+			last.Count = plus(last.Count, kill.Count)
+		}
+		w.OOMKills = w.OOMKills[:MaxOOMKills]
+	}
+}
+
+func (c *cleaner) agent(a *Agent) {
+	within(c, "agent CPU", &a.CPU, maxValue)
+	within(c, "throttled time", &a.Throttled, maxValue)
+	c.figures("an agent's figure", &a.PeakAnonymous, &a.Samples, &a.Torn)
+	a.StackSources = cleanMap(c, "stack sources", a.StackSources, MaxPrograms, func(source string) string {
+		c.text("a stack source", &source, maxWordBytes)
+		return source
+	})
+}
+
+func (c *cleaner) notes(w *Window) {
+	if c.tooMany("notes", len(w.Notes), MaxNotes) {
+		// A note on the whole sandbox explains an absent figure, so it goes last.
+		slices.SortStableFunc(w.Notes, func(a, b Note) int {
+			return cmp.Compare(min(len(a.Program), 1), min(len(b.Program), 1))
+		})
+		w.Notes = w.Notes[:MaxNotes]
+	}
+	for i := range w.Notes {
+		note := &w.Notes[i]
+		c.text("a note's topic", (*string)(&note.Topic), maxWordBytes)
+		c.text("a note's program", &note.Program, maxNameBytes)
+		c.text("a note", &note.Reason, maxTextBytes)
+	}
+}
+
+func (c *cleaner) evicted(e *Evicted) {
+	within(c, "number of evicted windows", &e.Windows, maxSeq)
+	c.totals(&e.Totals)
+	if c.tooMany("replaced files", len(e.Files), maxReplacedFiles) {
+		e.Files = e.Files[:maxReplacedFiles]
+	}
+	for i := range e.Files {
+		c.text("a replaced file's name", &e.Files[i], 2*maxWordBytes)
+	}
+}

@@ -1,0 +1,88 @@
+package window
+
+import (
+	"bytes"
+	"crypto/sha256"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"unicode/utf8"
+
+	"github.com/sandprof/sandprof/window/internal/record"
+)
+
+// ErrNewerFormat is the cause of Decode's error for an intact record in a
+// format that is newer than this package.
+var ErrNewerFormat = record.ErrNewer
+
+// Encode returns the record that stores w, and sets w.ID. It changes nothing
+// else in w. Equal windows give equal bytes, in whatever order their stacks were
+// added. What is out of bounds is clipped or folded, so Decode accepts the result.
+func Encode(w *Window) ([]byte, error) {
+	stored := w.clone()
+	renamed := new(cleaner).window(stored)
+
+	fields, err := marshal(stored)
+	if err == nil && len(fields) > record.MaxJSON {
+		// All else fits even with every string at its longest.
+		for i := range stored.OOMKills {
+			stored.OOMKills[i].Stack = nil
+		}
+		fields, err = marshal(stored)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("encode window: %w", err)
+	}
+	var stacks bytes.Buffer
+	if folded := foldStacks(storedStacks, renamed, w.Stacks); folded != nil {
+		if err := folded.WriteUncompressed(&stacks); err != nil {
+			return nil, fmt.Errorf("encode stacks: %w", err)
+		}
+	}
+	packed, err := record.Pack(fields, stacks.Bytes())
+	if err != nil {
+		return nil, fmt.Errorf("encode window: %w", err)
+	}
+	w.ID = idOf(packed)
+	return packed, nil
+}
+
+// Decode returns the window that a record stores. It takes the record to be
+// hostile: the window it returns is within every bound that this package names,
+// its strings are UTF-8, and no figure in it is negative.
+func Decode(stored []byte) (*Window, error) {
+	fields, stacks, err := record.Unpack(stored)
+	if err != nil {
+		return nil, err
+	}
+	if !utf8.Valid(fields) {
+		return nil, errors.New("invalid window: not UTF-8")
+	}
+	w := &Window{ID: idOf(stored)}
+	if err := json.Unmarshal(fields, w); err != nil {
+		return nil, fmt.Errorf("invalid window: %w", err)
+	}
+	var check cleaner
+	if check.window(w); check.fault != nil {
+		return nil, fmt.Errorf("invalid window: %w", check.fault)
+	}
+	if len(stacks) > 0 {
+		if w.Stacks, err = parseStacks(stacks); err != nil {
+			return nil, fmt.Errorf("invalid stacks: %w", err)
+		}
+	}
+	return w, nil
+}
+
+func marshal(w *Window) ([]byte, error) {
+	var out bytes.Buffer
+	encoder := json.NewEncoder(&out)
+	encoder.SetEscapeHTML(false)
+	err := encoder.Encode(w)
+	return bytes.TrimSpace(out.Bytes()), err
+}
+
+func idOf(stored []byte) ID {
+	sum := sha256.Sum256(stored)
+	return ID(sum[:len(ID{})])
+}

@@ -1,0 +1,106 @@
+package record
+
+import (
+	"bytes"
+	"compress/flate"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"io"
+	"sync"
+	"weak"
+)
+
+// compressor holds about 1 MiB. It is reused through a burst of records, and
+// the weak pointer lets the next collection take it.
+var compressor struct {
+	sync.Mutex
+	writer weak.Pointer[flate.Writer]
+}
+
+// ownCodesFrom is the profile size from which it pays to end the JSON's deflate
+// block, so that the profile gets Huffman codes of its own.
+const ownCodesFrom = 4 << 10
+
+// Pack makes the record of two sections.
+func Pack(json, profile []byte) ([]byte, error) {
+	if len(json) > MaxJSON || len(profile) > MaxProfile {
+		return nil, fmt.Errorf("sections of %d and %d bytes are over the limits of %d and %d",
+			len(json), len(profile), MaxJSON, MaxProfile)
+	}
+	head := make([]byte, headerSize, 512)
+	head = binary.AppendUvarint(head, uint64(len(json)))
+	head = binary.AppendUvarint(head, uint64(len(profile)))
+	out := bytes.NewBuffer(head)
+	if err := deflate(out, json, profile); err != nil {
+		return nil, fmt.Errorf("compress: %w", err)
+	}
+	seal(out.Bytes())
+	return out.Bytes(), nil
+}
+
+func deflate(out io.Writer, json, profile []byte) (err error) {
+	compressor.Lock()
+	defer compressor.Unlock()
+	writer := compressor.writer.Value()
+	if writer != nil {
+		writer.Reset(out)
+	} else {
+		if writer, err = flate.NewWriterDict(out, flate.DefaultCompression, []byte(dictionary)); err != nil {
+			return err
+		}
+		compressor.writer = weak.Make(writer)
+	}
+	_, err = writer.Write(json)
+	if len(profile) >= ownCodesFrom {
+		err = errors.Join(err, writer.Flush())
+	}
+	_, profileErr := writer.Write(profile)
+	return errors.Join(err, profileErr, writer.Close())
+}
+
+// Unpack returns a record's two sections.
+func Unpack(record []byte) (json, profile []byte, err error) {
+	return inflate(record, true)
+}
+
+// UnpackJSON returns the first section alone, at a fraction of the cost.
+func UnpackJSON(record []byte) ([]byte, error) {
+	json, _, err := inflate(record, false)
+	return json, err
+}
+
+var decompressors sync.Pool
+
+func inflate(record []byte, withProfile bool) (json, profile []byte, err error) {
+	body, err := payload(record)
+	if err != nil {
+		return nil, nil, err
+	}
+	in := bytes.NewReader(body)
+	jsonSize, jsonErr := binary.ReadUvarint(in)
+	profileSize, profileErr := binary.ReadUvarint(in)
+	if jsonErr != nil || profileErr != nil || jsonSize > MaxJSON || profileSize > MaxProfile {
+		return nil, nil, fmt.Errorf("record's sections are over the limits of %d and %d bytes", MaxJSON, MaxProfile)
+	}
+	if !withProfile {
+		profileSize = 0
+	}
+
+	reader, reused := decompressors.Get().(io.Reader)
+	if !reused || reader.(flate.Resetter).Reset(in, []byte(dictionary)) != nil {
+		reader = flate.NewReaderDict(in, []byte(dictionary))
+	}
+	defer decompressors.Put(reader)
+
+	sections := make([]byte, jsonSize+profileSize)
+	if _, err := io.ReadFull(reader, sections); err != nil {
+		return nil, nil, fmt.Errorf("decompress record: %w", err)
+	}
+	if withProfile {
+		if n, err := reader.Read(make([]byte, 1)); n > 0 || !errors.Is(err, io.EOF) || in.Len() > 0 {
+			return nil, nil, errors.New("record holds more than its sections")
+		}
+	}
+	return sections[:jsonSize], sections[jsonSize:], nil
+}

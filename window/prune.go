@@ -1,0 +1,145 @@
+package window
+
+import (
+	"cmp"
+	"slices"
+	"sort"
+
+	"github.com/google/pprof/profile"
+)
+
+// foldStacks sums profiles into a new one that is within limits, or nil if they
+// are empty. The lightest calls are folded into their callers, under
+// FrameTruncated, so every frame that stays keeps its total.
+func foldStacks(limits stackLimits, renamed map[string]string, profiles ...*profile.Profile) *profile.Profile {
+	if !slices.ContainsFunc(profiles, func(p *profile.Profile) bool { return p != nil }) {
+		return nil
+	}
+	tree := newCallTree()
+	for _, p := range profiles {
+		if p != nil {
+			tree.add(p, renamed)
+		}
+	}
+	p := newPruner(tree)
+	if !p.keep(len(tree.nodes)).within(limits) {
+		least := p.rankByWeight()
+		over := sort.Search(len(tree.nodes)-least, func(extra int) bool { return !p.keep(least + extra + 1).within(limits) })
+		p.keep(least + over)
+	}
+	return p.profile()
+}
+
+func (s stackLimits) within(limits stackLimits) bool {
+	return s.stacks <= limits.stacks && s.levels <= limits.levels && s.frames <= limits.frames && s.nameText <= limits.nameText
+}
+
+// pruner chooses the nodes of a tree that stay. Its slices are indexed by node.
+type pruner struct {
+	*callTree
+	order  []int32 // canonical, parents first
+	ranked []int32 // most deserving first, parents first
+	total  []weight
+
+	// These describe the latest choice.
+	kept      []bool
+	cut       []weight
+	usesFrame []bool
+}
+
+func newPruner(tree *callTree) *pruner {
+	p := &pruner{
+		callTree:  tree,
+		order:     tree.preorder(),
+		total:     make([]weight, len(tree.nodes)),
+		kept:      make([]bool, len(tree.nodes)),
+		cut:       make([]weight, len(tree.nodes)),
+		usesFrame: make([]bool, len(tree.frames)),
+	}
+	p.ranked = p.order
+	for at := len(tree.nodes) - 1; at > 0; at-- {
+		node := &tree.nodes[at]
+		p.total[at].add(node.self)
+		p.total[at].add(node.cut)
+		p.total[node.parent].add(p.total[at])
+	}
+	return p
+}
+
+// rankByWeight puts programs first and then the heaviest calls. It returns the
+// number of nodes that stay whatever the limits: the top and the programs.
+func (p *pruner) rankByWeight() (least int) {
+	p.ranked = slices.Clone(p.order)
+	slices.SortStableFunc(p.ranked, func(a, b int32) int {
+		return cmp.Or(cmp.Compare(min(p.nodes[a].depth, 2), min(p.nodes[b].depth, 2)), cmp.Compare(p.total[b].cpu, p.total[a].cpu))
+	})
+	for least < min(len(p.ranked), 1+MaxPrograms) && p.nodes[p.ranked[least]].depth <= 1 {
+		least++
+	}
+	return least
+}
+
+// keep chooses the count most deserving nodes, and returns the size of the profile they make.
+func (p *pruner) keep(count int) stackLimits {
+	clear(p.kept)
+	clear(p.usesFrame)
+	p.usesFrame[truncatedFrame] = true
+	size := stackLimits{frames: 1, nameText: len(FrameTruncated)}
+	for _, at := range p.ranked[:count] {
+		node := &p.nodes[at]
+		p.kept[at], p.cut[at] = true, node.cut
+		if !p.usesFrame[node.frame] {
+			p.usesFrame[node.frame] = true
+			size.frames++
+			size.nameText += len(p.frames[node.frame].Function) + len(p.frames[node.frame].File)
+		}
+	}
+	for _, at := range p.ranked[count:] {
+		if parent := p.nodes[at].parent; p.kept[parent] {
+			p.cut[parent].add(p.total[at])
+		}
+	}
+	for _, at := range p.ranked[:count] {
+		if p.nodes[at].self != (weight{}) {
+			size.stacks++
+			size.levels += int(p.nodes[at].depth)
+		}
+		if p.cut[at] != (weight{}) {
+			size.stacks++
+			size.levels += int(p.nodes[at].depth) + 1
+		}
+	}
+	return size
+}
+
+// profile returns the latest choice.
+func (p *pruner) profile() *profile.Profile {
+	builder := NewStackBuilder()
+	locations := make([]*profile.Location, len(p.frames))
+	var stack []int32
+	emit := func(stack []int32, value weight) {
+		if value == (weight{}) {
+			return
+		}
+		leafFirst := make([]*profile.Location, len(stack))
+		for i, frame := range slices.Backward(stack) {
+			if locations[frame] == nil {
+				locations[frame] = builder.location(p.frames[frame])
+			}
+			leafFirst[len(stack)-1-i] = locations[frame]
+		}
+		builder.addSample(leafFirst, value.samples, value.cpu)
+	}
+	for _, at := range p.order {
+		if !p.kept[at] {
+			continue
+		}
+		node := &p.nodes[at]
+		if at != 0 {
+			stack = append(stack[:node.depth-1], node.frame)
+		}
+		emit(stack, node.self)
+		emit(append(stack, truncatedFrame), p.cut[at])
+	}
+	return builder.Profile()
+}
