@@ -1,0 +1,164 @@
+package main
+
+import (
+	"bytes"
+	"flag"
+	"fmt"
+	"io"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/sandprof/sandprof/exporters/source"
+	"github.com/sandprof/sandprof/flamegraph"
+	"github.com/sandprof/sandprof/internal/settings"
+	"github.com/sandprof/sandprof/window"
+)
+
+var flamegraphHelp = settings.Options{
+	Usage: `Usage: sandprof flamegraph [flags] SOURCE...
+
+Draws where the CPU went, or exports the stacks for other tools.
+A SOURCE is the agent's --out directory, a file or captured log, or - for standard input.
+A TIME is an offset from the start (30s) or from the end (-5m), or an RFC 3339 time.`,
+	Examples: []string{
+		"sandprof flamegraph -o flame.html profile",
+		"sandprof flamegraph --from -5m --lines -o last.svg profile",
+		"sandprof flamegraph --diff before -o diff.html after",
+		"sandprof flamegraph -o cpu.pb.gz profile && go tool pprof -top cpu.pb.gz",
+	},
+	Interspersed: true,
+	Short:        map[string]string{"o": "output"},
+}
+
+type flamegraphFlags struct {
+	kind, format, output, diff string
+	lines, normalize           bool
+	selection                  flamegraph.Selection
+	// baseOverrides turn selection into the base's.
+	baseOverrides []func(*flamegraph.Selection) error
+}
+
+func (f *flamegraphFlags) define() *flag.FlagSet {
+	flags := flag.NewFlagSet("flamegraph", flag.ContinueOnError)
+	f.kind = "cpu"
+	settings.ChoiceVar(flags, &f.kind, "type", []string{"cpu", "wall", "alloc", "cost"}, "what widths stand for; only cpu is available")
+	settings.ChoiceVar(flags, &f.format, "format", []string{"html", "svg", "folded", "pprof", "speedscope"},
+		"what to write (default: by the extension of -o, else html)")
+	flags.StringVar(&f.output, "output", "", "write to `FILE`, or - for standard output")
+	flags.BoolVar(&f.lines, "lines", false, "give each line of a function its own frame")
+	flags.StringVar(&f.diff, "diff", "", "show the change from the source `BASE`")
+	flags.BoolVar(&f.normalize, "normalize", false, "with --diff, scale BASE to the same total, to compare shares")
+
+	selector := func(name, usage string, set func(s *flamegraph.Selection, text string) error) {
+		flags.Func(name, usage, func(text string) error { return set(&f.selection, text) })
+		flags.Func("base-"+name, usage+", in BASE (default: as --"+name+")", func(text string) error {
+			f.baseOverrides = append(f.baseOverrides, func(s *flamegraph.Selection) error { return set(s, text) })
+			return set(&flamegraph.Selection{}, text)
+		})
+	}
+	selector("sandbox", "show only the sandbox `ID`", func(s *flamegraph.Selection, id string) error {
+		s.Sandbox = id
+		return nil
+	})
+	selector("from", "start at `TIME`", func(s *flamegraph.Selection, text string) (err error) {
+		s.From, err = flamegraph.ParseBound(text)
+		return err
+	})
+	selector("to", "end at `TIME`", func(s *flamegraph.Selection, text string) (err error) {
+		s.To, err = flamegraph.ParseBound(text)
+		return err
+	})
+	return flags
+}
+
+func (f *flamegraphFlags) check(sources []string) error {
+	switch {
+	case f.kind != "cpu":
+		return settings.Errorf("--type %s is not available: the agent records stacks by CPU time only", f.kind)
+	case len(sources) == 0:
+		return settings.Errorf("flamegraph needs a SOURCE: the agent's --out directory, a file, or - for standard input")
+	case f.diff == "" && (f.normalize || len(f.baseOverrides) > 0):
+		return settings.Errorf("--normalize and the --base-* flags need --diff BASE")
+	case f.diff == "-" && slices.Contains(sources, "-"):
+		return settings.Errorf("standard input cannot be both BASE and a SOURCE")
+	case slices.ContainsFunc(append([]string{f.diff}, sources...), func(path string) bool { return isSameFile(path, f.output) }):
+		return settings.Errorf("-o %q would overwrite a source", f.output)
+	}
+	return nil
+}
+
+func (f *flamegraphFlags) chooseFormat() (flamegraph.Format, error) {
+	if f.format != "" {
+		return flamegraph.Format(f.format), nil
+	}
+	if format, ok := flamegraph.FormatOf(f.output); ok {
+		return format, nil
+	}
+	if extension := filepath.Ext(f.output); extension != "" {
+		return "", settings.Errorf("no format has the extension %q; use .html, .svg, .folded, .pb.gz or .json, or give --format", extension)
+	}
+	return flamegraph.HTML, nil
+}
+
+func flamegraphCommand(args []string, stdin io.Reader, stdout, stderr io.Writer) error {
+	var f flamegraphFlags
+	help := flamegraphHelp
+	help.Help = stdout
+	sources, err := settings.Parse(f.define(), args, help)
+	if err != nil {
+		return err
+	}
+	if err := f.check(sources); err != nil {
+		return err
+	}
+	format, err := f.chooseFormat()
+	if err != nil {
+		return err
+	}
+	graph, err := f.graph(sources, stdin, stderr)
+	if err != nil {
+		return err
+	}
+	var rendered bytes.Buffer
+	if err := graph.Write(&rendered, flamegraph.Options{Format: format, Lines: f.lines}); err != nil {
+		return err
+	}
+	return deliverGraph(rendered.Bytes(), format, f.output, stdout, stderr)
+}
+
+func (f *flamegraphFlags) graph(sources []string, stdin io.Reader, stderr io.Writer) (*flamegraph.Graph, error) {
+	current, err := loadGraph(sources, f.selection, stdin, stderr)
+	if err != nil || f.diff == "" {
+		return current, err
+	}
+	selection := f.selection
+	for _, override := range f.baseOverrides {
+		if err := override(&selection); err != nil {
+			return nil, err
+		}
+	}
+	base, err := loadGraph([]string{f.diff}, selection, stdin, stderr)
+	if err != nil {
+		return nil, fmt.Errorf("--diff: %w", err)
+	}
+	return flamegraph.Diff(base, current, f.normalize)
+}
+
+func loadGraph(paths []string, selection flamegraph.Selection, stdin io.Reader, stderr io.Writer) (*flamegraph.Graph, error) {
+	contents, err := source.Read(paths, stdin)
+	if err != nil {
+		return nil, err
+	}
+	graph, err := flamegraph.Build(window.Resolve(contents.Windows), selection)
+	if err != nil {
+		return nil, err
+	}
+	if contents.Corrupt > 0 {
+		fmt.Fprintf(stderr, "sandprof: warning: damaged records left out of %s: %d\n", strings.Join(paths, ", "), contents.Corrupt)
+	}
+	if graph.CPU() == 0 {
+		fmt.Fprintf(stderr, "sandprof: warning: no CPU was used in the chosen part of %s\n", strings.Join(paths, ", "))
+	}
+	return graph, nil
+}

@@ -1,0 +1,76 @@
+package render
+
+import (
+	"io"
+
+	"github.com/sandprof/sandprof/flamegraph/internal/tree"
+	"github.com/sandprof/sandprof/flamegraph/internal/web"
+	"github.com/sandprof/sandprof/window"
+)
+
+// pageData is what the page's script draws. GraphData in model.js is its twin.
+type pageData struct {
+	Title   string      `json:"title"`
+	Facts   []fact      `json:"facts"`
+	Advice  string      `json:"advice"`
+	Diff    bool        `json:"diff"`
+	Palette palette     `json:"palette"`
+	Frames  []pageFrame `json:"frames"`
+	Nodes   pageNodes   `json:"nodes"`
+}
+
+// pageFrame is a row of the table of functions.
+type pageFrame struct {
+	Name string `json:"name"`
+	File string `json:"file,omitempty"`
+	Line int    `json:"line,omitempty"`
+	// Program is set on a bracketed frame, whose name says nothing without it.
+	Program string `json:"program,omitempty"`
+}
+
+// pageNodes holds the tree in columns, parents before children, the root first.
+type pageNodes struct {
+	Depth       []int   `json:"depth"`
+	Frame       []int   `json:"frame"`
+	HottestLine []int   `json:"hottestLine"`
+	Swatch      []int   `json:"swatch"`
+	Tone        []int   `json:"tone"`
+	Self        []int64 `json:"self"`
+	Samples     []int64 `json:"samples"`
+	BaseSelf    []int64 `json:"baseSelf,omitempty"`
+}
+
+// HTML writes an interactive page that loads nothing from elsewhere.
+func HTML(w io.Writer, p *Profile) error {
+	data := pageData{Title: p.title(), Facts: p.facts(), Advice: emptyAdvice, Diff: p.Base != nil, Palette: p.palette()}
+	indexes := map[pageFrame]int{}
+	add := func(depth int, frame pageFrame, node *tree.Node, colour paint) {
+		if _, ok := indexes[frame]; !ok {
+			indexes[frame] = len(data.Frames)
+			data.Frames = append(data.Frames, frame)
+		}
+		nodes := &data.Nodes
+		nodes.Depth = append(nodes.Depth, depth)
+		nodes.Frame = append(nodes.Frame, indexes[frame])
+		nodes.HottestLine = append(nodes.HottestLine, node.HottestLine)
+		nodes.Swatch = append(nodes.Swatch, colour.swatch)
+		nodes.Tone = append(nodes.Tone, colour.tone)
+		nodes.Self = append(nodes.Self, node.Self.CPU)
+		nodes.Samples = append(nodes.Samples, node.Self.Samples)
+		if data.Diff {
+			nodes.BaseSelf = append(nodes.BaseSelf, node.Self.Base.CPU)
+		}
+	}
+
+	root, paintOf := p.shown(), p.painter()
+	const rootName = "all programs"
+	add(0, pageFrame{Name: rootName}, root, paintOf([]window.Frame{{Function: rootName}}, root))
+	for stack, node := range root.Walk() {
+		frame := pageFrame{Name: node.Frame.Function, File: node.Frame.File, Line: node.Frame.Line}
+		if len(stack) > 1 && window.IsBracketed(frame.Name) {
+			frame.Program = stack[0].Function
+		}
+		add(len(stack), frame, node, paintOf(stack, node))
+	}
+	return web.WritePage(w, data.Title, data)
+}

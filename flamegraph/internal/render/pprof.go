@@ -1,0 +1,55 @@
+package render
+
+import (
+	"io"
+
+	"github.com/google/pprof/profile"
+
+	"github.com/sandprof/sandprof/flamegraph/internal/tree"
+	"github.com/sandprof/sandprof/window"
+)
+
+// Pprof writes a gzipped pprof profile, always with lines. A diff is written as
+// pprof's own -diff_base would save it: the base negated and labelled.
+func Pprof(w io.Writer, p *Profile) error {
+	builder := window.NewStackBuilder()
+	var inBase []bool
+	for stack, weight := range p.Root.Stacks() {
+		if weight.Usage != (tree.Usage{}) {
+			builder.Add(stack, weight.Samples, weight.CPU)
+			inBase = append(inBase, false)
+		}
+		if weight.Base != (tree.Usage{}) {
+			builder.Add(stack, -weight.Base.Samples, -weight.Base.CPU)
+			inBase = append(inBase, true)
+		}
+	}
+	out := builder.Profile()
+	if out == nil {
+		out = emptyProfile()
+	}
+	for i, sample := range out.Sample {
+		if inBase[i] {
+			sample.Label = map[string][]string{"pprof::base": {"true"}}
+		}
+	}
+
+	// A mapping that claims its symbols stops pprof from looking for a binary.
+	out.Mapping = []*profile.Mapping{{ID: 1, HasFunctions: true, HasFilenames: true, HasLineNumbers: true}}
+	for _, location := range out.Location {
+		location.Mapping = out.Mapping[0]
+	}
+	out.TimeNanos = p.Source.Start.UnixNano()
+	out.DurationNanos = int64(p.Source.End.Sub(p.Source.Start))
+	out.Comments = []string{"Sandbox: " + p.title()}
+	return out.Write(w)
+}
+
+// emptyProfile has a window's sample types and no samples.
+func emptyProfile() *profile.Profile {
+	builder := window.NewStackBuilder()
+	builder.Add(nil, 0, 0)
+	empty := builder.Profile()
+	empty.Sample = nil
+	return empty
+}

@@ -1,0 +1,41 @@
+package render
+
+import (
+	"fmt"
+	"strconv"
+	"strings"
+	"unicode"
+	"unicode/utf8"
+
+	"github.com/sandprof/sandprof/window"
+)
+
+// label returns "function (path)", with ":line" after the path if the frame has one.
+func label(frame window.Frame) string {
+	switch {
+	case frame.File == "":
+		return frame.Function
+	case frame.Line == 0:
+		return frame.Function + " (" + frame.File + ")"
+	}
+	return frame.Function + " (" + frame.File + ":" + strconv.Itoa(frame.Line) + ")"
+}
+
+// visible spells out, as \xNN or \uNNNN, what a line of text or XML cannot
+// hold and what would reorder the text around it.
+func visible(text string) string {
+	var out strings.Builder
+	for len(text) > 0 {
+		r, size := utf8.DecodeRuneInString(text)
+		switch {
+		case size == 1 && (r == utf8.RuneError || unicode.IsControl(r)):
+			fmt.Fprintf(&out, `\x%02x`, text[0])
+		case size > 1 && (unicode.In(r, unicode.Cc, unicode.Bidi_Control, unicode.Zl, unicode.Zp) || r == 0xfffe || r == 0xffff):
+			fmt.Fprintf(&out, `\u%04x`, r)
+		default:
+			out.WriteString(text[:size])
+		}
+		text = text[size:]
+	}
+	return out.String()
+}

@@ -1,0 +1,86 @@
+// The hottest functions under the zoomed frame; in a diff, those that changed most.
+
+import { frameLabel, frameLocation } from "./model.js";
+import { element, formatChange, formatShare, formatTime } from "./text.js";
+
+/**
+ * @typedef {import("./model.js").FunctionRow} FunctionRow
+ * @typedef {"self" | "total"} Order
+ */
+
+const MAX_TABLE_ROWS = 100;
+
+export class FunctionTable {
+  #body = element("tbody");
+  /** @type {Map<Order, HTMLElement>} */
+  #headings = new Map();
+
+  /**
+   * @param {import("./model.js").CallTree} tree
+   * @param {{onOrder: (order: Order) => void, onPick: (label: string) => void}} listeners
+   */
+  constructor(tree, { onOrder, onPick }) {
+    this.tree = tree;
+    this.onPick = onPick;
+    /** @type {(order: Order, text: string) => HTMLElement} */
+    const sortable = (order, text) => {
+      const button = element("button", { type: "button" }, text);
+      button.addEventListener("click", () => onOrder(order));
+      const heading = element("th", { colspan: "2", class: "flame-figures" }, button);
+      this.#headings.set(order, heading);
+      return heading;
+    };
+    const head = element("tr", {}, sortable("self", "Self"), sortable("total", "Total"),
+      element("th", {}, tree.data.diff ? "Most changed functions" : "Hottest functions"));
+    this.element = element("div", { class: `flame-table${tree.data.diff ? " flame-diff" : ""}` },
+      element("table", {}, element("thead", {}, head), this.#body));
+  }
+
+  /**
+   * @param {number} top
+   * @param {Order} order
+   * @param {((label: string) => boolean) | null} filter
+   */
+  show(top, order, filter) {
+    for (const [column, heading] of this.#headings) heading.ariaSort = column === order ? "descending" : null;
+    /** @param {FunctionRow} row */
+    const size = (row) => Math.abs(order === "self" ? row.self - row.baseSelf : row.total - row.baseTotal);
+    const rows = this.tree.functions(top)
+      .filter((row) => (filter ? filter(frameLabel(row.frame)) : size(row) > 0))
+      .sort((a, b) => size(b) - size(a))
+      .slice(0, MAX_TABLE_ROWS);
+    this.#body.replaceChildren(...rows.map((row) => this.#row(row, this.tree.total[top])));
+    if (rows.length === 0) {
+      const reason = filter ? "No function in view matches." : "Nothing changed.";
+      this.#body.append(element("tr", {}, element("td", { colspan: "4" }), element("td", { class: "flame-muted" }, reason)));
+    }
+  }
+
+  /**
+   * @param {FunctionRow} row
+   * @param {number} whole
+   */
+  #row({ frame, self, total, baseSelf, baseTotal }, whole) {
+    const where = frameLocation(frame);
+    const pick = element("button", { type: "button", title: where },
+      element("span", { class: "flame-name" }, frame.name), element("span", { class: "flame-muted" }, where));
+    pick.addEventListener("click", () => this.onPick(frameLabel(frame)));
+    return element("tr", {}, ...this.#cells(baseSelf, self, whole), ...this.#cells(baseTotal, total, whole), element("td", {}, pick));
+  }
+
+  /**
+   * @param {number} base
+   * @param {number} current
+   * @param {number} whole
+   */
+  #cells(base, current, whole) {
+    const time = element("td", { class: "flame-number" }, formatTime(current));
+    if (this.tree.data.diff) {
+      const direction = current > base ? "more" : current < base ? "less" : "muted";
+      return [time, element("td", { class: `flame-number flame-${direction}` }, formatChange(base, current))];
+    }
+    const share = element("td", { class: "flame-number flame-share" }, formatShare(current, whole));
+    share.style.setProperty("--share", `${(100 * current) / whole}%`);
+    return [time, share];
+  }
+}
