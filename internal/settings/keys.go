@@ -9,7 +9,7 @@ import (
 // allKeys lists the flags of every command, since one file serves them all.
 const allKeys = "out export id label idle-window max-disk rate cpu-budget pid quiet " + // sandprof-agent
 	"json sandbox " + // sandprof report
-	"type format output" // sandprof flamegraph
+	"type format output lines diff normalize from to base-sandbox base-from base-to" // sandprof flamegraph
 
 // IsKey reports whether a config file may hold name. Each command's tests
 // check this for its flags, so that no command refuses another's settings.

@@ -1,0 +1,64 @@
+package report
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/sandprof/sandprof/window"
+)
+
+// Build combines windows, given in any order and with any repeats. Corrupt is
+// the number of records in their source that could not be read.
+func Build(windows []*window.Window, corrupt int) *Report {
+	streams := map[string][]*window.Stream{}
+	for _, stream := range window.Resolve(windows) {
+		streams[stream.Sandbox.ID] = append(streams[stream.Sandbox.ID], stream)
+	}
+	report := &Report{Sandboxes: make([]Sandbox, 0, len(streams))}
+	for _, own := range streams {
+		report.Sandboxes = append(report.Sandboxes, newHistory(own).sandbox(corrupt))
+	}
+	slices.SortFunc(report.Sandboxes, func(a, b Sandbox) int {
+		return cmp.Or(cmp.Compare(b.CPU.TotalSeconds, a.CPU.TotalSeconds), cmp.Compare(a.ID, b.ID))
+	})
+	return report
+}
+
+func (h *history) sandbox(corrupt int) Sandbox {
+	latest := h.latest(func(*window.Window) bool { return true })
+	course := h.course()
+	s := Sandbox{
+		ID:       latest.Sandbox.ID,
+		Tier:     latest.Sandbox.Tier,
+		Provider: latest.Sandbox.Provider,
+		Labels:   maps.Clone(latest.Sandbox.Labels),
+		CPUs:     latest.Sandbox.CPUs,
+		Start:    h.start().Time().UTC(),
+		End:      latest.end().Time().UTC(),
+		Runs:     len(h.runs),
+
+		WallSeconds:       (course.wall + h.evictedWall()).Seconds(),
+		IdleSeconds:       course.idle.Seconds(),
+		PausedSeconds:     h.timeBefore(func(w *window.Window) time.Duration { return w.Paused }).Seconds(),
+		UnobservedSeconds: h.timeBefore(func(w *window.Window) time.Duration { return w.Unobserved }).Seconds(),
+		Trend:             course.trend,
+
+		Memory:     h.memory(course),
+		Disk:       h.addedFlow(func(w *window.Window) *window.Flow { return w.Transfers.Disk }),
+		Calls:      h.addedFlow(func(w *window.Window) *window.Flow { return w.Transfers.Calls }),
+		Network:    h.networkFlow(),
+		Histograms: h.histograms(course),
+
+		Tools:    []Tool{},
+		Findings: []Finding{},
+		Notes:    h.notes(),
+		Agent:    h.agent(),
+		Delivery: h.delivery(corrupt),
+	}
+	s.CPU, s.Programs = h.programs()
+	s.Functions, s.CPU.WithoutFunction = h.functions()
+	h.describeEnd(&s)
+	return s
+}

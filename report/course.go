@@ -1,0 +1,104 @@
+package report
+
+import (
+	"math"
+	"slices"
+	"time"
+
+	"github.com/sandprof/sandprof/report/internal/overlay"
+	"github.com/sandprof/sandprof/window"
+)
+
+const trendSteps = 60
+
+// course is what shows when all streams' slices are laid over each other.
+type course struct {
+	// overlap is the part of wall in which more than one stream was live.
+	wall, idle, overlap time.Duration
+	rss, pss, heap      peak
+	trend               []Step
+}
+
+type peak struct {
+	bytes int64
+	at    window.Instant
+}
+
+func (p *peak) observe(bytes int64, at window.Instant) {
+	if bytes > p.bytes {
+		*p = peak{bytes, at}
+	}
+}
+
+func (h *history) course() course {
+	spans := slices.Grow(slices.Clone(h.gaps), len(h.windows))
+	for _, p := range h.windows {
+		spans = append(spans, p.span())
+	}
+	c := course{wall: overlay.Union(spans)}
+	for i, p := range h.windows {
+		spans[len(h.gaps)+i].Slices = slicesOf(p.Window)
+	}
+
+	trend := trend{steps: make([]Step, trendSteps), step: (c.wall + trendSteps - 1) / trendSteps}
+	overlay.Sweep(spans, func(m overlay.Moment) {
+		c.idle += time.Duration(math.Round(m.IdleShare * float64(m.Wall)))
+		if m.Live > 1 {
+			c.overlap += m.Wall
+		}
+		c.rss.observe(m.RSS, m.Start)
+		c.pss.observe(m.PSS, m.Start)
+		c.heap.observe(m.Heap, m.Start)
+		trend.add(m)
+	})
+	c.trend = trend.finish()
+	return c
+}
+
+// slicesOf returns a window's timeline, or the whole window as one slice if it has none.
+func slicesOf(w *window.Window) []window.Slice {
+	if len(w.Timeline) > 0 {
+		return w.Timeline
+	}
+	peakOf := func(gauge *window.Gauge) int64 {
+		if gauge == nil {
+			return 0
+		}
+		return gauge.Peak
+	}
+	return []window.Slice{{
+		Wall: w.Wall, Idle: w.Idle, CPU: w.CPU(),
+		RSS: peakOf(w.Memory.RSS), PSS: peakOf(w.Memory.PSS), Heap: peakOf(w.Memory.Heap), Sandbox: peakOf(w.Memory.Sandbox),
+	}}
+}
+
+// trend spreads moments over equal steps of wall time, so the time between runs takes no room.
+type trend struct {
+	steps         []Step
+	step, elapsed time.Duration
+}
+
+func (t *trend) add(m overlay.Moment) {
+	for left := m.Wall; left > 0 && t.step > 0; {
+		index := int(t.elapsed / t.step)
+		if index < 0 || index >= len(t.steps) {
+			return // absurd input has overflowed the clock
+		}
+		part := min(left, t.step-t.elapsed%t.step)
+		step := &t.steps[index]
+		step.CPUCores += m.Cores * float64(part) / float64(t.step)
+		step.RSSBytes = max(step.RSSBytes, m.RSS)
+		step.SandboxBytes = max(step.SandboxBytes, m.Sandbox)
+		t.elapsed, left = t.elapsed+part, left-part
+	}
+}
+
+func (t *trend) finish() []Step {
+	if t.elapsed == 0 {
+		return nil
+	}
+	for i := range t.steps {
+		t.steps[i].CPUCores = math.Round(t.steps[i].CPUCores*1e4) / 1e4
+	}
+	return t.steps
+}

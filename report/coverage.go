@@ -1,0 +1,72 @@
+package report
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/sandprof/sandprof/report/internal/overlay"
+	"github.com/sandprof/sandprof/window"
+)
+
+const maxNotes = 2 * window.MaxNotes
+
+// notes gives each reason once, with the programs that it concerns.
+func (h *history) notes() []Note {
+	programs := map[window.Note]map[string]bool{}
+	for _, p := range h.windows {
+		for _, note := range p.Notes {
+			key := window.Note{Topic: note.Topic, Reason: note.Reason}
+			if programs[key] == nil {
+				programs[key] = map[string]bool{}
+			}
+			if note.Program != "" {
+				programs[key][note.Program] = true
+			}
+		}
+	}
+	var notes []Note
+	for key, names := range programs {
+		notes = append(notes, Note{string(key.Topic), first(slices.Sorted(maps.Keys(names)), maxNamed), key.Reason})
+	}
+	slices.SortFunc(notes, func(a, b Note) int {
+		return cmp.Or(cmp.Compare(a.Topic, b.Topic), cmp.Compare(a.Reason, b.Reason))
+	})
+	return first(notes, maxNotes)
+}
+
+func (h *history) agent() (agent Agent) {
+	var throttled time.Duration
+	for _, p := range h.windows {
+		agent.PeakAnonymousBytes = max(agent.PeakAnonymousBytes, p.Agent.PeakAnonymous)
+		agent.Samples += p.Agent.Samples
+		agent.TornSamples += p.Agent.Torn
+		throttled += p.Agent.Throttled
+	}
+	agent.ThrottledSeconds = throttled.Seconds()
+	return agent
+}
+
+func (h *history) delivery(corrupt int) Delivery {
+	d := Delivery{Corrupt: corrupt, Branches: 1, MissingSeconds: (overlay.Union(h.gaps) + h.evictedWall()).Seconds()}
+	for _, stream := range h.streams() {
+		d.Missing += stream.Missing
+		d.Branches += stream.Branches - 1
+		for export, count := range stream.Lost.Dropped {
+			if d.Dropped == nil {
+				d.Dropped = map[string]uint64{}
+			}
+			d.Dropped[export] += count
+		}
+	}
+	for _, r := range h.runs {
+		if !r.finished {
+			d.Unfinished++
+		}
+		for _, w := range r.Windows {
+			d.Windows += w.Originals()
+		}
+	}
+	return d
+}

@@ -1,0 +1,157 @@
+package report
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/google/pprof/profile"
+
+	"github.com/sandprof/sandprof/window"
+)
+
+// lostProgram holds the CPU that running totals show missing windows to have had.
+const lostProgram = "[lost windows]"
+
+const (
+	maxFunctions = 50
+	// maxNamed bounds each list of the programs that something concerns.
+	maxNamed = 8
+)
+
+func (h *history) programs() (CPU, []Program) {
+	sums := map[string]window.Program{}
+	sources := map[string]string{}
+	var agent, total time.Duration
+	add := func(name string, used window.Program) {
+		sum := sums[name]
+		sums[name] = window.Program{
+			CPU:       sum.CPU + used.CPU,
+			Processes: sum.Processes + used.Processes,
+			PeakRSS:   max(sum.PeakRSS, used.PeakRSS),
+		}
+		total += used.CPU
+	}
+	for _, w := range h.windows {
+		for name, used := range w.Programs {
+			add(name, used)
+		}
+		maps.Copy(sources, w.Agent.StackSources)
+		agent += w.Agent.CPU
+	}
+	for _, stream := range h.streams() {
+		if stream.Lost.CPU > 0 {
+			add(lostProgram, window.Program{CPU: stream.Lost.CPU})
+		}
+		agent += stream.Lost.AgentCPU
+	}
+
+	cpu := CPU{TotalSeconds: total.Seconds(), AgentSeconds: agent.Seconds(), ByProgram: map[string]float64{}}
+	var programs []Program
+	for _, name := range largestFirst(sums, func(p window.Program) time.Duration { return p.CPU }) {
+		sum := sums[name]
+		cpu.ByProgram[name] = sum.CPU.Seconds()
+		programs = append(programs, Program{name, sum.CPU.Seconds(), sum.Processes, sum.PeakRSS, sources[name]})
+	}
+	return cpu, programs
+}
+
+// selfTime is the CPU of the stacks that end in one place.
+type selfTime struct {
+	cpu     time.Duration
+	samples int64
+}
+
+// functions returns the hottest functions, and the CPU that reached no function.
+func (h *history) functions() ([]Function, []Unresolved) {
+	lines := map[window.Frame]selfTime{}
+	unresolved := map[string]map[string]time.Duration{}
+	for _, w := range h.windows {
+		if w.Stacks == nil {
+			continue
+		}
+		for _, sample := range w.Stacks.Sample {
+			program, leaf := ends(sample)
+			cpu := time.Duration(sample.Value[window.ValueCPU])
+			switch {
+			case cpu == 0 || window.IsBracketed(program):
+			case leaf.File == "" && window.IsBracketed(leaf.Function):
+				if unresolved[leaf.Function] == nil {
+					unresolved[leaf.Function] = map[string]time.Duration{}
+				}
+				unresolved[leaf.Function][program] += cpu
+			default:
+				sum := lines[leaf]
+				lines[leaf] = selfTime{sum.cpu + cpu, sum.samples + sample.Value[window.ValueSamples]}
+			}
+		}
+	}
+	return hottest(lines), byFrame(unresolved)
+}
+
+// ends returns a stack's root, which is a program, and its innermost frame.
+func ends(sample *profile.Sample) (program string, leaf window.Frame) {
+	leaf.Function = window.FrameNoStacks
+	if len(sample.Location) == 0 {
+		return "", leaf
+	}
+	inner, outer := sample.Location[0].Line, sample.Location[len(sample.Location)-1].Line
+	if len(outer) > 0 {
+		program = outer[len(outer)-1].Function.Name
+	}
+	if len(sample.Location) > 1 && len(inner) > 0 {
+		leaf = window.Frame{Function: inner[0].Function.Name, File: inner[0].Function.Filename, Line: int(inner[0].Line)}
+	}
+	return program, leaf
+}
+
+func hottest(lines map[window.Frame]selfTime) []Function {
+	type tally struct {
+		selfTime
+		line    int
+		lineCPU time.Duration
+	}
+	tallies := map[window.Frame]tally{}
+	for frame, self := range lines {
+		function := window.Frame{Function: frame.Function, File: frame.File}
+		t := tallies[function]
+		t.cpu, t.samples = t.cpu+self.cpu, t.samples+self.samples
+		if self.cpu > t.lineCPU || self.cpu == t.lineCPU && frame.Line < t.line {
+			t.line, t.lineCPU = frame.Line, self.cpu
+		}
+		tallies[function] = t
+	}
+	var functions []Function
+	for frame, t := range tallies {
+		functions = append(functions, Function{frame.Function, frame.File, t.line, t.cpu.Seconds(), t.samples})
+	}
+	slices.SortFunc(functions, func(a, b Function) int {
+		return cmp.Or(cmp.Compare(b.SelfSeconds, a.SelfSeconds), cmp.Compare(a.Name, b.Name), cmp.Compare(a.File, b.File))
+	})
+	return slices.Clone(first(functions, maxFunctions))
+}
+
+func byFrame(unresolved map[string]map[string]time.Duration) (frames []Unresolved) {
+	totals := map[string]time.Duration{}
+	for frame, programs := range unresolved {
+		for _, cpu := range programs {
+			totals[frame] += cpu
+		}
+	}
+	itself := func(cpu time.Duration) time.Duration { return cpu }
+	for _, frame := range first(largestFirst(totals, itself), maxFunctions) {
+		frames = append(frames, Unresolved{frame, totals[frame].Seconds(), first(largestFirst(unresolved[frame], itself), maxNamed)})
+	}
+	return frames
+}
+
+func largestFirst[V any](values map[string]V, size func(V) time.Duration) []string {
+	return slices.SortedFunc(maps.Keys(values), func(a, b string) int {
+		return cmp.Or(cmp.Compare(size(values[b]), size(values[a])), cmp.Compare(a, b))
+	})
+}
+
+func first[T any](items []T, n int) []T { return items[:min(n, len(items))] }
+
+func last[T any](items []T, n int) []T { return items[max(len(items)-n, 0):] }

@@ -1,0 +1,79 @@
+package report
+
+import (
+	"math"
+
+	"github.com/sandprof/sandprof/window"
+)
+
+func (h *history) memory(c course) Memory {
+	m := Memory{
+		RSS:        h.gauge(func(m *window.Memory) *window.Gauge { return m.RSS }, &c.rss),
+		PSS:        h.gauge(func(m *window.Memory) *window.Gauge { return m.PSS }, &c.pss),
+		Heap:       h.gauge(func(m *window.Memory) *window.Gauge { return m.Heap }, &c.heap),
+		Sandbox:    h.gauge(func(m *window.Memory) *window.Gauge { return m.Sandbox }, nil),
+		WorkingSet: h.gauge(func(m *window.Memory) *window.Gauge { return m.WorkingSet }, nil),
+		Cache:      h.gauge(func(m *window.Memory) *window.Gauge { return m.Cache }, nil),
+		Tmpfs:      h.gauge(func(m *window.Memory) *window.Gauge { return m.Tmpfs }, nil),
+	}
+	if m.RSS != nil {
+		m.RSSPeakBytes = m.RSS.PeakBytes
+	}
+	if m.PSS != nil {
+		m.PSSPeakBytes = m.PSS.PeakBytes
+	}
+	if m.Sandbox != nil {
+		m.SandboxPeakBytes = m.Sandbox.PeakBytes
+	}
+	if m.Heap != nil {
+		m.HeapHeldBytes = m.Heap.LastBytes
+	}
+	if p := h.latest(func(w *window.Window) bool { return w.Memory.Limit > 0 }); p.Window != nil {
+		m.LimitBytes = p.Memory.Limit
+	}
+	if p := h.latest(func(w *window.Window) bool { return w.Memory.Classes != nil }); p.Window != nil {
+		c := p.Memory.Classes
+		m.Classes = &Classes{c.Heap, c.Anonymous, c.File, c.Shared, c.Stack}
+	}
+	return m
+}
+
+// gauge combines one figure. If concurrent streams add up in it, summed is the
+// peak of their sum; if it is nil, they all describe the same thing.
+func (h *history) gauge(pick func(*window.Memory) *window.Gauge, summed *peak) *Gauge {
+	has := func(w *window.Window) bool { return pick(&w.Memory) != nil }
+	latest := h.latest(has)
+	if latest.Window == nil {
+		return nil
+	}
+	var highest, highestAtSum *window.Gauge
+	var byteSeconds float64
+	covered := h.oneAtATime(has, func(p placed, share float64) {
+		gauge := pick(&p.Memory)
+		highest = higher(highest, gauge)
+		if summed != nil {
+			share = 1
+			if p.start <= summed.at && summed.at < p.end() {
+				highestAtSum = higher(highestAtSum, gauge)
+			}
+		}
+		byteSeconds += share * float64(gauge.ByteSeconds)
+	})
+
+	g := &Gauge{Source: highest.Source, PeakBytes: highest.Peak, PeakProgram: highest.PeakProgram, LastBytes: pick(&latest.Memory).Last}
+	if highestAtSum != nil && summed.bytes > g.PeakBytes {
+		g.PeakBytes, g.PeakProgram = summed.bytes, highestAtSum.PeakProgram
+	}
+	if covered > 0 {
+		g.MeanBytes = int64(min(math.Round(byteSeconds/covered.Seconds()), float64(g.PeakBytes)))
+	}
+	return g
+}
+
+// higher prefers, of two equal peaks, the one whose program is known.
+func higher(a, b *window.Gauge) *window.Gauge {
+	if a == nil || b.Peak > a.Peak || b.Peak == a.Peak && a.PeakProgram == "" {
+		return b
+	}
+	return a
+}

@@ -1,0 +1,166 @@
+package report
+
+import (
+	"fmt"
+	"io"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/sandprof/sandprof/report/internal/screen"
+)
+
+// The screen that the text is made to fit, and how long its lists may get.
+const (
+	screenColumns = 100
+	screenLines   = 42
+	mostRows      = 10
+	fewestRows    = 3
+	// labelColumns is the margin that names what follows it.
+	labelColumns = 9
+)
+
+// WriteText writes one screen: the report of a lone sandbox, or a table of several.
+// No text from a guest reaches the terminal unescaped.
+func (r *Report) WriteText(out io.Writer) error {
+	if len(r.Sandboxes) != 1 {
+		return writeLines(out, r.overview())
+	}
+	for rows := mostRows; ; rows-- {
+		if lines := r.Sandboxes[0].page(rows); len(lines) <= screenLines || rows == fewestRows {
+			return writeLines(out, lines)
+		}
+	}
+}
+
+// writeLines is the only way out for text, so it is where safety and width are enforced.
+func writeLines(out io.Writer, lines []string) error {
+	var text strings.Builder
+	for _, line := range lines {
+		text.WriteString(screen.Clip(line, screenColumns) + "\n")
+	}
+	_, err := io.WriteString(out, text.String())
+	return err
+}
+
+// page renders the sandbox with at most rows entries in each list.
+func (s *Sandbox) page(rows int) (lines []string) {
+	for _, section := range [][]string{
+		s.heading(),
+		s.oomSection(rows),
+		s.timeSection(),
+		s.programSection(rows),
+		s.functionSection(rows),
+		s.memorySection(),
+		s.unseenSection(rows + 1),
+		labelled("Agent", s.agentCost(), 2),
+	} {
+		if len(section) > 0 {
+			lines = append(append(lines, ""), section...)
+		}
+	}
+	return lines[1:]
+}
+
+func (s *Sandbox) heading() []string {
+	title := "Sandbox " + screen.Clip(s.ID, 64)
+	if place := join(", ", s.place(), when(s.CPUs > 0, count(s.CPUs, "CPU"))); place != "" {
+		title += " (" + place + ")"
+	}
+	var labels []string
+	for _, key := range slices.Sorted(maps.Keys(s.Labels)) {
+		labels = append(labels, key+"="+s.Labels[key])
+	}
+	started := "Started " + s.Start.Format(time.DateTime) + " UTC"
+	runs := when(s.Runs > 1, count(s.Runs, "run"))
+	return []string{join("  ", title, strings.Join(labels, " ")), join("; ", started, runs, s.outcome())}
+}
+
+func (s *Sandbox) place() string {
+	if s.Tier == "none" {
+		return join(" on ", "not isolated", s.Provider)
+	}
+	return join(" on ", s.Tier, s.Provider)
+}
+
+// outcome says how the last run ended, if that is known.
+func (s *Sandbox) outcome() string {
+	if s.ExitCode == nil {
+		return when(s.Delivery.Unfinished > 0, "no end was recorded")
+	}
+	command := programName(s.Program, "the command")
+	if s.Runs > 1 {
+		command = "the last, " + programName(s.Program, "unnamed") + ","
+	}
+	if s.ExitSignal != 0 {
+		return fmt.Sprintf("%s was killed by %s (status %d)", command, signalName(s.ExitSignal), *s.ExitCode)
+	}
+	return fmt.Sprintf("%s exited with status %d", command, *s.ExitCode)
+}
+
+func (s *Sandbox) timeSection() []string {
+	wall := seconds(s.WallSeconds) + ", " + s.idleTime()
+	if outside := join(" and ",
+		when(s.PausedSeconds > 0, seconds(s.PausedSeconds)+" paused"),
+		when(s.UnobservedSeconds > 0, seconds(s.UnobservedSeconds)+" unobserved"),
+	); outside != "" {
+		wall += "; besides " + outside
+	}
+	cpu := seconds(s.CPU.TotalSeconds)
+	if s.WallSeconds > 0 {
+		cpu += ", or " + cores(s.CPU.TotalSeconds/s.WallSeconds) + " on average"
+	}
+	if s.Delivery.Branches > 1 {
+		cpu += ", over " + count(s.Delivery.Branches, "branch") + " of restored snapshots"
+	}
+	return slices.Concat(labelled("Wall", wall, 1), labelled("CPU", cpu, 1), labelled("I/O", s.transfers(), 1), s.trendLines())
+}
+
+func (s *Sandbox) idleTime() string {
+	if s.IdleSeconds == 0 {
+		return "never idle"
+	}
+	return fmt.Sprintf("idle for %s (%s)", seconds(s.IdleSeconds), share(s.IdleSeconds, s.WallSeconds))
+}
+
+func (s *Sandbox) transfers() string {
+	flow := func(format string, f *Flow) string {
+		if f == nil {
+			return ""
+		}
+		return fmt.Sprintf(format, size(f.InBytes), size(f.OutBytes))
+	}
+	storage := flow("disk %s read, %s written", s.Disk)
+	if s.Disk == nil {
+		storage = flow("files and pipes %s read, %s written", s.Calls)
+	}
+	return join("; ", storage, flow("network %s in, %s out", s.Network))
+}
+
+func (s *Sandbox) trendLines() []string {
+	if len(s.Trend) == 0 {
+		return nil
+	}
+	var cpu, rss, sandbox []float64
+	for _, step := range s.Trend {
+		cpu, rss, sandbox = append(cpu, step.CPUCores), append(rss, float64(step.RSSBytes)), append(sandbox, float64(step.SandboxBytes))
+	}
+	// A full column is at least one core, so that a quiet sandbox does not look busy.
+	lines := []string{screen.Sparkline(cpu, max(slices.Max(cpu), 1)) + "  CPU, up to " + cores(slices.Max(cpu))}
+	if top := slices.Max(rss); top > 0 {
+		lines = append(lines, screen.Sparkline(rss, top)+"  RSS, up to "+size(s.Memory.RSSPeakBytes))
+	} else if top := slices.Max(sandbox); top > 0 {
+		lines = append(lines, screen.Sparkline(sandbox, top)+"  sandbox, up to "+size(s.Memory.SandboxPeakBytes))
+	}
+	return margin("Trend", lines)
+}
+
+func (s *Sandbox) agentCost() string {
+	cpu := seconds(s.CPU.AgentSeconds) + " of CPU"
+	if s.WallSeconds > 0 {
+		cpu += " (" + share(s.CPU.AgentSeconds, s.WallSeconds) + " of a core)"
+	}
+	memory := when(s.Agent.PeakAnonymousBytes > 0, "up to "+size(s.Agent.PeakAnonymousBytes)+" of memory")
+	return join(", ", cpu, memory, when(s.Agent.Samples > 0, count(s.Agent.Samples, "stack sample")))
+}

@@ -1,0 +1,75 @@
+package report
+
+import (
+	"fmt"
+	"strconv"
+
+	"github.com/sandprof/sandprof/report/internal/screen"
+)
+
+const overviewRows = 30
+
+// overview gives each of several sandboxes a line.
+func (r *Report) overview() []string {
+	if len(r.Sandboxes) == 0 {
+		return []string{"Nothing was recorded."}
+	}
+	var cpu, wall, idle, agent float64
+	var killed, incomplete int
+	var table [][]string
+	for i := range r.Sandboxes {
+		s := &r.Sandboxes[i]
+		cpu, wall, idle, agent = cpu+s.CPU.TotalSeconds, wall+s.WallSeconds, idle+s.IdleSeconds, agent+s.CPU.AgentSeconds
+		if s.OOMKillCount > 0 {
+			killed++
+		}
+		if s.Delivery.Missing > 0 || s.Delivery.Unfinished > 0 {
+			incomplete++
+		}
+		if i < overviewRows {
+			table = append(table, s.overviewRow())
+		}
+	}
+
+	lines := []string{
+		fmt.Sprintf("%s used %s of CPU in %s of wall time, %s of it idle", count(len(r.Sandboxes), "sandbox"), seconds(cpu), seconds(wall), share(idle, wall)),
+		capital(join("; ", when(killed > 0, fmt.Sprintf("%d ran out of memory", killed)),
+			when(incomplete > 0, fmt.Sprintf("%d unfinished or with windows missing", incomplete)),
+			"the agents used "+seconds(agent)+" of CPU")),
+		"",
+	}
+	lines = append(lines, screen.Table([]screen.Column{
+		{Title: "Sandbox", Most: 36},
+		{Title: "CPU", Right: true}, {Title: "Wall", Right: true}, {Title: "Idle", Right: true},
+		{Title: "Peak RSS", Right: true}, {Title: "Sandbox", Right: true},
+		{Title: "Exit"}, {Title: "Mostly"},
+	}, table)...)
+	if more := len(r.Sandboxes) - overviewRows; more > 0 {
+		lines = append(lines, fmt.Sprintf("and %d more that used less CPU, which --json lists", more))
+	}
+	lines = append(lines, "")
+	if corrupt := r.Sandboxes[0].Delivery.Corrupt; corrupt > 0 {
+		lines = append(lines, corruption(corrupt)+".")
+	}
+	return append(lines, "For one sandbox's report, add --sandbox and the start of its id.")
+}
+
+func (s *Sandbox) overviewRow() []string {
+	var exit, mostly string
+	switch {
+	case s.OOMKillCount > 0:
+		exit = "OOM"
+	case s.ExitCode != nil:
+		exit = strconv.Itoa(*s.ExitCode)
+	case s.Delivery.Unfinished > 0:
+		exit = "none"
+	}
+	if s.CPU.TotalSeconds > 0 {
+		mostly = s.Programs[0].Name
+	}
+	m := s.Memory
+	return []string{
+		s.ID, seconds(s.CPU.TotalSeconds), seconds(s.WallSeconds), share(s.IdleSeconds, s.WallSeconds),
+		when(m.RSS != nil, size(m.RSSPeakBytes)), when(m.Sandbox != nil, size(m.SandboxPeakBytes)), exit, mostly,
+	}
+}

@@ -1,0 +1,142 @@
+package report
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/sandprof/sandprof/report/internal/screen"
+	"github.com/sandprof/sandprof/window"
+)
+
+// worthSaying is the least share of CPU, samples or time whose absence gets a line.
+const worthSaying = 0.01
+
+// unseenSection says what was not seen and why, the gravest first.
+func (s *Sandbox) unseenSection(rows int) []string {
+	gaps := s.unseen()
+	if len(gaps) == 0 {
+		return nil
+	}
+	lines := []string{"Not seen, and why"}
+	for i, gap := range gaps {
+		if i == rows-1 && len(gaps) > rows {
+			return append(lines, fmt.Sprintf("- and %d more, which --json lists", len(gaps)-i))
+		}
+		bullet := "- "
+		for _, line := range screen.Wrap(gap, screenColumns-len(bullet), 3) {
+			lines, bullet = append(lines, bullet+line), "  "
+		}
+	}
+	return lines
+}
+
+func (s *Sandbox) unseen() []string {
+	gaps := s.Delivery.losses(s.CPU.ByProgram[lostProgram])
+	for _, note := range s.Notes {
+		gaps = append(gaps, note.text())
+	}
+	gaps = append(gaps, s.unexplainedCPU()...)
+	if a := s.Agent; a.TornSamples > 0 && float64(a.TornSamples) >= worthSaying*float64(a.Samples) {
+		gaps = append(gaps, fmt.Sprintf("%s of stack samples moved while being read, because the workload is never paused",
+			share(float64(a.TornSamples), float64(a.Samples))))
+	}
+	if throttled := s.Agent.ThrottledSeconds; throttled > 0 && throttled >= worthSaying*s.WallSeconds {
+		gaps = append(gaps, "Fewer samples for "+seconds(throttled)+", to keep within --cpu-budget")
+	}
+	if s.UnobservedSeconds > 0 {
+		gaps = append(gaps, "The workload ran for "+seconds(s.UnobservedSeconds)+" while the agent could not")
+	}
+	return gaps
+}
+
+// losses describes the damage to the record itself.
+func (d Delivery) losses(lostCPU float64) (losses []string) {
+	if d.Unfinished > 0 {
+		losses = append(losses, "The end of "+count(d.Unfinished, "run")+": still going, or killed along with the agent")
+	}
+	if d.Missing > 0 {
+		losses = append(losses, fmt.Sprintf("%s missing from the source: %s of wall time and %s of CPU are in the totals only",
+			count(d.Missing, "window"), seconds(d.MissingSeconds), seconds(lostCPU)))
+	}
+	if d.Corrupt > 0 {
+		losses = append(losses, corruption(d.Corrupt))
+	}
+	for _, export := range slices.Sorted(maps.Keys(d.Dropped)) {
+		losses = append(losses, "The "+export+" export dropped "+count(d.Dropped[export], "window"))
+	}
+	return losses
+}
+
+func corruption(records int) string {
+	return count(records, "damaged record") + " in the source could not be read"
+}
+
+func (n Note) text() string {
+	subject := strings.ReplaceAll(n.Topic, "_", " ")
+	switch window.Topic(n.Topic) {
+	case window.TopicPSS:
+		subject = "PSS"
+	case window.TopicOOM:
+		subject = "OOM kills"
+	case window.TopicDisk, window.TopicNetwork:
+		subject += " bytes"
+	default:
+	}
+	return capital(subject) + when(len(n.Programs) > 0, " of "+some(n.Programs)) + ": " + n.Reason
+}
+
+// unexplainedCPU describes the CPU under bracketed programs and frames, the most first.
+func (s *Sandbox) unexplainedCPU() (lines []string) {
+	type part struct {
+		seconds float64
+		why     string
+	}
+	var parts []part
+	var brief float64
+	var parents []string
+	for _, p := range s.Programs {
+		parent, isChildren := strings.CutPrefix(p.Name, "[unseen children of ")
+		switch {
+		case !window.IsBracketed(p.Name) || p.Name == lostProgram:
+		case isChildren:
+			brief, parents = brief+p.CPUSeconds, append(parents, strings.TrimSuffix(parent, "]"))
+		case p.Name == window.OtherPrograms:
+			parts = append(parts, part{p.CPUSeconds, "is in programs too many to keep apart"})
+		default:
+			parts = append(parts, part{p.CPUSeconds, "belongs to no known program: " + p.Name})
+		}
+	}
+	parts = append(parts, part{brief, "went to children of " + some(parents) + " that ended between two looks"})
+	for _, u := range s.CPU.WithoutFunction {
+		parts = append(parts, part{u.Seconds, u.why()})
+	}
+
+	slices.SortStableFunc(parts, func(a, b part) int { return cmp.Compare(b.seconds, a.seconds) })
+	for _, p := range parts {
+		if p.seconds > 0 && p.seconds >= worthSaying*s.CPU.TotalSeconds {
+			lines = append(lines, share(p.seconds, s.CPU.TotalSeconds)+" of CPU "+p.why)
+		}
+	}
+	return lines
+}
+
+func (u Unresolved) why() string {
+	programs := some(u.Programs)
+	switch u.Frame {
+	case window.FrameNoStacks:
+		return "is in programs whose stacks cannot be read: " + programs
+	case window.FrameNotSampled:
+		return "fell outside any sample, as a process's first and last moments do: " + programs
+	case window.FrameNative:
+		return "ran in native code with no interpreter frame above it: " + programs
+	case window.FrameTorn:
+		return "is in stacks that moved while being read: " + programs
+	case window.FrameTruncated:
+		return "is in stacks that were cut to keep within a size: " + programs
+	default:
+		return "is under " + u.Frame + ": " + programs
+	}
+}
