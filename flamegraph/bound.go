@@ -87,10 +87,10 @@ func (s span) share(amount time.Duration, part span) time.Duration {
 // before returns the part of an amount, spread evenly over s, that precedes an instant.
 func (s span) before(at window.Instant, amount time.Duration) time.Duration {
 	switch {
-	case at >= s.to:
-		return amount
 	case at <= s.from:
 		return 0
+	case at >= s.to:
+		return amount
 	}
 	return proportion(amount, at.Sub(s.from), s.to.Sub(s.from))
 }

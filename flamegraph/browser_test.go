@@ -16,6 +16,7 @@ import (
 	"github.com/chromedp/cdproto/network"
 	"github.com/chromedp/cdproto/runtime"
 	"github.com/chromedp/chromedp"
+	"github.com/chromedp/chromedp/kb"
 
 	"github.com/sandprof/sandprof/flamegraph"
 	"github.com/sandprof/sandprof/internal/rig"
@@ -169,7 +170,16 @@ func (b *browser) click(share float64, row int) {
 	b.do(chromedp.MouseClickXY(b.point(share, row)))
 }
 
+// press types as a keyboard does. chromedp.KeyEvent sends a character even if its key's default was prevented.
 func (b *browser) press(keys ...string) {
 	b.t.Helper()
-	b.do(chromedp.KeyEvent(strings.Join(keys, "")))
+	for _, r := range strings.Join(keys, "") {
+		key := kb.Keys[r]
+		down := input.DispatchKeyEventParams{Type: input.DispatchKeyEventTypeKeyDown, Key: key.Key, Text: key.Text}
+		up := input.DispatchKeyEventParams{Type: input.DispatchKeyEventTypeKeyUp, Key: key.Key}
+		for _, event := range []input.DispatchKeyEventParams{down, up} {
+			_, err := chromedp.Call(b.ctx, input.DispatchKeyEvent, event)
+			b.must(err)
+		}
+	}
 }

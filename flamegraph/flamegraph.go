@@ -25,7 +25,7 @@ type Graph struct {
 
 // Selection narrows a graph. Its zero value selects everything.
 type Selection struct {
-	// Sandbox is the id of the only sandbox to include.
+	// Sandbox is the id of the only sandbox to include, or enough of its start.
 	Sandbox  string
 	From, To Bound
 }
@@ -78,26 +78,30 @@ func Diff(base, current *Graph, normalize bool) (*Graph, error) {
 // CPU is the graph's total, and for a diff the current side's.
 func (g *Graph) CPU() time.Duration { return time.Duration(g.profile.Source.CPU) }
 
-func pickSandbox(streams []*window.Stream, id string) ([]*window.Stream, error) {
-	if id == "" || len(streams) == 0 {
+func pickSandbox(streams []*window.Stream, prefix string) ([]*window.Stream, error) {
+	if prefix == "" || len(streams) == 0 {
 		return streams, nil
 	}
-	picked := slices.DeleteFunc(slices.Clone(streams), func(s *window.Stream) bool { return s.Sandbox.ID != id })
-	if len(picked) > 0 {
-		return picked, nil
+	ids := sandboxIDs(streams)
+	fitting := slices.DeleteFunc(slices.Clone(ids), func(id string) bool { return !strings.HasPrefix(id, prefix) })
+	switch {
+	case len(fitting) == 0:
+		return nil, fmt.Errorf("no sandbox's id starts with %q; the source has %s", prefix, listSome(ids))
+	case len(fitting) > 1 && fitting[0] != prefix:
+		return nil, fmt.Errorf("sandbox %q is ambiguous: it fits %s", prefix, listSome(fitting))
 	}
-	const maxListed = 5
-	var known []string
-	for i, other := range sandboxIDs(streams) {
-		if i == maxListed {
-			known = append(known, "and more")
-			break
-		}
-		known = append(known, fmt.Sprintf("%q", other))
-	}
-	return nil, fmt.Errorf("no sandbox %q; found %s", id, strings.Join(known, ", "))
+	return slices.DeleteFunc(slices.Clone(streams), func(s *window.Stream) bool { return s.Sandbox.ID != fitting[0] }), nil
 }
 
+func listSome(ids []string) string {
+	const most = 4
+	if len(ids) > most {
+		return fmt.Sprintf("%q and %d more", ids[:most], len(ids)-most)
+	}
+	return fmt.Sprintf("%q", ids)
+}
+
+// sandboxIDs returns the distinct ids, sorted.
 func sandboxIDs(streams []*window.Stream) []string {
 	ids := make([]string, len(streams))
 	for i, stream := range streams {

@@ -88,9 +88,29 @@ func TestBranchesAddAndTheirSharedPastCountsOnce(t *testing.T) {
 }
 
 func TestSandboxesAddUnlessOneIsPicked(t *testing.T) {
-	windows := slices.Concat(record(t, "one", busy("sh", time.Second)), record(t, "two", busy("sh", 2*time.Second)))
+	windows := slices.Concat(record(t, "one", busy("sh", time.Second)), record(t, "one-more", busy("sh", 2*time.Second)))
 	wantFolded(t, build(t, windows, flamegraph.Selection{}), map[string]float64{"sh": 3})
-	wantFolded(t, build(t, windows, flamegraph.Selection{Sandbox: "two"}), map[string]float64{"sh": 2})
+	wantFolded(t, build(t, windows, flamegraph.Selection{Sandbox: "one"}), map[string]float64{"sh": 1})
+	wantFolded(t, build(t, windows, flamegraph.Selection{Sandbox: "one-"}), map[string]float64{"sh": 2})
+}
+
+func TestProgramTotalsOverruleStacksAndTimeline(t *testing.T) {
+	windows := record(t, "box", slices.Concat(busy("over", 4*time.Second), busy("under", time.Second), busy("unlisted", time.Second)))
+	windows[0].Programs = map[string]window.Program{"over": {CPU: time.Second}, "under": {CPU: 3 * time.Second}, "bare": {CPU: 5 * time.Second}}
+	windows[0].Timeline = []window.Slice{{Wall: time.Second, CPU: time.Hour}}
+	wantFolded(t, build(t, windows, flamegraph.Selection{}),
+		map[string]float64{"over": 1, "under": 1, "under;[not sampled]": 2, "bare;[not sampled]": 5})
+}
+
+func TestWhatARingEvictedIsLostAndNotRecent(t *testing.T) {
+	ledger := &window.Window{
+		Sandbox: window.Sandbox{ID: "box"},
+		Start:   window.InstantOf(recordingStart.Add(-time.Hour)),
+		Evicted: &window.Evicted{Windows: 3, Totals: window.Totals{Wall: time.Minute, CPU: 7 * time.Second}},
+	}
+	windows := append(record(t, "box", busy("sh", time.Second)), ledger)
+	wantFolded(t, build(t, windows, between(t, "0", "")), map[string]float64{"sh": 1, "[lost windows]": 7})
+	wantFolded(t, build(t, windows, between(t, "-5m", "")), map[string]float64{"sh": 1})
 }
 
 func TestBuildNamesWhatIsWrong(t *testing.T) {
@@ -103,7 +123,8 @@ func TestBuildNamesWhatIsWrong(t *testing.T) {
 		want      string
 	}{
 		{nil, flamegraph.Selection{}, "no windows"},
-		{streams, flamegraph.Selection{Sandbox: "other"}, `no sandbox "other"; found "box"`},
+		{streams, flamegraph.Selection{Sandbox: "other"}, `no sandbox's id starts with "other"; the source has ["box"]`},
+		{window.Resolve(slices.Concat(record(t, "ab", nil), record(t, "ac", nil))), flamegraph.Selection{Sandbox: "a"}, `ambiguous: it fits ["ab" "ac"]`},
 		{streams, between(t, "10s", ""), "outside the recording, which starts at 2026-03-04T09:30:00Z and lasts 10.0 s"},
 		{streams, between(t, "", "-1m"), "outside the recording"},
 		{streams, between(t, "8s", "-8s"), "ends before it starts"},

@@ -177,7 +177,7 @@ func checkLarge(b *browser) {
 	b.expect(matched, "Matched 42.0 s, 21.0% of all") // 1 − 0.9⁵ of the wide half, and 1 s at the end of the deep one
 	b.press(kb.Escape)
 	b.click(0.25, 1)
-	b.expect(zoomed, "deep|1.67 min, 50.0% of all")
+	b.expect(zoomed, "deep|1m 40s, 50.0% of all")
 }
 
 // largeRecording has over 100,000 frames: a wide program, ten ways at each of five levels, and a deep one.
@@ -224,7 +224,9 @@ func BenchmarkPage(b *testing.B) {
 		action func(step int)
 	}{
 		{"load", func(int) { page.do(chromedp.Reload()) }},
-		{"zoom", func(step int) { page.press([]string{kb.ArrowDown + kb.ArrowDown + kb.ArrowRight + kb.Enter, "0"}[step%2]) }},
+		{"zoom", func(step int) {
+			page.press([]string{kb.ArrowDown + kb.ArrowDown + kb.ArrowRight + kb.Enter, "0"}[step%2])
+		}},
 		{"search", func(step int) { page.press("/", fmt.Sprint(step%10), kb.Enter) }},
 	} {
 		b.Run(c.name, func(b *testing.B) {

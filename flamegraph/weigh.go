@@ -1,6 +1,9 @@
 package flamegraph
 
 import (
+	"iter"
+	"maps"
+	"slices"
 	"time"
 
 	"github.com/sandprof/sandprof/flamegraph/internal/tree"
@@ -13,47 +16,80 @@ const frameLost = "[lost windows]"
 // addWindow adds a window's stacks, all scaled alike to the CPU that it used within chosen.
 func addWindow(builder *tree.Builder, w *window.Window, chosen span) {
 	inside := cpuWithin(w, chosen)
-	if inside == 0 || w.Stacks == nil {
+	if inside == 0 {
 		return
 	}
 	cpu := tree.NewScale(int64(inside), int64(w.CPU()))
 	samples := tree.NewScale(int64(inside), int64(w.CPU()))
-	var stack []window.Frame
-	for _, sample := range w.Stacks.Sample {
-		stack = window.AppendFrames(stack[:0], sample)
-		builder.Add(stack, tree.Weight{Usage: tree.Usage{
-			CPU:     cpu.Next(sample.Value[window.ValueCPU]),
-			Samples: samples.Next(sample.Value[window.ValueSamples]),
-		}})
+	for stack, usage := range balancedStacks(w) {
+		builder.Add(stack, tree.Weight{Usage: tree.Usage{CPU: cpu.Next(usage.CPU), Samples: samples.Next(usage.Samples)}})
+	}
+}
+
+// balancedStacks yields stacks that sum, for each program, to its CPU in w.Programs.
+// An agent writes them so, but a guest is not trusted to: too much is scaled
+// down, and too little is made up with a bracketed frame.
+func balancedStacks(w *window.Window) iter.Seq2[[]window.Frame, tree.Usage] {
+	return func(yield func([]window.Frame, tree.Usage) bool) {
+		claimed := map[string]int64{}
+		for stack, usage := range storedStacks(w) {
+			claimed[stack[0].Function] += usage.CPU
+		}
+		scales := map[string]*tree.Scale{}
+		for program, cpu := range claimed {
+			scales[program] = tree.NewScale(min(cpu, int64(w.Programs[program].CPU)), cpu)
+		}
+		for stack, usage := range storedStacks(w) {
+			usage.CPU = scales[stack[0].Function].Next(usage.CPU)
+			if !yield(stack, usage) {
+				return
+			}
+		}
+		for _, program := range slices.Sorted(maps.Keys(w.Programs)) {
+			rest := int64(w.Programs[program].CPU) - claimed[program]
+			if rest > 0 && !yield([]window.Frame{{Function: program}, {Function: window.FrameNotSampled}}, tree.Usage{CPU: rest}) {
+				return
+			}
+		}
+	}
+}
+
+func storedStacks(w *window.Window) iter.Seq2[[]window.Frame, tree.Usage] {
+	return func(yield func([]window.Frame, tree.Usage) bool) {
+		if w.Stacks == nil {
+			return
+		}
+		var stack []window.Frame
+		for _, sample := range w.Stacks.Sample {
+			stack = window.AppendFrames(stack[:0], sample)
+			usage := tree.Usage{CPU: sample.Value[window.ValueCPU], Samples: sample.Value[window.ValueSamples]}
+			if len(stack) > 0 && !yield(stack, usage) {
+				return
+			}
+		}
 	}
 }
 
 // cpuWithin takes CPU to be even within each slice of the timeline, or of the window if it has none.
 func cpuWithin(w *window.Window, chosen span) time.Duration {
-	if len(w.Timeline) == 0 {
-		return chosen.share(w.CPU(), span{w.Start, w.End()})
-	}
-	var inside time.Duration
+	var inside, all time.Duration
 	at := w.Start
 	for _, slice := range w.Timeline {
 		inside += chosen.share(slice.CPU, span{at, at.Add(slice.Wall)})
+		all += slice.CPU
 		at = at.Add(slice.Wall)
 	}
-	return inside
+	if all == 0 {
+		return chosen.share(w.CPU(), span{w.Start, w.End()})
+	}
+	return proportion(w.CPU(), inside, all)
 }
 
 // addLost adds the part of a stream's lost CPU that was used within chosen.
 func addLost(builder *tree.Builder, stream *window.Stream, chosen span) {
-	var inside, all time.Duration
 	for _, gap := range gaps(stream) {
-		inside += chosen.share(gap.cpu, gap.span)
-		all += gap.cpu
+		builder.Add([]window.Frame{{Function: frameLost}}, tree.Weight{Usage: tree.Usage{CPU: int64(chosen.share(gap.cpu, gap.span))}})
 	}
-	lost := stream.Lost.CPU
-	if all > 0 {
-		lost = proportion(lost, inside, all)
-	}
-	builder.Add([]window.Frame{{Function: frameLost}}, tree.Weight{Usage: tree.Usage{CPU: int64(lost)}})
 }
 
 // gap is a run of missing windows.
@@ -62,15 +98,23 @@ type gap struct {
 	cpu time.Duration
 }
 
+// gaps places all of a stream's lost CPU in time, where its running totals jump.
+// What no jump explains, such as all that a ring evicted, is put at the stream's end.
 func gaps(stream *window.Stream) []gap {
 	var found []gap
 	var seen window.Totals
+	var end window.Instant
+	left := stream.Lost.CPU
 	for _, w := range stream.Windows {
-		cpu, wall := w.Totals.CPU-w.CPU()-seen.CPU, w.Totals.Wall-w.Wall-seen.Wall
-		if cpu > 0 && stream.Lost.CPU > 0 {
-			found = append(found, gap{span{w.Start.Add(-max(wall, 0)), w.Start}, cpu})
+		if cpu := min(w.Totals.CPU-w.CPU()-seen.CPU, left); cpu > 0 {
+			wall := max(w.Totals.Wall-w.Wall-seen.Wall, 0)
+			found = append(found, gap{span{max(w.Start.Add(-wall), 0), w.Start}, cpu})
+			left -= cpu
 		}
-		seen = w.Totals
+		seen, end = w.Totals, w.End()
+	}
+	if left > 0 {
+		found = append(found, gap{span{end, end}, left})
 	}
 	return found
 }

@@ -42,9 +42,9 @@ type flamegraphFlags struct {
 func (f *flamegraphFlags) define() *flag.FlagSet {
 	flags := flag.NewFlagSet("flamegraph", flag.ContinueOnError)
 	f.kind = "cpu"
-	settings.ChoiceVar(flags, &f.kind, "type", []string{"cpu", "wall", "alloc", "cost"}, "what widths stand for; only cpu is available")
+	settings.ChoiceVar(flags, &f.kind, "type", []string{"cpu", "wall", "alloc", "cost"}, "the `TYPE` of profile; only cpu is available")
 	settings.ChoiceVar(flags, &f.format, "format", []string{"html", "svg", "folded", "pprof", "speedscope"},
-		"what to write (default: by the extension of -o, else html)")
+		"write this `FORMAT`: html, svg, folded, pprof or speedscope (default: by -o's extension, else html)")
 	flags.StringVar(&f.output, "output", "", "write to `FILE`, or - for standard output")
 	flags.BoolVar(&f.lines, "lines", false, "give each line of a function its own frame")
 	flags.StringVar(&f.diff, "diff", "", "show the change from the source `BASE`")
@@ -52,12 +52,13 @@ func (f *flamegraphFlags) define() *flag.FlagSet {
 
 	selector := func(name, usage string, set func(s *flamegraph.Selection, text string) error) {
 		flags.Func(name, usage, func(text string) error { return set(&f.selection, text) })
-		flags.Func("base-"+name, usage+", in BASE (default: as --"+name+")", func(text string) error {
+		value, _ := flag.UnquoteUsage(flags.Lookup(name))
+		flags.Func("base-"+name, "use this `"+value+"` for BASE in place of --"+name+"'s", func(text string) error {
 			f.baseOverrides = append(f.baseOverrides, func(s *flamegraph.Selection) error { return set(s, text) })
 			return set(&flamegraph.Selection{}, text)
 		})
 	}
-	selector("sandbox", "show only the sandbox `ID`", func(s *flamegraph.Selection, id string) error {
+	selector("sandbox", "show only the sandbox whose id is or starts with `ID`", func(s *flamegraph.Selection, id string) error {
 		s.Sandbox = id
 		return nil
 	})

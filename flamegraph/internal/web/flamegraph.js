@@ -46,7 +46,7 @@ export class FlameGraph {
       onOrder: (order) => this.#change({ order }),
       onPick: (label) => {
         this.#change({ search: this.#state.search === `"${label}"` ? "" : `"${label}"` });
-        this.#table.element.querySelector("td button")?.closest("button")?.focus();
+        this.#chart.element.focus(); // the row that had the focus is gone
       },
     });
 
@@ -106,7 +106,7 @@ export class FlameGraph {
       return key === "Escape" || key === "Enter";
     }
     const cursor = this.#chart.cursor;
-    if (key === "/") this.#search.select();
+    if (key === "/") this.#startSearch();
     else if (key === "0") this.#zoomTo(ROOT);
     else if (key === "Escape" && this.#zoomed === ROOT) this.#change({ search: "" });
     else if (key === "Escape") this.#zoomTo(this.#tree.parent[this.#zoomed]);
@@ -134,6 +134,11 @@ export class FlameGraph {
       const node = chart.nodeAt(event);
       if (node !== null) this.#zoomTo(node);
     });
+  }
+
+  #startSearch() {
+    this.#search.focus();
+    this.#search.select();
   }
 
   /** @param {Partial<ViewState>} change */

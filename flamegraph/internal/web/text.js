@@ -1,14 +1,16 @@
 // Figures and names as people read them. Names reach the page only as text nodes.
 
-/** @type {[number, string][]} */
-const TIME_UNITS = [[3600e9, "h"], [60e9, "min"], [1e9, "s"], [1e6, "ms"], [1e3, "µs"], [1, "ns"]];
-
 /** @param {number} nanoseconds */
 export function formatTime(nanoseconds) {
-  const unit = TIME_UNITS.find(([size]) => nanoseconds >= size * 0.9995);
-  if (!unit) return "0 s";
-  const value = nanoseconds / unit[0];
-  return `${value >= 100 ? Math.round(value) : value.toPrecision(3)} ${unit[1]}`;
+  const seconds = nanoseconds / 1e9;
+  /** @type {(count: number, large: string, small: string) => string} */
+  const sixtieths = (count, large, small) => `${Math.floor(count / 60)}${large} ${String(count % 60).padStart(2, "0")}${small}`;
+  if (seconds >= 3599.5) return sixtieths(Math.round(seconds / 60), "h", "m");
+  if (seconds >= 59.95) return sixtieths(Math.round(seconds), "m", "s");
+  if (seconds >= 0.9995) return `${seconds.toPrecision(3)} s`;
+  if (nanoseconds >= 999_500) return `${(nanoseconds / 1e6).toFixed(nanoseconds < 9.5e6 ? 1 : 0)} ms`;
+  if (nanoseconds >= 1000) return `${Math.round(nanoseconds / 1e3)} µs`;
+  return nanoseconds > 0 ? `${nanoseconds} ns` : "0 s";
 }
 
 /**
