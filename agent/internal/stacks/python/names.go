@@ -1,0 +1,210 @@
+package python
+
+import (
+	"cmp"
+	"slices"
+
+	"github.com/sandprof/sandprof/agent/internal/stacks/python/decode"
+	"github.com/sandprof/sandprof/agent/internal/stacks/python/remote"
+	"github.com/sandprof/sandprof/window"
+)
+
+// scrutiny is how much of a cached code object is read again before its name is
+// used. It may have been freed, and its address given to another.
+type scrutiny byte
+
+const (
+	trust scrutiny = iota
+	// checkHeader settles the matter from 3.12, where the header holds a serial number.
+	checkHeader
+	// checkContents also reads the names and the line table, whose addresses get reused too.
+	checkContents
+)
+
+// Most code that is freed is freed young. These are the numbers of samples for
+// which a code object's contents are checked in each one.
+const (
+	probationUnbatched = 2
+	probationBatched   = 64
+	// probationReused is for an address that has held other code before.
+	probationReused = 256
+	// auditInterval is the number of samples between checks after that.
+	auditInterval = 128
+	// innermostChecked frames are always checked, if reads are batched.
+	innermostChecked = 3
+)
+
+// appendNames appends a window.Frame for each of r.frames.
+func (r *reader) appendNames(stack []*window.Frame) ([]*window.Frame, error) {
+	named, reused, err := r.namePass(stack, trust)
+	if err == nil && reused {
+		// What was freed along with that code may be on this stack too.
+		named, _, err = r.namePass(stack, checkContents)
+	}
+	return named, err
+}
+
+func (r *reader) namePass(stack []*window.Frame, least scrutiny) (named []*window.Frame, reused bool, err error) {
+	r.planChecks(least)
+	r.snapshot.Take(r.memory, r.plan)
+	for i := range r.frames {
+		f := &r.frames[i]
+		if f.entry == nil || f.entry.replaced {
+			f.entry = r.codes.get(codeKey{r.id, f.code}) // an inner frame may have loaded it
+		}
+		if f.entry == nil || f.entry.pending != trust {
+			known := f.entry
+			if f.entry = r.refresh(f.code, known); f.entry == nil {
+				return nil, false, errMoved
+			}
+			f.entry.context = f.context
+			reused = reused || known != nil && known != f.entry
+		}
+		if f.entry.hidden {
+			continue
+		}
+		place := r.place(f)
+		if place == nil {
+			return nil, false, errMoved
+		}
+		stack = append(stack, place)
+	}
+	return stack, reused, nil
+}
+
+// planChecks looks up each frame's code, and plans one read for all that must be checked.
+func (r *reader) planChecks(least scrutiny) {
+	r.pass++
+	for i := range r.frames {
+		f := &r.frames[i]
+		if i > 0 && f.code == r.frames[i-1].code {
+			f.entry = r.frames[i-1].entry
+			continue
+		}
+		f.entry = r.codes.get(codeKey{r.id, f.code})
+		c := f.entry
+		if c == nil {
+			r.snapshot.Expect(r.codeHeader(f.code))
+			continue
+		}
+		if c.pass == r.pass {
+			continue
+		}
+		c.pass = r.pass
+		c.uses++
+		if c.pending = max(least, r.scrutinyOf(f, i)); r.HasCodeVersion() {
+			c.pending = min(c.pending, checkHeader)
+		}
+		if c.pending >= checkHeader {
+			r.snapshot.Expect(r.codeHeader(f.code))
+		}
+		if c.pending == checkContents {
+			for _, contents := range c.contents {
+				r.snapshot.Expect(contents)
+			}
+		}
+	}
+	r.plan = r.snapshot.Plan(r.plan)
+}
+
+func (r *reader) scrutinyOf(f *frame, depth int) scrutiny {
+	c, batches := f.entry, r.memory.Batches()
+	switch {
+	case c.uses <= probationUnbatched, c.reused && c.uses <= probationReused, c.uses%auditInterval == 8:
+		return checkContents
+	case batches && (c.uses <= probationBatched || depth < innermostChecked):
+		return checkContents
+	case batches, depth == 0, f.context != c.context:
+		return checkHeader
+	}
+	if _, known := c.findSite(r.offset(f)); !known && !c.hidden {
+		return checkHeader
+	}
+	return trust
+}
+
+// place returns the function and line that a frame is at, or nil if that makes no sense.
+func (r *reader) place(f *frame) *window.Frame {
+	c, offset := f.entry, r.offset(f)
+	if offset < 0 {
+		return nil
+	}
+	i, known := c.findSite(offset)
+	if known {
+		return c.sites[i].frame
+	}
+	table := r.snapshot.Bytes(c.lines.Start, c.lines.End-c.lines.Start)
+	if table == nil && c.lines.End > c.lines.Start {
+		return nil
+	}
+	s := site{Run: decode.Line(r.LineFormat(), table, c.firstLine, offset)}
+	if same := slices.IndexFunc(c.sites, func(other site) bool { return other.Line == s.Line }); same >= 0 {
+		s.frame = c.sites[same].frame
+	} else {
+		s.frame = &window.Frame{Function: c.name, File: c.file, Line: int(s.Line)}
+	}
+	if len(c.sites) < maxSites {
+		c.sites = slices.Insert(c.sites, i, s)
+		r.codes.grow(siteCost)
+	}
+	return s.frame
+}
+
+func (c *code) findSite(offset int32) (int, bool) {
+	return slices.BinarySearchFunc(c.sites, offset, func(s site, offset int32) int {
+		if s.Start <= offset && offset < s.End {
+			return 0
+		}
+		return cmp.Compare(s.Start, offset)
+	})
+}
+
+// offset returns how many bytes into its bytecode a frame is, or -1 if it is outside.
+func (r *reader) offset(f *frame) int32 {
+	const maxOffset = 1 << 29
+	if !r.HasDataStack() {
+		last := max(int32(f.instruction), 0) // -1 until it starts
+		if last > maxOffset {
+			return -1
+		}
+		if r.LineFormat() == decode.Linetable {
+			return 2 * last // 3.10 counts instructions
+		}
+		return last
+	}
+	start := f.code + r.CodeBytecode
+	if f.copyIndex != 0 {
+		start = r.bytecodeCopy(f)
+	}
+	switch offset := f.instruction - start; {
+	case offset < min(f.entry.size, maxOffset):
+		return int32(offset)
+	case offset+2 == 0: // 3.11 and 3.12 point before the first instruction until it starts
+		return 0
+	}
+	return -1
+}
+
+// bytecodeCopy returns the start of the thread's own copy of a frame's bytecode.
+func (r *reader) bytecodeCopy(f *frame) uint64 {
+	c := f.entry
+	for _, known := range c.copies {
+		if known.index == f.copyIndex && f.instruction-known.start < c.size {
+			return known.start
+		}
+	}
+	// co_tlbc points at a count, followed by the copies.
+	array, _ := r.snapshot.Word(f.code + r.CodeCopies)
+	start, _ := r.snapshot.Word(array + 8 + 8*uint64(f.copyIndex))
+	if len(c.copies) == maxCopies {
+		c.copies = slices.Delete(c.copies, 0, 1)
+	} else {
+		r.codes.grow(copyCost)
+	}
+	c.copies = append(c.copies, bytecodeCopy{f.copyIndex, start})
+	return start
+}
+
+func (r *reader) codeHeader(address uint64) remote.Range {
+	return remote.Span(address, max(r.CodeLines+8, r.CodeBytecode))
+}
