@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"maps"
+	"math"
 	"math/bits"
 	"slices"
 	"time"
@@ -274,6 +275,7 @@ func (c *cleaner) notes(w *Window) {
 
 func (c *cleaner) evicted(e *Evicted) {
 	within(c, "number of evicted windows", &e.Windows, maxSeq)
+	within(c, "number of damaged records", &e.Damaged, math.MaxInt32)
 	c.totals(&e.Totals)
 	if c.tooMany("replaced files", len(e.Files), maxReplacedFiles) {
 		e.Files = e.Files[:maxReplacedFiles]

@@ -2,7 +2,6 @@ package window
 
 import (
 	"bytes"
-	"crypto/sha256"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -43,7 +42,7 @@ func Encode(w *Window) ([]byte, error) {
 	if err != nil {
 		return nil, fmt.Errorf("encode window: %w", err)
 	}
-	w.ID = idOf(packed)
+	w.ID = record.Sum(packed)
 	return packed, nil
 }
 
@@ -58,7 +57,7 @@ func Decode(stored []byte) (*Window, error) {
 	if !utf8.Valid(fields) {
 		return nil, errors.New("invalid window: not UTF-8")
 	}
-	w := &Window{ID: idOf(stored)}
+	w := &Window{ID: record.Sum(stored)}
 	if err := json.Unmarshal(fields, w); err != nil {
 		return nil, fmt.Errorf("invalid window: %w", err)
 	}
@@ -80,9 +79,4 @@ func marshal(w *Window) ([]byte, error) {
 	encoder.SetEscapeHTML(false)
 	err := encoder.Encode(w)
 	return bytes.TrimSpace(out.Bytes()), err
-}
-
-func idOf(stored []byte) ID {
-	sum := sha256.Sum256(stored)
-	return ID(sum[:len(ID{})])
 }

@@ -26,7 +26,7 @@ const (
 
 	maxLabels        = 64
 	maxExports       = 16
-	maxReplacedFiles = 256
+	maxReplacedFiles = 1024
 	maxDepth         = 1024
 	maxKillDepth     = 128
 )

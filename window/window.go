@@ -141,6 +141,8 @@ type Evicted struct {
 	// Windows counts originals, and Totals is what they held.
 	Windows uint64 `json:"windows,omitempty"`
 	Totals  Totals `json:"totals"`
+	// Damaged counts the unreadable records that were cleared away.
+	Damaged int `json:"damaged,omitempty"`
 	// Files names the ring files that the ledger's own file replaces.
 	Files []string `json:"files,omitempty"`
 }

@@ -1,37 +1,43 @@
-// Package file exports windows to a folder.
+// Package file exports windows to a folder. The folder is the agent's ring on
+// disk, so package ring does the work, and also reads it back.
 package file
 
 import (
-	"errors"
-	"os"
-	"path/filepath"
+	"fmt"
 
 	"github.com/sandprof/sandprof/window"
+	"github.com/sandprof/sandprof/window/ring"
 )
 
-// DefaultMaxBytes and MinBytes are the default and the least bound on a folder.
+// The default and the least bound on a folder.
 const (
 	DefaultMaxBytes = 64 << 20
-	MinBytes        = 256 << 10
+	MinBytes        = ring.MinBytes
 )
 
-// Exporter writes one stream.
-type Exporter struct{ path string }
+// Exporter writes one stream. It is not safe for concurrent use, but any number
+// of exporters, in any processes, may share a folder.
+type Exporter struct {
+	ring *ring.Writer
+}
 
-// Open prepares dir.
+// Open returns an exporter that keeps all the windows in dir, whoever wrote
+// them, within maxBytes. It creates dir, and fails if it cannot be written.
 func Open(dir, stream string, maxBytes int64) (*Exporter, error) {
-	return &Exporter{filepath.Join(dir, stream+".spw")}, os.MkdirAll(dir, 0o700)
-}
-
-// Export stores a window.
-func (e *Exporter) Export(_ *window.Window, record []byte) error {
-	f, err := os.OpenFile(e.path, os.O_WRONLY|os.O_APPEND|os.O_CREATE, 0o644)
+	writer, err := ring.Open(dir, stream, maxBytes)
 	if err != nil {
-		return err
+		return nil, err
 	}
-	_, err = f.Write(record)
-	return errors.Join(err, f.Close())
+	return &Exporter{ring: writer}, nil
 }
 
-// Close ends the stream.
-func (e *Exporter) Close() error { return nil }
+// Export stores the record that window.Encode made of w. An error costs that window alone.
+func (e *Exporter) Export(w *window.Window, record []byte) error {
+	if err := e.ring.Append(w, record); err != nil {
+		return fmt.Errorf("store window: %w", err)
+	}
+	return nil
+}
+
+// Close gives back the room that the exporter had reserved.
+func (e *Exporter) Close() error { return e.ring.Close() }

@@ -61,46 +61,74 @@ func deflate(out io.Writer, json, profile []byte) (err error) {
 
 // Unpack returns a record's two sections.
 func Unpack(record []byte) (json, profile []byte, err error) {
-	return inflate(record, true)
-}
-
-// UnpackJSON returns the first section alone, at a fraction of the cost.
-func UnpackJSON(record []byte) ([]byte, error) {
-	json, _, err := inflate(record, false)
-	return json, err
-}
-
-var decompressors sync.Pool
-
-func inflate(record []byte, withProfile bool) (json, profile []byte, err error) {
-	body, err := payload(record)
+	s, err := locate(record)
 	if err != nil {
 		return nil, nil, err
+	}
+	both, err := s.inflate(s.jsonSize + s.profileSize)
+	if err != nil {
+		return nil, nil, err
+	}
+	return both[:s.jsonSize], both[s.jsonSize:], nil
+}
+
+// UnpackJSON returns the first section and only the size of the second, at a fraction of the cost.
+func UnpackJSON(record []byte) (json []byte, profileSize int, err error) {
+	s, err := locate(record)
+	if err != nil {
+		return nil, 0, err
+	}
+	json, err = s.inflate(s.jsonSize)
+	return json, s.profileSize, err
+}
+
+// sections are a record's contents, still compressed.
+type sections struct {
+	compressed            *bytes.Reader
+	jsonSize, profileSize int
+}
+
+func locate(record []byte) (sections, error) {
+	body, err := payload(record)
+	if err != nil {
+		return sections{}, err
 	}
 	in := bytes.NewReader(body)
 	jsonSize, jsonErr := binary.ReadUvarint(in)
 	profileSize, profileErr := binary.ReadUvarint(in)
 	if jsonErr != nil || profileErr != nil || jsonSize > MaxJSON || profileSize > MaxProfile {
-		return nil, nil, fmt.Errorf("record's sections are over the limits of %d and %d bytes", MaxJSON, MaxProfile)
+		return sections{}, fmt.Errorf("record's sections are over the limits of %d and %d bytes", MaxJSON, MaxProfile)
 	}
-	if !withProfile {
-		profileSize = 0
-	}
+	return sections{in, int(jsonSize), int(profileSize)}, nil
+}
 
-	reader, reused := decompressors.Get().(io.Reader)
-	if !reused || reader.(flate.Resetter).Reset(in, []byte(dictionary)) != nil {
-		reader = flate.NewReaderDict(in, []byte(dictionary))
+type decompressor interface {
+	io.Reader
+	flate.Resetter
+}
+
+var decompressors sync.Pool
+
+// inflate returns the first size bytes, and never decompresses much more.
+func (s sections) inflate(size int) ([]byte, error) {
+	reader, reused := decompressors.Get().(decompressor)
+	if !reused {
+		reader, _ = flate.NewReader(s.compressed).(decompressor) // as NewReader documents
 	}
 	defer decompressors.Put(reader)
 
-	sections := make([]byte, jsonSize+profileSize)
-	if _, err := io.ReadFull(reader, sections); err != nil {
-		return nil, nil, fmt.Errorf("decompress record: %w", err)
+	out := make([]byte, size)
+	err := reader.Reset(s.compressed, []byte(dictionary))
+	if err == nil {
+		_, err = io.ReadFull(reader, out)
 	}
-	if withProfile {
-		if n, err := reader.Read(make([]byte, 1)); n > 0 || !errors.Is(err, io.EOF) || in.Len() > 0 {
-			return nil, nil, errors.New("record holds more than its sections")
+	if err != nil {
+		return nil, fmt.Errorf("decompress record: %w", err)
+	}
+	if size == s.jsonSize+s.profileSize {
+		if n, err := reader.Read(make([]byte, 1)); n > 0 || !errors.Is(err, io.EOF) || s.compressed.Len() > 0 {
+			return nil, errors.New("record holds more than its sections")
 		}
 	}
-	return sections[:jsonSize], sections[jsonSize:], nil
+	return out, nil
 }

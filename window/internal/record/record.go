@@ -4,6 +4,7 @@ package record
 
 import (
 	"bytes"
+	"crypto/sha256"
 	"encoding/binary"
 	"errors"
 	"fmt"
@@ -35,6 +36,15 @@ const (
 // ErrNewer is the cause of the error for an intact record of a later version.
 var ErrNewer = errors.New("written by a newer sandprof")
 
+// Sum returns the id of the window that a record stores.
+func Sum(record []byte) [16]byte {
+	sum := sha256.Sum256(record)
+	return [16]byte(sum[:16])
+}
+
+// Begins reports whether data starts as a record does.
+func Begins(data []byte) bool { return bytes.HasPrefix(data, []byte(magic)) }
+
 // seal fills in the header, for which the record's first bytes were left free.
 func seal(record []byte) {
 	copy(record, magic)
@@ -55,7 +65,7 @@ func checksumMatches(record []byte) bool {
 // payload checks the frame and returns what is inside it.
 func payload(record []byte) ([]byte, error) {
 	switch {
-	case len(record) < headerSize || !bytes.HasPrefix(record, []byte(magic)):
+	case len(record) < headerSize || !Begins(record):
 		return nil, errors.New("not a sandprof record")
 	case len(record) > MaxSize:
 		return nil, fmt.Errorf("record has %d bytes, over the limit of %d", len(record), MaxSize)

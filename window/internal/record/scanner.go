@@ -5,13 +5,11 @@ import "bytes"
 // Scanner finds the intact records in the bytes written to it, and steps over
 // damage by looking for the next frame whose checksum matches.
 type Scanner struct {
-	// Found gets each record and its offset. It must not keep the slice.
-	Found func(record []byte, offset int64)
+	// Found gets each record. It must not keep the slice.
+	Found func(record []byte)
 	// Damaged counts what was stepped over: one for each frame that failed, and
 	// one for other bytes where a frame was due.
 	Damaged int
-	// Frames counts the frames that were met, intact or not.
-	Frames int
 
 	buffer   []byte
 	offset   int64 // of buffer[0]
@@ -71,11 +69,10 @@ func (s *Scanner) step(data []byte, atEnd bool) int {
 	if !whole && !atEnd && size <= MaxSize {
 		return 0
 	}
-	s.Frames++
 	if whole && size <= MaxSize && s.wasted <= maxWaste*(s.offset+MaxSize) {
 		if checksumMatches(data[:size]) {
 			s.skipping = false
-			s.Found(data[:size], s.offset)
+			s.Found(data[:size])
 			return int(size)
 		}
 		s.wasted += size

@@ -1,0 +1,62 @@
+package source
+
+import (
+	"errors"
+
+	"github.com/sandprof/sandprof/window"
+)
+
+// maxStackBytes bounds the memory of decoded stacks, which is tens of times the
+// size of ordinary records and thousands of times that of hostile ones.
+const maxStackBytes = 512 << 20
+
+// collector decodes records into Contents.
+type collector struct {
+	Contents
+	// newer is set by a record that a later version wrote.
+	newer error
+
+	stackBytes, maxStackBytes int
+	// maxStacks is the most stacks that a window may keep. It falls as memory fills.
+	maxStacks int
+}
+
+func newCollector(maxStackBytes int) *collector {
+	return &collector{maxStackBytes: maxStackBytes, maxStacks: 1 << 15}
+}
+
+func (c *collector) add(record []byte) {
+	w, err := window.Decode(record)
+	if err != nil {
+		if c.Corrupt++; errors.Is(err, window.ErrNewerFormat) {
+			c.newer = err
+		}
+		return
+	}
+	c.Windows = append(c.Windows, c.hold(w))
+	for c.stackBytes > c.maxStackBytes && c.maxStacks > 1 {
+		c.stackBytes, c.maxStacks = 0, c.maxStacks/2
+		for i, held := range c.Windows {
+			c.Windows[i] = c.hold(held)
+		}
+	}
+}
+
+// hold returns w within maxStacks, and adds an estimate of its stacks' memory to stackBytes.
+func (c *collector) hold(w *window.Window) *window.Window {
+	if w.Stacks != nil && len(w.Stacks.Sample) > c.maxStacks {
+		w = window.Thin(w, c.maxStacks)
+	}
+	if w.Stacks == nil {
+		return w
+	}
+	const pointerBytes, entryBytes = 8, 160
+	c.stackBytes += entryBytes * (len(w.Stacks.Sample) + len(w.Stacks.Location) + len(w.Stacks.Function))
+	for _, sample := range w.Stacks.Sample {
+		c.stackBytes += pointerBytes * len(sample.Location)
+	}
+	for _, function := range w.Stacks.Function {
+		c.stackBytes += len(function.Name)
+	}
+	return w
+}
