@@ -89,7 +89,7 @@ func load(path string) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	defer func() { _ = file.Close() }()
+	defer file.Close()
 	data, err := io.ReadAll(io.LimitReader(file, maxFileBytes+1))
 	if len(data) > maxFileBytes {
 		return nil, errors.New("larger than 256 KiB")

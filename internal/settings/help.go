@@ -10,12 +10,12 @@ const helpWidth = 90
 
 func help(flags *flag.FlagSet, options Options) string {
 	var names, texts []string
-	column, example := 0, configFlag
+	column, example := 0, ""
 	flags.VisitAll(func(f *flag.Flag) {
 		name, text := describe(f, options.Short)
 		names, texts = append(names, name), append(texts, text)
 		column = max(column, len(name)+4)
-		if len(f.Name) > len(example) {
+		if f.Name != configFlag && len(f.Name) > len(example) {
 			example = f.Name
 		}
 	})
@@ -25,11 +25,8 @@ func help(flags *flag.FlagSet, options Options) string {
 	for i, name := range names {
 		fmt.Fprintf(&out, "  %-*s%s\n", column-2, name, wrap(texts[i], column))
 	}
-	out.WriteString("\nA flag can also be a variable")
-	if example != configFlag {
-		fmt.Fprintf(&out, " (%s) or a line of the config file (%s = ...).\n", Variable(example), example)
-	} else {
-		fmt.Fprintf(&out, " (%s).\n", Variable(example))
+	if example != "" {
+		fmt.Fprintf(&out, "\nEach flag is also a variable (%s) and a config file key (%s).\n", Variable(example), example)
 	}
 	if len(options.Examples) > 0 {
 		out.WriteString("\nExamples:\n  " + strings.Join(options.Examples, "\n  ") + "\n")

@@ -29,7 +29,7 @@ func parseEntries(text string) ([]entry, error) {
 		indent := len(raw) - len(strings.TrimLeftFunc(raw, unicode.IsSpace))
 		inBlock := last != nil && last.text == ""
 		switch {
-		case line == "" || line == "---" || line == "..." || strings.EqualFold(line, "[sandprof]"):
+		case isFiller(line):
 		case last != nil && isUnclosed(last.text):
 			last.text += "\n" + line
 		case inBlock && strings.HasPrefix(line, "- "):
@@ -53,6 +53,11 @@ func parseEntries(text string) ([]entry, error) {
 	return entries, nil
 }
 
+// isFiller reports whether a line is empty, or only frames the file as YAML, Markdown or TOML would.
+func isFiller(line string) bool {
+	return line == "" || line == "---" || line == "..." || strings.HasPrefix(line, "```") || strings.EqualFold(line, "[sandprof]")
+}
+
 // normalKey accepts a key spelled as its flag or its variable, the latter even as a shell exports it.
 func normalKey(key string) string {
 	words := strings.Fields(strings.ReplaceAll(strings.ToLower(key), "_", "-"))
@@ -70,6 +75,9 @@ func (e entry) values(repeatable bool) ([]string, error) {
 	case e.text == "" || e.text == "~" || e.text == "null":
 		return nil, nil
 	case repeatable:
+		if length, content := quoted(e.text); length == len(e.text) {
+			return splitList(content) // a variable's value, as a shell quotes it
+		}
 		return splitList(e.text)
 	}
 	value, err := unquote(e.text)
@@ -103,6 +111,10 @@ func listItems(items []string) ([]string, error) {
 	values := make([]string, len(items))
 	for i, item := range items {
 		key, text, isPair := cutPair(item)
+		if isPair && strings.HasPrefix(strings.TrimSpace(item), key+":"+text) && strings.Contains(text, "=") {
+			// The colon is a part of the key, as in k8s:app=web.
+			key, text, _ = strings.Cut(item, "=")
+		}
 		if !isPair {
 			text = strings.TrimSpace(item)
 		}
@@ -194,7 +206,7 @@ func unquote(text string) (string, error) {
 	case len(text):
 		return content, nil
 	case -1:
-		return "", fmt.Errorf("the quote in %.40s is never closed", printable(text))
+		return "", fmt.Errorf("the quote in %.40q is never closed", text)
 	default:
 		return "", fmt.Errorf("%.40q follows the closing quote", text[length:])
 	}

@@ -24,9 +24,7 @@ func quantity(text string) (value float64, unit, rest string, err error) {
 }
 
 // errForm stands for text of the wrong shape; each parser replaces it with an example.
-type errForm struct{}
-
-func (errForm) Error() string { return "is not a number" }
+var errForm = errors.New("has the wrong form")
 
 // number reads digits with a decimal point or comma, or with thousands marked off.
 func number(text string) (float64, error) {
@@ -43,7 +41,7 @@ func number(text string) (float64, error) {
 	}
 	value, err := strconv.ParseFloat(digits, 64)
 	if err != nil {
-		return 0, errForm{}
+		return 0, errForm
 	}
 	return value, nil
 }
@@ -62,7 +60,7 @@ func inThousands(groups []string) bool {
 
 // refuse quotes text in front of what is wrong with it.
 func refuse(text string, err error, expected string) error {
-	if errors.Is(err, errForm{}) {
+	if errors.Is(err, errForm) {
 		return fmt.Errorf("%q is not %s", text, expected)
 	}
 	return fmt.Errorf("%q %w", text, err)

@@ -11,7 +11,7 @@ import (
 
 // The largest values that are taken for meant, far below where sums of them overflow.
 const (
-	maxBytes    = 1 << 50
+	maxBytes    = 1e15
 	maxDuration = 3650 * 24 * time.Hour
 )
 
@@ -33,13 +33,13 @@ func parseBytes(text string) (int64, error) {
 	scale := bytesIn(unit)
 	switch {
 	case rest != "":
-		return 0, errForm{}
+		return 0, errForm
 	case scale == 0:
 		return 0, fmt.Errorf("has the unknown unit %q: use B, KiB, MiB, GiB, TiB, or KB, MB, GB, TB", unit)
 	case scale == 1 && value != math.Trunc(value):
 		return 0, errors.New("is not a whole number of bytes: add a unit such as MiB")
 	case value*scale > maxBytes:
-		return 0, errors.New("is too large: the most is 1024 TiB")
+		return 0, errors.New("is too large: the most is 1000 TB")
 	}
 	return int64(math.Round(value * scale)), nil
 }
@@ -88,7 +88,7 @@ func sumOfParts(text string) (nanoseconds float64, err error) {
 		scale := timeIn(unit)
 		switch {
 		case unit == "" && rest != "":
-			return 0, errForm{}
+			return 0, errForm
 		case unit == "" && value == 0:
 			return nanoseconds, nil
 		case unit == "":
@@ -112,7 +112,7 @@ func clockReading(text string) (nanoseconds float64, err error) {
 	for i, part := range parts {
 		value, err := strconv.ParseFloat(part, 64)
 		if err != nil || strings.Trim(part, "0123456789.") != "" || i > 0 && value >= 60 || i > 2 {
-			return 0, errForm{}
+			return 0, errForm
 		}
 		nanoseconds = nanoseconds*60 + value*float64(time.Second)
 	}
@@ -152,7 +152,7 @@ func ParseShare(text string) (float64, error) {
 	switch {
 	case err != nil:
 	case rest != "" || unit != "" && unit != "%" && unit != "percent":
-		err = errForm{}
+		err = errForm
 	case unit == "" && value >= 1:
 		err = fmt.Errorf("is ambiguous: write %v%% for a percentage", value)
 	case value > 100:
@@ -175,7 +175,7 @@ func ParseRate(text string) (float64, error) {
 		case "khz":
 			return value * 1000, nil
 		}
-		err = errForm{}
+		err = errForm
 	}
 	return 0, refuse(text, err, "a rate such as 100 or 100Hz")
 }
