@@ -40,7 +40,7 @@ func (h *history) course() course {
 		spans[len(h.gaps)+i].Slices = slicesOf(p.Window)
 	}
 
-	trend := trend{steps: make([]Step, trendSteps), step: (c.wall + trendSteps - 1) / trendSteps}
+	trend := trend{wall: c.wall}
 	overlay.Sweep(spans, func(m overlay.Moment) {
 		c.idle += time.Duration(math.Round(m.IdleShare * float64(m.Wall)))
 		if m.Live > 1 {
@@ -74,19 +74,26 @@ func slicesOf(w *window.Window) []window.Slice {
 
 // trend spreads moments over equal steps of wall time, so the time between runs takes no room.
 type trend struct {
-	steps         []Step
-	step, elapsed time.Duration
+	steps         [trendSteps]Step
+	current       int
+	wall, elapsed time.Duration
+}
+
+// startOf is exact, so that no sliver of a moment carries its peak into the wrong step.
+func (t *trend) startOf(step int) time.Duration {
+	return t.wall/trendSteps*time.Duration(step) + t.wall%trendSteps*time.Duration(step)/trendSteps
 }
 
 func (t *trend) add(m overlay.Moment) {
-	for left := m.Wall; left > 0 && t.step > 0; {
-		index := int(t.elapsed / t.step)
-		if index < 0 || index >= len(t.steps) {
-			return // absurd input has overflowed the clock
+	for left := m.Wall; left > 0 && t.current < trendSteps; {
+		start, end := t.startOf(t.current), t.startOf(t.current+1)
+		if t.elapsed >= end {
+			t.current++
+			continue
 		}
-		part := min(left, t.step-t.elapsed%t.step)
-		step := &t.steps[index]
-		step.CPUCores += m.Cores * float64(part) / float64(t.step)
+		part := min(left, end-t.elapsed)
+		step := &t.steps[t.current]
+		step.CPUCores += m.Cores * float64(part) / float64(end-start)
 		step.RSSBytes = max(step.RSSBytes, m.RSS)
 		step.SandboxBytes = max(step.SandboxBytes, m.Sandbox)
 		t.elapsed, left = t.elapsed+part, left-part
@@ -100,5 +107,5 @@ func (t *trend) finish() []Step {
 	for i := range t.steps {
 		t.steps[i].CPUCores = math.Round(t.steps[i].CPUCores*1e4) / 1e4
 	}
-	return t.steps
+	return t.steps[:]
 }

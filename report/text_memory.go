@@ -77,7 +77,7 @@ func (m Memory) sharing() string {
 	if excess := m.RSSPeakBytes - actual; actual == 0 || excess < max(actual/2, noticeable) {
 		return ""
 	}
-	return fmt.Sprintf("RSS is %.1f times %s: a page that forks share counts in each process.", float64(m.RSSPeakBytes)/float64(actual), name)
+	return fmt.Sprintf("RSS is %.1f times %s: shared pages count in each process that maps them.", float64(m.RSSPeakBytes)/float64(actual), name)
 }
 
 func (s *Sandbox) oomSection(rows int) []string {
@@ -86,10 +86,10 @@ func (s *Sandbox) oomSection(rows int) []string {
 	}
 	kill := s.OOMKills[len(s.OOMKills)-1]
 	lines := []string{"OUT OF MEMORY: " + s.oomSummary() + " at " + kill.At.Format(time.TimeOnly) + " UTC"}
-	victim := when(kill.RSSBytes > 0, "it held "+size(kill.RSSBytes)+" of RSS"+when(kill.AgeSeconds > 0, " after running for "+seconds(kill.AgeSeconds)))
-	sandbox := when(kill.SandboxBytes > 0, "the sandbox used "+size(kill.SandboxBytes)+when(s.Memory.LimitBytes > 0, " of "+size(s.Memory.LimitBytes)))
-	if readings := join(", and ", victim, sandbox); readings != "" {
-		lines = append(lines, "  When last seen, "+readings)
+	victim := when(kill.RSSBytes > 0, "its RSS "+size(kill.RSSBytes)+when(kill.AgeSeconds > 0, " after "+seconds(kill.AgeSeconds)))
+	sandbox := when(kill.SandboxBytes > 0, "sandbox "+size(kill.SandboxBytes)+when(s.Memory.LimitBytes > 0, " of "+size(s.Memory.LimitBytes)))
+	if readings := join(", ", victim, sandbox); readings != "" {
+		lines = append(lines, "  Last readings: "+readings)
 	}
 
 	short := s.shortPaths()

@@ -39,9 +39,9 @@ func (r *Report) overview() []string {
 		"",
 	}
 	lines = append(lines, screen.Table([]screen.Column{
-		{Title: "Sandbox", Most: 36},
+		{Title: "Id", Most: 36},
 		{Title: "CPU", Right: true}, {Title: "Wall", Right: true}, {Title: "Idle", Right: true},
-		{Title: "Peak RSS", Right: true}, {Title: "Sandbox", Right: true},
+		{Title: "Peak RSS", Right: true}, {Title: "Peak sandbox", Right: true},
 		{Title: "Exit"}, {Title: "Mostly"},
 	}, table)...)
 	if more := len(r.Sandboxes) - overviewRows; more > 0 {

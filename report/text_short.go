@@ -38,7 +38,7 @@ func (s *Sandbox) short() []string {
 	}
 	return slices.Concat(
 		[]string{"sandprof: " + join("; ", s.outcome(), "sandbox "+s.ID)},
-		labelled("OOM", oom, 1),
+		labelled("Killed", oom, 1),
 		labelled("Time", seconds(s.WallSeconds)+" wall, "+seconds(s.CPU.TotalSeconds)+" CPU, "+s.idleTime(), 1),
 		labelled("Programs", asManyAsFit(programs), 1),
 		labelled("Hottest", asManyAsFit(functions), 1),

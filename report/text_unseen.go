@@ -39,7 +39,7 @@ func (s *Sandbox) unseen() []string {
 		gaps = append(gaps, note.text())
 	}
 	gaps = append(gaps, s.unexplainedCPU()...)
-	if a := s.Agent; a.TornSamples > 0 && float64(a.TornSamples) >= worthSaying*float64(a.Samples) {
+	if a := s.Agent; a.oftenTorn() {
 		gaps = append(gaps, fmt.Sprintf("%s of stack samples moved while being read, because the workload is never paused",
 			share(float64(a.TornSamples), float64(a.Samples))))
 	}
@@ -50,6 +50,10 @@ func (s *Sandbox) unseen() []string {
 		gaps = append(gaps, "The workload ran for "+seconds(s.UnobservedSeconds)+" while the agent could not")
 	}
 	return gaps
+}
+
+func (a Agent) oftenTorn() bool {
+	return a.TornSamples > 0 && float64(a.TornSamples) >= worthSaying*float64(a.Samples)
 }
 
 // losses describes the damage to the record itself.
@@ -109,9 +113,11 @@ func (s *Sandbox) unexplainedCPU() (lines []string) {
 			parts = append(parts, part{p.CPUSeconds, "belongs to no known program: " + p.Name})
 		}
 	}
-	parts = append(parts, part{brief, "went to children of " + some(parents) + " that ended between two looks"})
+	parts = append(parts, part{brief, "is in processes that ended before they could be seen, started by " + some(parents)})
 	for _, u := range s.CPU.WithoutFunction {
-		parts = append(parts, part{u.Seconds, u.why()})
+		if u.Frame != window.FrameTorn || !s.Agent.oftenTorn() {
+			parts = append(parts, part{u.Seconds, u.why()})
+		}
 	}
 
 	slices.SortStableFunc(parts, func(a, b part) int { return cmp.Compare(b.seconds, a.seconds) })
