@@ -22,7 +22,10 @@ type command struct {
 }
 
 func commands() []command {
-	return []command{}
+	return []command{
+		{"report", "print where the time and memory went, as one screen or as JSON", reportCommand},
+		{"flamegraph", "draw or export the stacks as a flame graph", flamegraphCommand},
+	}
 }
 
 func main() {
@@ -33,7 +36,7 @@ func main() {
 func run(args []string, stdin io.Reader, stdout, stderr io.Writer) int {
 	err := dispatch(args, stdin, stdout, stderr)
 	if err != nil && !errors.Is(err, flag.ErrHelp) {
-		_, _ = fmt.Fprintln(stderr, "sandprof:", err)
+		fmt.Fprintln(stderr, "sandprof:", err)
 	}
 	return settings.Status(err)
 }
