@@ -53,6 +53,16 @@ func (p *Process) UntilPrinted(text string) error {
 	return p.Until(fmt.Sprintf("%q was printed", text), func() bool { return strings.Contains(p.Stdout.String(), text) })
 }
 
+// UntilEnded waits for the command to end.
+func (p *Process) UntilEnded() error {
+	select {
+	case <-p.ended:
+		return nil
+	case <-time.After(Patience):
+		return fmt.Errorf("still running after %v\n%s", Patience, p.tail())
+	}
+}
+
 func (p *Process) tail() string {
 	last := func(text string) string { return text[max(0, len(text)-2000):] }
 	return "stdout: " + last(p.Stdout.String()) + "\nstderr: " + last(p.Stderr.String())

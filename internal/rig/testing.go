@@ -3,7 +3,6 @@ package rig
 import (
 	"os"
 	"testing"
-	"time"
 
 	"github.com/prometheus/procfs"
 	"golang.org/x/sys/unix"
@@ -85,10 +84,8 @@ func (s *Sandbox) Run(t testing.TB, argv ...string) Result {
 // Wait waits for the command to end, and fails the test if it hangs.
 func (p *Process) Wait(t testing.TB) Result {
 	t.Helper()
-	select {
-	case <-p.ended:
-	case <-time.After(Patience):
-		t.Fatalf("still running after %v\n%s", Patience, p.tail())
+	if err := p.UntilEnded(); err != nil {
+		t.Fatal(err)
 	}
 	return p.Result()
 }

@@ -1,0 +1,79 @@
+package e2e
+
+import (
+	"os"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/sandprof/sandprof/internal/rig"
+)
+
+func TestWorkloadOutlivesTheSampler(t *testing.T) {
+	t.Parallel()
+	withWorkloads(t, func(t *testing.T, s *rig.Sandbox) {
+		p := s.Start(t, profiled("", "python3", "kill_sampler.py")...)
+		p.Await(t, "the sampler is dead")
+		_, err := p.Stdin.Write([]byte("input\n"))
+		must(t, err)
+		if got, want := p.Wait(t), (rig.Result{Code: 7, Stdout: "the sampler is dead\ninput\n"}); got.Code != want.Code || got.Stdout != want.Stdout {
+			t.Errorf("got %+v, want %+v", got, want)
+		}
+	})
+}
+
+func TestWorkloadUsesUpTheProcessLimit(t *testing.T) {
+	t.Parallel()
+	exhaust := func(t *testing.T, s *rig.Sandbox, wantOutput string, prefix ...string) {
+		got := s.Run(t, slices.Concat(prefix, profiled("--idle-window 1s", "python3", "exhaust.py", "60"))...)
+		if want := (rig.Result{Code: 5, Stdout: wantOutput}); got != want {
+			t.Fatalf("got %+v, want %+v", got, want)
+		}
+	}
+	t.Run("of a cgroup", func(t *testing.T) {
+		s := rig.New(t, rig.Runc)
+		addWorkloads(t, s)
+		s.PIDLimit = 40
+		exhaust(t, s, "reached the limit\ndone\n")
+	})
+	t.Run("of a user", func(t *testing.T) {
+		rig.Need(t, "prlimit")
+		rig.Need(t, systemPython)
+		withWorkloads(t, func(t *testing.T, s *rig.Sandbox) {
+			s.User = 100_000 + os.Getpid() // The limit counts all of a user's processes, so this one has no others.
+			limit, want := []string{"prlimit", "--nproc=40"}, "reached the limit\ndone\n"
+			if s.Place == rig.Runsc {
+				// Older releases do not enforce the limit; the bare run tells.
+				want = wantStatus(t, s.Run(t, append(limit, "python3", "exhaust.py", "60")...), 5).Stdout
+			}
+			exhaust(t, s, want, limit...)
+		})
+	})
+}
+
+func TestStandardLibrarySuiteIsUnchanged(t *testing.T) {
+	t.Parallel()
+	withWorkloads(t, func(t *testing.T, s *rig.Sandbox) {
+		if s.Run(t, "python3", "-c", "import test.test_posix").Code != 0 {
+			rig.Missing(t, "python3's own test suite")
+		}
+		// Mostly those that look at what a wrapper could disturb: descriptors, limits, signals and children.
+		suite := strings.Fields("python3 outcomes.py test_posix test_resource test_fcntl test_wait4 test_select test_json test_contextlib_async")
+		bare := succeed(t, s, suite...).Stdout
+		wrapped := succeed(t, s, profiled("--rate 100", suite...)...).Stdout
+
+		if passed := strings.Count(bare, " passed\n"); passed < 300 {
+			t.Fatalf("only %d tests pass without the agent:\n%s", passed, bare)
+		}
+		for _, run := range []struct{ name, has, other string }{{"bare", bare, wrapped}, {"wrapped", wrapped, bare}} {
+			for line := range strings.Lines(run.has) {
+				if !strings.Contains(run.other, line) {
+					t.Errorf("only %s: %s", run.name, line)
+				}
+			}
+		}
+		if reportOf(t, s, "out").Agent.Samples == 0 {
+			t.Error("the agent read no stack while the suite ran")
+		}
+	})
+}
