@@ -23,7 +23,7 @@ import (
 )
 
 // rowHeight is ROW_HEIGHT in chart.js.
-const rowHeight = 22
+const rowHeight = 20
 
 // browser is a headless Chromium. Its test fails on any console message, and on
 // any request but for the pages that it was told to open.
@@ -151,7 +151,7 @@ func fillAt(share float64, row int) string {
 		copy.drawImage(canvas, -Math.round(canvas.width * %f), -%d * devicePixelRatio);
 		const [r, g, b, alpha] = copy.getImageData(0, 0, 1, 1).data;
 		return alpha === 0 ? "none" : alpha < 255 ? "dimmed" : "#" + (1 << 24 | r << 16 | g << 8 | b).toString(16).slice(1);
-	})(document.querySelector("canvas"))`, share, row*rowHeight+3)
+	})(document.querySelector("canvas"))`, share, row*rowHeight+2)
 }
 
 // point moves the mouse to a share of the chart's width, in a row, and returns where that is.

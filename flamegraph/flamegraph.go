@@ -63,6 +63,7 @@ func Build(streams []*window.Stream, selection Selection) (*Graph, error) {
 
 // Diff returns a graph of how current differs from base, both from Build. With
 // normalize, base is scaled to current's total, so that shares are compared.
+// A file that moved between generated folders is one file, with * for those folders.
 func Diff(base, current *Graph, normalize bool) (*Graph, error) {
 	if normalize && (base.CPU() == 0 || current.CPU() == 0) {
 		return nil, errors.New("cannot normalize: one side of the diff used no CPU")

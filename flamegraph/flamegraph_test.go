@@ -181,6 +181,26 @@ func TestDiffHoldsBothProfiles(t *testing.T) {
 	}
 }
 
+func TestDiffJoinsFilesThatMovedBetweenRuns(t *testing.T) {
+	in := func(files ...string) (stacks []stack) {
+		for _, file := range files {
+			stacks = append(stacks, call(time.Second, "py", "f "+file+" 1"))
+		}
+		return stacks
+	}
+	base, current := sides(t, diff(t,
+		in("/tmp/tmpab/v1/a.py", "/run-1/b.py", "/run-3/b.py", "/lib/json/c.py", "/v1/d.py", "/v2/d.py"),
+		in("/tmp/tmpcd/v1/a.py", "/run-2/b.py", "/lib/re/c.py", "/v1/d.py"), false))
+	for _, c := range []struct{ got, want map[string]time.Duration }{
+		{base, folded(t, graphOf(t, "a", in("/tmp/*/v1/a.py", "/*/b.py", "/*/b.py", "/lib/json/c.py", "/v1/d.py", "/v2/d.py")))},
+		{current, folded(t, graphOf(t, "b", in("/tmp/*/v1/a.py", "/*/b.py", "/lib/re/c.py", "/v1/d.py")))},
+	} {
+		if !maps.Equal(c.got, c.want) {
+			t.Errorf("got %v, want %v", c.got, c.want)
+		}
+	}
+}
+
 func TestNormalizingNeedsCPUOnBothSides(t *testing.T) {
 	if _, err := flamegraph.Diff(graphOf(t, "idle", nil), graphOf(t, "busy", session()), true); err == nil {
 		t.Error("an idle base was normalized")

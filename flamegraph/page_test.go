@@ -178,6 +178,9 @@ func checkLarge(b *browser) {
 	b.press(kb.Escape)
 	b.click(0.25, 1)
 	b.expect(zoomed, "deep|1m 40s, 50.0% of all")
+	b.eval(`document.querySelector(".flame-chart").scrollTop = 1e6`)
+	b.point(0.005, 23) // the last of the 24 rows in view
+	b.expect(tooltip, "f7|/app/a.py:1 (hottest line)|Total|1.00 s|0.5%|Self|1.00 s|0.5%|Samples|100")
 }
 
 // largeRecording has over 100,000 frames: a wide program, ten ways at each of five levels, and a deep one.
@@ -195,7 +198,8 @@ func largeRecording(t testing.TB) []*window.Window {
 	for range 500 {
 		deep = append(deep, "descend /app/b.py 1")
 	}
-	return record(t, "box", append(contents, []stack{call(99*time.Second, deep...), call(time.Second, append(deep, "f7 /app/a.py 1")...)})...)
+	contents[0] = append(contents[0], call(99*time.Second, deep...), call(time.Second, append(deep, "f7 /app/a.py 1")...))
+	return record(t, "box", contents...)
 }
 
 func BenchmarkBuildAndWrite(b *testing.B) {

@@ -63,7 +63,10 @@ func HTML(w io.Writer, p *Profile) error {
 	}
 
 	root, paintOf := p.shown(), p.painter()
-	const rootName = "all programs"
+	rootName := "all programs"
+	if data.Diff {
+		rootName += " (widths add base and current)"
+	}
 	add(0, pageFrame{Name: rootName}, root, paintOf([]window.Frame{{Function: rootName}}, root))
 	for stack, node := range root.Walk() {
 		frame := pageFrame{Name: node.Frame.Function, File: node.Frame.File, Line: node.Frame.Line}

@@ -62,7 +62,7 @@ var diffPalette = palette{
 const noticeableChange = 0.05
 
 // libraryPath matches files that came with a runtime or from a package manager.
-var libraryPath = regexp.MustCompile(`^<frozen |(^|/)((site|dist)-packages|lib(64)?/python\d[\d.]*t?|lib/python\d+\.zip|node_modules)/`)
+var libraryPath = regexp.MustCompile(`^<frozen |\.(whl|egg)/|(^|/)((site|dist)-packages|lib(64)?/python\d[\d.]*(t|zip)?|node_modules)/`)
 
 func (p *Profile) palette() palette {
 	if p.Base != nil {

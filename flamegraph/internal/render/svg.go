@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"html"
 	"io"
+	"path"
 	"strings"
 	"time"
 
@@ -54,8 +55,8 @@ func SVG(w io.Writer, p *Profile) error {
 		y := svgGraphTop + b.row*svgRow
 		fmt.Fprintf(out, `<g><title>%s&#10;%s</title><rect class="%s" x="%.1f" y="%d" width="%.1f" height="%d" rx="2"/>`,
 			xmlText(label(b.node.Frame)), xmlText(p.figures(b.node, root)), b.paint.class(), b.x, y, max(b.width-1, b.width/2), svgRow-1)
-		if text := fit(visible(b.node.Frame.Function), int((b.width-2*svgPadding)/svgCharWidth)); text != "" {
-			fmt.Fprintf(out, `<text x="%.1f" y="%d">%s</text>`, b.x+svgPadding, y+svgRow-6, xmlText(text))
+		if markup := caption(b.node.Frame, int((b.width-2*svgPadding)/svgCharWidth)); markup != "" {
+			fmt.Fprintf(out, `<text x="%.1f" y="%d">%s</text>`, b.x+svgPadding, y+svgRow-6, markup)
 		}
 		fmt.Fprintln(out, "</g>")
 	}
@@ -129,6 +130,18 @@ func (p *Profile) figures(node, root *tree.Node) string {
 		return fmt.Sprintf("total %s → %s, self %s → %s", cpu(node.Total.Base), cpu(node.Total.Usage), cpu(node.Self.Base), cpu(node.Self.Usage))
 	}
 	return fmt.Sprintf("total %s (%.1f%%), self %s", cpu(node.Total.Usage), 100*float64(node.Total.CPU)/float64(root.Total.CPU), cpu(node.Self.Usage))
+}
+
+// caption returns the markup of a frame's name, and of its file's too if there is room.
+func caption(frame window.Frame, columns int) string {
+	name := visible(frame.Function)
+	if frame.File != "" {
+		where := "  " + visible(place(path.Base(frame.File), frame.Line))
+		if fit(name+where, columns) == name+where {
+			return xmlText(name) + `<tspan fill-opacity=".7">` + xmlText(where) + "</tspan>"
+		}
+	}
+	return xmlText(fit(name, columns))
 }
 
 // fit cuts text to a number of monospace columns, or to nothing if too little would be left.

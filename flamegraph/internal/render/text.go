@@ -12,13 +12,17 @@ import (
 
 // label returns "function (path)", with ":line" after the path if the frame has one.
 func label(frame window.Frame) string {
-	switch {
-	case frame.File == "":
+	if frame.File == "" {
 		return frame.Function
-	case frame.Line == 0:
-		return frame.Function + " (" + frame.File + ")"
 	}
-	return frame.Function + " (" + frame.File + ":" + strconv.Itoa(frame.Line) + ")"
+	return frame.Function + " (" + place(frame.File, frame.Line) + ")"
+}
+
+func place(file string, line int) string {
+	if line == 0 {
+		return file
+	}
+	return file + ":" + strconv.Itoa(line)
 }
 
 // visible spells out, as \xNN or \uNNNN, what a line of text or XML cannot

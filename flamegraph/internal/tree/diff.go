@@ -1,5 +1,11 @@
 package tree
 
+import (
+	"cmp"
+
+	"github.com/sandprof/sandprof/window"
+)
+
 // Diff returns one tree with current's usage and, as Base, base's.
 // With normalize, base's CPU is scaled so that the two totals are equal.
 func Diff(base, current *Node, normalize bool) *Node {
@@ -8,11 +14,21 @@ func Diff(base, current *Node, normalize bool) *Node {
 		scale = NewScale(current.Total.CPU, base.Total.CPU)
 	}
 	var builder Builder
+	var renamed []window.Frame
+	moved := movedFiles(base, current)
+	add := func(stack []window.Frame, weight Weight) {
+		renamed = renamed[:0]
+		for _, frame := range stack {
+			frame.File = cmp.Or(moved[frame.File], frame.File)
+			renamed = append(renamed, frame)
+		}
+		builder.Add(renamed, weight)
+	}
 	for stack, weight := range base.Stacks() {
-		builder.Add(stack, Weight{Base: Usage{CPU: scale.Next(weight.CPU), Samples: weight.Samples}})
+		add(stack, Weight{Base: Usage{CPU: scale.Next(weight.CPU), Samples: weight.Samples}})
 	}
 	for stack, weight := range current.Stacks() {
-		builder.Add(stack, Weight{Usage: weight.Usage})
+		add(stack, Weight{Usage: weight.Usage})
 	}
 	return builder.Tree()
 }

@@ -10,9 +10,10 @@ import { element, visible } from "./text.js";
  * @typedef {{node: number, x: number, width: number}} Box
  */
 
-const ROW_HEIGHT = 22;
+const ROW_HEIGHT = 20;
 const LABEL_PADDING = 5;
 const MIN_LABEL_WIDTH = 28;
+const ANCESTORS_IN_VIEW = 5;
 const DIMMED = 0.25;
 const ANCESTOR_FADE = 0.5;
 
@@ -50,20 +51,18 @@ export class Chart {
   zoomTo(node) {
     this.#zoom = node;
     this.#layOut();
-    this.reveal(node, 2);
+    this.element.scrollTop = (this.tree.depth[node] - ANCESTORS_IN_VIEW) * ROW_HEIGHT;
     this.repaint();
   }
 
   /**
-   * Scrolls a node into view, with some rows around it.
+   * Scrolls a node into view.
    * @param {number} node
    */
-  reveal(node, marginRows = 0) {
-    const top = (this.tree.depth[node] - marginRows) * ROW_HEIGHT;
-    const bottom = top + (1 + 2 * marginRows) * ROW_HEIGHT;
+  reveal(node) {
+    const top = this.tree.depth[node] * ROW_HEIGHT;
     const { scrollTop, clientHeight } = this.element;
-    if (top < scrollTop || (marginRows > 0 && bottom > scrollTop + clientHeight)) this.element.scrollTop = top;
-    else if (bottom > scrollTop + clientHeight) this.element.scrollTop = bottom - clientHeight;
+    this.element.scrollTop = Math.min(top, Math.max(scrollTop, top + ROW_HEIGHT - clientHeight));
   }
 
   /** @param {MouseEvent} event */
@@ -212,7 +211,9 @@ export class Chart {
     const used = context.measureText(text).width;
     context.fillText(used <= room ? text : shorten(context, text, room), x, y);
     if (!file || used > room) return;
-    const where = visible(`  ${file.slice(file.lastIndexOf("/") + 1)}${line ? `:${line}` : ""}`);
+    // A name like __init__.py means nothing without its folder.
+    const tail = file.split("/").slice(file.endsWith("__.py") ? -2 : -1).join("/");
+    const where = visible(`  ${tail}${line ? `:${line}` : ""}`);
     if (used + context.measureText(where).width <= room) {
       context.globalAlpha *= 0.68;
       context.fillText(where, x + used, y);

@@ -32,8 +32,9 @@ export class FunctionTable {
     };
     const head = element("tr", {}, sortable("self", "Self"), sortable("total", "Total"),
       element("th", {}, tree.data.diff ? "Most changed functions" : "Hottest functions"));
+    const columns = ["time", "share", "time", "share"].map((kind) => element("col", { class: `flame-${kind}-column` }));
     this.element = element("div", { class: `flame-table${tree.data.diff ? " flame-diff" : ""}` },
-      element("table", {}, element("thead", {}, head), this.#body));
+      element("table", {}, element("colgroup", {}, ...columns), element("thead", {}, head), this.#body));
   }
 
   /**
