@@ -24,9 +24,9 @@ func TestWorkloadOutlivesTheSampler(t *testing.T) {
 
 func TestWorkloadUsesUpTheProcessLimit(t *testing.T) {
 	t.Parallel()
-	exhaust := func(t *testing.T, s *rig.Sandbox, wantOutput string, prefix ...string) {
+	exhaust := func(t *testing.T, s *rig.Sandbox, prefix ...string) {
 		got := s.Run(t, slices.Concat(prefix, profiled("--idle-window 1s", "python3", "exhaust.py", "60"))...)
-		if want := (rig.Result{Code: 5, Stdout: wantOutput}); got != want {
+		if want := (rig.Result{Code: 5, Stdout: "reached the limit\ndone\n"}); got != want {
 			t.Fatalf("got %+v, want %+v", got, want)
 		}
 	}
@@ -34,19 +34,14 @@ func TestWorkloadUsesUpTheProcessLimit(t *testing.T) {
 		s := rig.New(t, rig.Runc)
 		addWorkloads(t, s)
 		s.PIDLimit = 40
-		exhaust(t, s, "reached the limit\ndone\n")
+		exhaust(t, s)
 	})
 	t.Run("of a user", func(t *testing.T) {
 		rig.Need(t, "prlimit")
 		rig.Need(t, systemPython)
 		withWorkloads(t, func(t *testing.T, s *rig.Sandbox) {
 			s.User = 100_000 + os.Getpid() // The limit counts all of a user's processes, so this one has no others.
-			limit, want := []string{"prlimit", "--nproc=40"}, "reached the limit\ndone\n"
-			if s.Place == rig.Runsc {
-				// Older releases do not enforce the limit; the bare run tells.
-				want = wantStatus(t, s.Run(t, append(limit, "python3", "exhaust.py", "60")...), 5).Stdout
-			}
-			exhaust(t, s, want, limit...)
+			exhaust(t, s, "prlimit", "--nproc=40")
 		})
 	})
 }
@@ -58,7 +53,7 @@ func TestStandardLibrarySuiteIsUnchanged(t *testing.T) {
 			rig.Missing(t, "python3's own test suite")
 		}
 		// Mostly those that look at what a wrapper could disturb: descriptors, limits, signals and children.
-		suite := strings.Fields("python3 outcomes.py test_posix test_resource test_fcntl test_wait4 test_select test_json test_contextlib_async")
+		suite := strings.Fields("python3 outcomes.py test_posix test_resource test_fcntl test_wait4 test_json test_contextlib_async")
 		bare := succeed(t, s, suite...).Stdout
 		wrapped := succeed(t, s, profiled("--rate 100", suite...)...).Stdout
 

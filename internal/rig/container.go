@@ -32,10 +32,13 @@ func newContainer(s *Sandbox, argv []string) (*container, error) {
 		flags:   []string{"--root", filepath.Join(bundle, "state")},
 	}
 	if s.Place == Runsc {
-		c.flags = append(c.flags, "--ignore-cgroups")
-		if s.Network == "" {
-			c.flags = append(c.flags, "--network=none")
+		network := "none"
+		if s.Network != "" {
+			// The host's stack, within the namespace given. Debian 12's runsc will not attach
+			// its own on a recent kernel, where it takes every namespace for the first one.
+			network = "host"
 		}
+		c.flags = append(c.flags, "--ignore-cgroups", "--network="+network)
 	}
 	if err := c.writeBundle(s, argv); err != nil {
 		return nil, errors.Join(err, os.RemoveAll(bundle))
