@@ -61,7 +61,7 @@ func (h *history) delivery(corrupt int) Delivery {
 		}
 	}
 	for _, r := range h.runs {
-		if !r.finished {
+		if !r.finished() {
 			d.Unfinished++
 		}
 		for _, w := range r.Windows {

@@ -50,7 +50,7 @@ func (h *history) lastExit() *window.Exit {
 	}
 	began := exited.end().Add(-exited.Totals.Wall)
 	for _, r := range h.runs {
-		if !r.finished && r.ID != exited.Stream && r.start > began && r.end > exited.end() {
+		if !r.finished() && r.ID != exited.Stream && r.start > began && r.end > exited.end() {
 			return nil
 		}
 	}
@@ -73,16 +73,15 @@ func (h *history) oomKills() (kills []sighting) {
 	}
 	slices.SortStableFunc(sightings, func(a, b sighting) int { return cmp.Compare(a.At, b.At) })
 	for _, next := range sightings {
-		if len(kills) > 0 {
-			previous := &kills[len(kills)-1]
-			if echo := previous.stream != next.stream && next.At.Sub(previous.At) <= sameKillWithin; echo && next.Program == "" {
-				continue
-			} else if echo && previous.Program == "" {
-				*previous = next
-				continue
-			}
+		previous := len(kills) - 1
+		together := previous >= 0 && kills[previous].stream != next.stream && next.At.Sub(kills[previous].At) <= sameKillWithin
+		switch {
+		case together && next.Program == "":
+		case together && kills[previous].Program == "":
+			kills[previous] = next
+		default:
+			kills = append(kills, next)
 		}
-		kills = append(kills, next)
 	}
 	return kills
 }

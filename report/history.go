@@ -24,9 +24,11 @@ type history struct {
 type run struct {
 	*window.Stream
 	start, end window.Instant
-	finished   bool
 	placed     []placed
 }
+
+// finished asks it of one branch only, since a rollback abandons a branch by design.
+func (r run) finished() bool { return r.Unfinished < r.Branches }
 
 // placed is a window with its start on a clock that never runs backwards.
 type placed struct {
@@ -113,7 +115,7 @@ func (h *history) add(stream *window.Stream) {
 		if i == 0 {
 			r.start, r.end = start, start
 		}
-		r.end, r.finished = max(r.end, p.end()), r.finished || w.Last
+		r.end = max(r.end, p.end())
 		r.placed[i], byTip[w.LastID()] = p, p
 	}
 	h.runs = append(h.runs, r)

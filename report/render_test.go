@@ -144,7 +144,7 @@ func worst(t *testing.T, text string, figure int64) *window.Window {
 
 func FuzzHostileGuest(f *testing.F) {
 	for _, text := range []string{"", "\x1b]0;title\a\x1b[2J\r\n\u009b1m\u202e\xff", "计算𠮷💡 ", "<\"\\", "e\u0301\u0301\u0301\u0301\u0301\u0301", "a/"} {
-		f.Add(strings.Repeat(text, 200), int64(1<<62-1))
+		f.Add(strings.Repeat(text, 400/(1+len(text))), int64(1<<62-1))
 		f.Add(text, int64(1234567890123))
 	}
 	f.Add("x", int64(0))
@@ -184,5 +184,18 @@ func TestNamesInAnyScriptAreExact(t *testing.T) {
 		for _, name := range []string{"café", "функция", "计算", "𠮷", "ż💡.py"} {
 			expect(t, name+" is shown", strings.Contains(text, name), true)
 		}
+	}
+}
+
+func TestIDsThatDifferLateStayApart(t *testing.T) {
+	var windows []*window.Window
+	for _, ending := range []string{"x2k9p", "m4q7z"} {
+		r := record(t, "a", 0)
+		r.sandbox.ID = "sandbox-pool-python-runtime-7d9f8b6c5-" + ending
+		windows = append(windows, r.window([]window.Slice{{Wall: time.Hour, CPU: time.Hour, RSS: 99 * mib, Sandbox: 99 * mib}}, exits(1)))
+	}
+	text := render(t, Build(windows, 0).WriteText)
+	if !strings.Contains(text, "x2k9p") || !strings.Contains(text, "m4q7z") || strings.Contains(text, "…") {
+		t.Errorf("something is cut off:\n%s", text)
 	}
 }

@@ -7,7 +7,11 @@ import (
 	"github.com/sandprof/sandprof/report/internal/screen"
 )
 
-const overviewRows = 30
+const (
+	overviewRows = 30
+	// Ids that differ only late, as the names of pods do, take the room of the last column.
+	idColumns, longIDColumns = 32, 46
+)
 
 // overview gives each of several sandboxes a line.
 func (r *Report) overview() []string {
@@ -16,7 +20,6 @@ func (r *Report) overview() []string {
 	}
 	var cpu, wall, idle, agent float64
 	var killed, incomplete int
-	var table [][]string
 	for i := range r.Sandboxes {
 		s := &r.Sandboxes[i]
 		cpu, wall, idle, agent = cpu+s.CPU.TotalSeconds, wall+s.WallSeconds, idle+s.IdleSeconds, agent+s.CPU.AgentSeconds
@@ -25,9 +28,6 @@ func (r *Report) overview() []string {
 		}
 		if s.Delivery.Missing > 0 || s.Delivery.Unfinished > 0 {
 			incomplete++
-		}
-		if i < overviewRows {
-			table = append(table, s.overviewRow())
 		}
 	}
 
@@ -38,12 +38,7 @@ func (r *Report) overview() []string {
 			"the agents used "+seconds(agent)+" of CPU")),
 		"",
 	}
-	lines = append(lines, screen.Table([]screen.Column{
-		{Title: "Id", Most: 36},
-		{Title: "CPU", Right: true}, {Title: "Wall", Right: true}, {Title: "Idle", Right: true},
-		{Title: "Peak RSS", Right: true}, {Title: "Peak sandbox", Right: true},
-		{Title: "Exit"}, {Title: "Mostly"},
-	}, table)...)
+	lines = append(lines, overviewTable(first(r.Sandboxes, overviewRows))...)
 	if more := len(r.Sandboxes) - overviewRows; more > 0 {
 		lines = append(lines, fmt.Sprintf("and %d more that used less CPU, which --json lists", more))
 	}
@@ -52,6 +47,29 @@ func (r *Report) overview() []string {
 		lines = append(lines, corruption(corrupt)+".")
 	}
 	return append(lines, "For one sandbox's report, add --sandbox and the start of its id.")
+}
+
+func overviewTable(sandboxes []Sandbox) []string {
+	columns := []screen.Column{
+		{Title: "Id", Most: idColumns},
+		{Title: "CPU", Right: true},
+		{Title: "Wall", Right: true},
+		{Title: "Idle", Right: true},
+		{Title: "Peak RSS", Right: true},
+		{Title: "Peak sandbox", Right: true},
+		{Title: "Exit"},
+		{Title: "Mostly"},
+	}
+	var rows [][]string
+	distinct := map[string]bool{}
+	for i := range sandboxes {
+		rows = append(rows, sandboxes[i].overviewRow())
+		distinct[screen.Clip(sandboxes[i].ID, idColumns)] = true
+	}
+	if len(distinct) < len(rows) {
+		columns[0].Most, columns = longIDColumns, columns[:len(columns)-1]
+	}
+	return screen.Table(columns, rows)
 }
 
 func (s *Sandbox) overviewRow() []string {
