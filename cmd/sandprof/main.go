@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"io"
 	"os"
-	"runtime/debug"
 	"strings"
 
 	"github.com/sandprof/sandprof/internal/settings"
@@ -47,7 +46,7 @@ func dispatch(args []string, stdin io.Reader, stdout, stderr io.Writer) error {
 	}
 	switch args[0] {
 	case "--version", "-version", "-v", "version":
-		_, err := fmt.Fprintln(stdout, "sandprof", buildVersion())
+		_, err := fmt.Fprintln(stdout, "sandprof", settings.Version(version))
 		return err
 	case "--help", "-help", "-h", "help":
 		if len(args) > 1 {
@@ -99,14 +98,4 @@ Examples:
   sandprof report profile
   sandprof flamegraph -o flame.html profile
 `
-}
-
-func buildVersion() string {
-	if version != "" {
-		return version
-	}
-	if info, ok := debug.ReadBuildInfo(); ok && info.Main.Version != "" {
-		return info.Main.Version
-	}
-	return "(devel)"
 }

@@ -45,9 +45,11 @@ func invoke(t *testing.T, stdin string, args ...string) (status int, out, compla
 }
 
 func TestCommandsThatSucceed(t *testing.T) {
+	version = "v1.2.3"
+	t.Cleanup(func() { version = "" })
 	log := logOf(t, "web", "web-2", "worker")
 	for line, want := range map[string]string{
-		"--version":                "sandprof " + buildVersion() + "\n",
+		"--version":                "sandprof v1.2.3\n",
 		"--help":                   "Commands:\n  report ",
 		"help report":              "Usage: sandprof report",
 		"report - -h":              "Examples:",

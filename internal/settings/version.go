@@ -1,0 +1,14 @@
+package settings
+
+import "runtime/debug"
+
+// Version returns what --version prints: the version that the linker set, or else the module's.
+func Version(linked string) string {
+	if linked != "" {
+		return linked
+	}
+	if info, ok := debug.ReadBuildInfo(); ok && info.Main.Version != "" {
+		return info.Main.Version
+	}
+	return "(devel)"
+}
