@@ -30,7 +30,7 @@ type Link struct {
 	// AdoptsOrphans is false where the kernel has no subreapers.
 	AdoptsOrphans bool
 	// Stdout and Stderr are the workload's.
-	Stdout, Stderr *os.File
+	Stdout, Stderr Stream
 
 	events, gate *os.File
 	leadsGroup   bool
@@ -62,8 +62,8 @@ func Attach() (*Link, error) {
 	_, _, _ = syscall.RawSyscall(unix.SYS_PRCTL, unix.PR_SET_NAME, uintptr(unsafe.Pointer(cString(SamplerName))), 0)
 	link := &Link{
 		Supervisor: os.Getppid(),
-		Stdout:     os.NewFile(uintptr(files.stdout), "stdout"),
-		Stderr:     os.NewFile(uintptr(files.stderr), "stderr"),
+		Stdout:     Stream(files.stdout),
+		Stderr:     Stream(files.stderr),
 		events:     os.NewFile(uintptr(files.events), "events"),
 		gate:       os.NewFile(uintptr(files.gate), "gate"),
 	}

@@ -1,0 +1,27 @@
+// Package memory measures the workload's resident memory, its heap and the
+// sandbox's memory, and tells an out-of-memory kill from other deaths.
+package memory
+
+import "github.com/sandprof/sandprof/window"
+
+// Level is one figure at one look, in bytes.
+type Level struct {
+	// Source names where it was read, and is empty if the figure is unknown.
+	Source string
+	Value  int64
+	// Peak is the highest since the last look, and Program what caused it, if that is known.
+	Peak    int64
+	Program string
+}
+
+func (l *Level) set(source string, value int64) {
+	*l = Level{Source: source, Value: value, Peak: value}
+}
+
+// Reading holds the figures of window.Memory at one look.
+type Reading struct {
+	RSS, PSS, Heap                    Level
+	Sandbox, WorkingSet, Cache, Tmpfs Level
+	// Classes is nil before the first survey. It is replaced, never changed.
+	Classes *window.Classes
+}

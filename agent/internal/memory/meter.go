@@ -1,0 +1,257 @@
+package memory
+
+import (
+	"time"
+
+	"github.com/sandprof/sandprof/agent/internal/tree"
+	"github.com/sandprof/sandprof/internal/proc"
+	"github.com/sandprof/sandprof/window"
+)
+
+const (
+	// A process's status is read when its RSS has moved by statusStep, and after
+	// statusGap if it has only taken page faults, which may hide a spike.
+	statusStep, statusGap = 1 << 20, 100 * time.Millisecond
+	// The kernel counts RSS in batches, so its high-water mark can be a little off.
+	spikeFloor = 4 << 20
+	// What a process gained stops counting as growth by a floorFade-th each sweep.
+	floorFade = 16
+)
+
+// Processes reads the memory files of a process.
+type Processes interface {
+	// Status returns the anonymous part of RSS and RSS's high-water mark, where the kernel tells them.
+	Status(pid int) (anonymous, highest int64, ok bool)
+	Usage(pid int) (proc.Usage, error)
+}
+
+// ProcFiles reads Processes from /proc.
+type ProcFiles struct{ *proc.FS }
+
+// Status implements Processes.
+func (f ProcFiles) Status(pid int) (anonymous, highest int64, ok bool) {
+	text, _ := f.Read(f.Path(pid, "status"))
+	anonymous, ok = proc.Field(text, "RssAnon")
+	return anonymous, proc.FieldOrZero(text, "VmHWM"), ok
+}
+
+// Config sets up a Meter.
+type Config struct {
+	Processes Processes
+	// Sandbox is nil where nothing describes it.
+	Sandbox Sandbox
+	// GVisor has no real PSS, and no status worth reading.
+	GVisor bool
+	// SurveyShare is the share of a core that reading smaps may take.
+	SurveyShare float64
+	// OnPeak is told each time that a process holds more than it has in this window.
+	OnPeak func(program string, rss int64)
+	// LastStack gives the last stack of a process that has just ended.
+	LastStack func(*tree.Process) []window.Frame
+}
+
+// resident is the meter's view of one program in one process.
+type resident struct {
+	// rss and peak are its present and its highest since the last look; before is its rss at that look.
+	rss, peak, before int64
+	// floor is its recent low, from which growth is measured.
+	floor int64
+	// highest is the most that it is known ever to have held, and reported the most in this window.
+	highest, reported int64
+
+	anonymous                   int64
+	rssAtStatus, faultsAtStatus int64
+	statusAt                    time.Duration
+	survey                      surveyed
+}
+
+// Meter follows the memory of a tree.
+type Meter struct {
+	config    Config
+	residents map[*tree.Process]*resident
+	reading   Reading
+	sandbox   sandboxMeter
+	surveyor  surveyor
+	oom       oomWatch
+	// highest is the tree's highest RSS so far, and suspect the program that last grew most.
+	highest int64
+	suspect string
+}
+
+// NewMeter takes the sandbox's first readings, at time 0.
+func NewMeter(config Config) *Meter {
+	return &Meter{
+		config:    config,
+		residents: map[*tree.Process]*resident{},
+		sandbox:   newSandboxMeter(config.Sandbox),
+		surveyor:  newSurveyor(config.SurveyShare),
+		oom:       newOOMWatch(config.Sandbox),
+	}
+}
+
+// Update takes a reading after a look at the tree. It lasts until the next.
+func (m *Meter) Update(now time.Duration, members []*tree.Process, changes *tree.Changes, sweep bool) *Reading {
+	for _, p := range changes.Started {
+		delete(m.residents, p)
+	}
+	for _, p := range changes.Ended {
+		if r := m.residents[p]; r != nil && r.survey.done {
+			m.surveyor.departed += r.survey.rss
+		}
+		delete(m.residents, p)
+	}
+	growth := m.sumRSS(now, members, sweep)
+	m.sandbox.update(now, sweep, &m.reading)
+	m.survey(now, members, sweep)
+	m.estimate()
+	m.blame(growth, sweep)
+	return &m.reading
+}
+
+// sumRSS sets the RSS level and its program, and returns that program's growth.
+func (m *Meter) sumRSS(now time.Duration, members []*tree.Process, sweep bool) (growth int64) {
+	var total, steady, spike, largest int64
+	var grower, holder string
+	for _, p := range members {
+		if p.Helper {
+			continue
+		}
+		r := m.follow(now, p, sweep)
+		total += r.rss
+		// A spike surely coincided only with what others held both before and after it.
+		held := min(r.rss, r.before)
+		steady += held
+		if r.peak > r.rss {
+			spike = max(spike, r.peak-held)
+		}
+		if r.peak-r.floor > growth {
+			growth, grower = r.peak-r.floor, p.Program
+		}
+		if r.peak > largest {
+			largest, holder = r.peak, p.Program
+		}
+	}
+	if growth < statusStep {
+		grower = holder
+	}
+	m.reading.RSS = Level{Source: "stat", Value: total, Peak: max(total, steady+spike), Program: grower}
+	if m.reading.RSS.Peak > m.highest {
+		m.highest = m.reading.RSS.Peak
+	}
+	if grower != "" {
+		m.suspect = grower
+	}
+	return growth
+}
+
+func (m *Meter) follow(now time.Duration, p *tree.Process, sweep bool) *resident {
+	r := m.residents[p]
+	fresh := r == nil
+	if fresh {
+		r = &resident{}
+		m.residents[p] = r
+	}
+	r.before, r.rss, r.peak = r.rss, p.RSS, p.RSS
+	if m.config.GVisor {
+		r.anonymous = p.RSS
+	} else if distance(p.RSS, r.rssAtStatus) >= statusStep && (!fresh || p.RSS >= spikeFloor) ||
+		p.Faults != r.faultsAtStatus && now-r.statusAt >= statusGap && !fresh || fresh && p.Preexisting {
+		m.readStatus(now, p, r, fresh)
+	}
+	if fresh {
+		// A fork starts with its parent's pages, which are no growth until a survey shares them out.
+		r.survey.anonymous, r.statusAt = r.anonymous, now
+		if p.Preexisting {
+			r.floor = p.RSS
+		}
+	}
+	r.highest, r.floor = max(r.highest, r.peak), min(r.floor, r.rss)
+	if sweep {
+		r.floor += (r.rss - r.floor) / floorFade
+	}
+	if r.peak > r.reported {
+		r.reported = r.peak
+		m.config.OnPeak(p.Program, r.peak)
+	}
+	return r
+}
+
+func (m *Meter) readStatus(now time.Duration, p *tree.Process, r *resident, fresh bool) {
+	r.rssAtStatus, r.faultsAtStatus, r.statusAt = p.RSS, p.Faults, now
+	anonymous, highest, ok := m.config.Processes.Status(p.PID)
+	if !ok {
+		return
+	}
+	r.anonymous = anonymous
+	// A new process's mark may be from before the agent came, or from its last program.
+	if !fresh && highest >= max(r.highest, r.rss)+spikeFloor {
+		r.peak = highest
+	}
+	r.highest = max(r.highest, highest)
+}
+
+// blame names the program behind the other peaks, where its growth explains them.
+func (m *Meter) blame(growth int64, sweep bool) {
+	reading, program := &m.reading, m.reading.RSS.Program
+	reading.PSS.Program, reading.Heap.Program = program, program
+	if rise := reading.Sandbox.Peak - m.sandbox.floor; growth >= statusStep && 2*growth >= rise {
+		reading.Sandbox.Program, reading.WorkingSet.Program = program, program
+	}
+	if sweep {
+		m.sandbox.floor += (m.sandbox.usage - m.sandbox.floor) / floorFade
+	}
+}
+
+// Finish corrects the last reading with the kernel's word on the largest process
+// that was reaped, whose peak may have come and gone between two looks.
+func (m *Meter) Finish(largest int64) {
+	if largest <= m.highest {
+		return
+	}
+	// The program is known only if it was seen on its way up.
+	program := ""
+	if m.highest >= largest/2 {
+		program = m.suspect
+		m.config.OnPeak(program, largest)
+	}
+	m.reading.RSS.Peak, m.reading.RSS.Program = largest, program
+}
+
+// ReadLimit reads the sandbox's limit again, since a platform can resize it.
+func (m *Meter) ReadLimit() {
+	if m.config.Sandbox != nil {
+		m.sandbox.limit = m.config.Sandbox.Limit()
+	}
+}
+
+// Drain adds to w what is not in the readings, and starts the next window.
+func (m *Meter) Drain(w *window.Window) {
+	for _, r := range m.residents {
+		r.reported = 0
+	}
+	w.Memory.Limit = m.sandbox.limit
+	w.Notes = append(w.Notes, m.notes()...)
+}
+
+func (m *Meter) notes() []window.Note {
+	var notes []window.Note
+	note := func(topic window.Topic, program, reason string) {
+		notes = append(notes, window.Note{Topic: topic, Program: program, Reason: reason})
+	}
+	if m.config.GVisor {
+		note(window.TopicPSS, "", "gVisor does not tell which pages are shared; use sandbox memory")
+	}
+	if !m.sandbox.known {
+		note(window.TopicSandboxMemory, "", "no memory cgroup is visible, and meminfo is the host's; mount /sys/fs/cgroup")
+	}
+	if !m.oom.known {
+		note(window.TopicOOM, "", "this sandbox shows no count of out-of-memory kills")
+	}
+	for _, program := range m.surveyor.unreadable {
+		note(window.TopicHeap, program, "its smaps may not be read, so PSS and heap leave it out; run the agent as its user")
+	}
+	if m.reading.Classes == nil && len(m.surveyor.unreadable) == 0 {
+		note(window.TopicHeap, "", "the workload was gone before its smaps could be read")
+	}
+	return notes
+}

@@ -1,0 +1,195 @@
+// Package monitor joins the measurements of a workload into windows. It waits
+// for nothing and reads no clock: the agent's loop tells it when to look, and what time it is.
+package monitor
+
+import (
+	"time"
+
+	"github.com/sandprof/sandprof/adaptive"
+	"github.com/sandprof/sandprof/agent/internal/memory"
+	"github.com/sandprof/sandprof/agent/internal/profiler"
+	"github.com/sandprof/sandprof/agent/internal/recorder"
+	"github.com/sandprof/sandprof/agent/internal/transfers"
+	"github.com/sandprof/sandprof/agent/internal/tree"
+	"github.com/sandprof/sandprof/window"
+)
+
+// Time is a reading of both clocks.
+type Time struct {
+	// Run is the monotonic time since the start.
+	Run  time.Duration
+	Wall window.Instant
+}
+
+// Self measures the agent.
+type Self interface {
+	// Cost is the CPU that sampling has cost since the last call.
+	Cost() time.Duration
+	// Usage is the CPU so far, and the present anonymous memory, of all the agent's processes.
+	Usage() (cpu time.Duration, anonymous int64)
+}
+
+// Output takes the windows.
+type Output interface {
+	// Publish is given each window as it closes. If it could not be encoded, err says why.
+	Publish(w *window.Window, record []byte, err error)
+	// Dropped counts, by export, the windows given up so far.
+	Dropped() map[string]uint64
+}
+
+// Parts are what a Monitor is made of. All start at time 0.
+type Parts struct {
+	Tree      *tree.Tree
+	Profiler  *profiler.Profiler
+	Memory    *memory.Meter
+	Transfers *transfers.Meter
+	Recorder  *recorder.Recorder
+	Pacer     *adaptive.Pacer
+	Flusher   *adaptive.Flusher
+	Self      Self
+	Output    Output
+	// Notes go into every window.
+	Notes []window.Note
+}
+
+// Cause is why a look is taken.
+type Cause int
+
+// The causes of a look.
+const (
+	// Scheduled means that the time Next gave has come.
+	Scheduled Cause = iota
+	// Exec means that some process started a program.
+	Exec
+	// Tripped means that a quiet process used CPU.
+	Tripped
+	// Asked means that someone wants the present state in full.
+	Asked
+)
+
+// Monitor measures one workload.
+type Monitor struct {
+	Parts
+	last                Time
+	expected, lastSweep time.Duration
+	agentCPU            time.Duration
+	reading             *memory.Reading
+	// calls holds when each nested run began, by its process.
+	calls map[*tree.Process]time.Duration
+	kills []memory.Kill
+}
+
+// New returns the monitor of a stream that starts at start.
+func New(parts Parts, start window.Instant) *Monitor {
+	return &Monitor{Parts: parts, last: Time{Wall: start}, calls: map[*tree.Process]time.Duration{}}
+}
+
+// Next is the run time of the next scheduled look.
+func (m *Monitor) Next() time.Duration { return m.expected }
+
+// Look measures the workload, and closes the window if that is due. The changes last until the next look.
+func (m *Monitor) Look(now Time, cause Cause) *tree.Changes {
+	gap := m.closeBeforeGap(now)
+	flush := m.Flusher.Due(now.Run)
+	depth := tree.Glance
+	switch {
+	case cause == Asked:
+		depth = tree.Audit
+	case flush, gap != nil, cause == Tripped, now.Run-m.lastSweep >= adaptive.SweepInterval:
+		depth = tree.Sweep
+	case cause == Exec:
+		depth = tree.Search
+	}
+	changes := m.Tree.Update(now.Run, depth)
+	m.resumeAfter(gap, now, changes.CPU)
+	sample := cause == Tripped || m.Pacer.SampleDue(now.Run)
+	m.measure(now, changes, sample, depth >= tree.Sweep)
+	m.record(now, changes, sample)
+	// Work that this look found puts off a flush for falling idle.
+	if flush && m.Flusher.Due(now.Run) || m.Profiler.Full() {
+		m.Flush()
+	}
+	m.schedule()
+	return changes
+}
+
+func (m *Monitor) schedule() { m.expected = min(m.Pacer.Next(), m.Flusher.Deadline()) }
+
+func (m *Monitor) measure(now Time, changes *tree.Changes, sample, sweep bool) {
+	members := m.Tree.Members()
+	// An out-of-memory kill needs its victim's last stack, which Account forgets.
+	m.Memory.WatchForKills(now.Run, changes.Ended, sweep)
+	m.takeKills(now)
+	m.Profiler.Account(changes)
+	if sample {
+		// As soon as possible after the threads' states were read.
+		m.Profiler.Sample(now.Run, members)
+	}
+	m.reading = m.Memory.Update(now.Run, members, changes, sweep)
+	m.Transfers.Update(now.Run, members, changes, sweep)
+	if sweep {
+		m.lastSweep = now.Run
+	}
+}
+
+func (m *Monitor) record(now Time, changes *tree.Changes, sampled bool) {
+	throttled := m.Pacer.Throttled()
+	m.Pacer.Observe(now.Run, adaptive.Reading{
+		CPU: changes.CPU, RSS: m.reading.RSS.Value, Spawned: len(changes.Started) > 0,
+		Sampled: sampled, Cost: m.Self.Cost(),
+	})
+	m.Flusher.Observe(now.Run, changes.CPU)
+	quietSince, quiet := m.Pacer.Dozing()
+	m.Recorder.Add(recorder.Step{
+		Now: now.Run, CPU: changes.CPU, Memory: m.reading,
+		Quiet: quiet, QuietSince: quietSince, Throttled: throttled,
+	})
+	histograms := &m.Recorder.Open().Histograms
+	for _, p := range changes.Ended {
+		if !p.Preexisting && !p.Helper {
+			histograms.Lifetimes.Observe(int64(now.Run-p.Born), 1)
+		}
+		if began, isCall := m.calls[p]; isCall {
+			histograms.ToolCalls.Observe(int64(now.Run-began), 1)
+			delete(m.calls, p)
+		}
+	}
+	m.last = now
+}
+
+// BeginCall times a member of the tree as a tool call, from the last look until it ends.
+func (m *Monitor) BeginCall(pid int) {
+	if p := m.Tree.Member(pid); p != nil {
+		m.calls[p] = m.last.Run
+	}
+}
+
+// Flush closes the window at the last look, which should have been a sweep.
+func (m *Monitor) Flush() {
+	m.readSlowFigures()
+	m.closeWindow(false)
+	m.schedule()
+}
+
+// readSlowFigures reads what is needed only once a window.
+func (m *Monitor) readSlowFigures() {
+	m.Memory.ReadLimit()
+	m.Transfers.ReadNetwork()
+	agent := &m.Recorder.Open().Agent
+	cpu, anonymous := m.Self.Usage()
+	agent.CPU, agent.PeakAnonymous = max(cpu-m.agentCPU, 0), anonymous
+	m.agentCPU += agent.CPU
+}
+
+// closeWindow reads nothing more from the system.
+func (m *Monitor) closeWindow(last bool) {
+	w := m.Recorder.Open()
+	m.Profiler.Drain(w)
+	m.Memory.Drain(w)
+	m.Transfers.Drain(w)
+	m.drainKills(w)
+	w.Notes = append(w.Notes, m.Notes...)
+	w.Totals.Dropped = m.Output.Dropped()
+	m.Output.Publish(m.Recorder.Close(last))
+	m.Flusher.Closed(m.last.Run)
+}

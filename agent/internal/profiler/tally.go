@@ -1,0 +1,118 @@
+package profiler
+
+import (
+	"slices"
+	"time"
+
+	"github.com/google/pprof/profile"
+
+	"github.com/sandprof/sandprof/window"
+)
+
+// A tally this large asks for its window to be closed, which bounds memory
+// without cutting any stack.
+const (
+	maxNodes       = 8 << 10
+	maxStackFrames = 64 << 10
+)
+
+// nodeID is an index into tally.nodes. The first node is the root, and has no frame.
+type nodeID int32
+
+type edge struct {
+	parent nodeID
+	frame  int32
+}
+
+type node struct {
+	edge
+	depth, samples int32
+	cpu            time.Duration
+}
+
+// tally sums samples in a tree of frames.
+type tally struct {
+	nodes    []node
+	children map[edge]nodeID
+	frames   []window.Frame
+	frameIDs map[window.Frame]int32
+	// stackFrames sums the depths of the nodes that have samples.
+	stackFrames int
+
+	// One stack mostly repeats the last, whose frames and nodes are kept here, root first.
+	lastProgram string
+	lastFrames  []*window.Frame
+	lastNodes   []nodeID
+}
+
+func newTally() *tally {
+	return &tally{nodes: make([]node, 1), children: map[edge]nodeID{}, frameIDs: map[window.Frame]int32{}}
+}
+
+func (t *tally) child(parent nodeID, frame window.Frame) nodeID {
+	id, known := t.frameIDs[frame]
+	if !known {
+		id = int32(len(t.frames))
+		t.frames, t.frameIDs[frame] = append(t.frames, frame), id
+	}
+	link := edge{parent, id}
+	child, known := t.children[link]
+	if !known {
+		child = nodeID(len(t.nodes))
+		t.nodes, t.children[link] = append(t.nodes, node{edge: link, depth: t.nodes[parent].depth + 1}), child
+	}
+	return child
+}
+
+// bracketed returns the node for a program's CPU that has no stack. With no
+// reason given, that is the program's own node.
+func (t *tally) bracketed(program, reason string) nodeID {
+	id := t.child(0, window.Frame{Function: program})
+	if reason == "" {
+		return id
+	}
+	return t.child(id, window.Frame{Function: reason})
+}
+
+// stack returns the node of a stack given innermost first.
+func (t *tally) stack(program string, frames []*window.Frame) nodeID {
+	if program != t.lastProgram || len(t.lastNodes) == 0 {
+		t.lastProgram, t.lastFrames = program, t.lastFrames[:0]
+		t.lastNodes = append(t.lastNodes[:0], t.bracketed(program, ""))
+	}
+	same := 0
+	for same < len(frames) && same < len(t.lastFrames) && frames[len(frames)-1-same] == t.lastFrames[same] {
+		same++
+	}
+	t.lastFrames, t.lastNodes = t.lastFrames[:same], t.lastNodes[:same+1]
+	for _, frame := range slices.Backward(frames[:len(frames)-same]) {
+		t.lastFrames = append(t.lastFrames, frame)
+		t.lastNodes = append(t.lastNodes, t.child(t.lastNodes[len(t.lastNodes)-1], *frame))
+	}
+	return t.lastNodes[len(t.lastNodes)-1]
+}
+
+func (t *tally) count(id nodeID) {
+	n := &t.nodes[id]
+	if n.samples++; n.samples == 1 {
+		t.stackFrames += int(n.depth)
+	}
+}
+
+func (t *tally) full() bool { return len(t.nodes) >= maxNodes || t.stackFrames >= maxStackFrames }
+
+func (t *tally) profile() *profile.Profile {
+	builder := window.NewStackBuilder()
+	var stack []window.Frame
+	for id, n := range t.nodes {
+		if n.cpu == 0 && n.samples == 0 {
+			continue
+		}
+		stack = slices.Grow(stack[:0], int(n.depth))[:n.depth]
+		for at := nodeID(id); at != 0; at = t.nodes[at].parent {
+			stack[t.nodes[at].depth-1] = t.frames[t.nodes[at].frame]
+		}
+		builder.Add(stack, int64(n.samples), int64(n.cpu))
+	}
+	return builder.Profile()
+}

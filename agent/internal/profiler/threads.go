@@ -1,0 +1,211 @@
+package profiler
+
+import (
+	"errors"
+	"slices"
+	"time"
+
+	"github.com/sandprof/sandprof/agent/internal/stacks"
+	"github.com/sandprof/sandprof/window"
+)
+
+const (
+	// Threads that have used no CPU for coldAfter are read only when the process
+	// has CPU that the others do not explain, and then coldPerSample at a time.
+	coldAfter     = 500 * time.Millisecond
+	coldPerSample = 32
+	unexplained   = 2 * time.Millisecond
+	// maxUnpaid bounds the samples taken while a thread's coarse clock stands still.
+	maxUnpaid = 16
+)
+
+type thread struct {
+	id    int
+	clock ThreadClock
+	cpu   time.Duration
+	// owed is CPU that waits for the thread to be caught running. A sleeping
+	// thread's stack says nothing of where its time went.
+	owed   time.Duration
+	active time.Duration
+	// unpaid are the samples that will share owed, and last is the latest in this window.
+	unpaid []nodeID
+	last   nodeID
+}
+
+// threadSet follows the threads of one process. While there is only one, it
+// has the process's CPU and state, and no files of its own are read.
+type threadSet struct {
+	only thread
+	all  []*thread
+	// stale means that a thread has gone.
+	stale bool
+	// A round of the cold threads has reached coldNext, and has yet to explain sought.
+	coldNext int
+	sought   time.Duration
+}
+
+func (s *threadSet) close() {
+	for _, th := range s.all {
+		th.clock.Close()
+	}
+	*s = threadSet{}
+}
+
+func (p *Profiler) sampleThreads(t *target, now time.Duration) {
+	set := &t.threads
+	if t.process.Threads <= 1 {
+		if set.all != nil {
+			p.settleThreads(t)
+			set.close()
+		}
+		set.only.id, set.only.owed = t.process.PID, t.unplaced
+		if t.process.Running {
+			p.sampleThread(t, &set.only)
+		}
+		return
+	}
+	if set.stale || len(set.all) != t.process.Threads {
+		p.listThreads(t, now)
+	}
+	p.readClocks(t, now)
+	for _, th := range set.all {
+		if t.reader == nil {
+			return
+		}
+		if now-th.active <= recentlyActive && th.clock.Running() {
+			p.sampleThread(t, th)
+		}
+	}
+}
+
+func (p *Profiler) listThreads(t *target, now time.Duration) {
+	set := &t.threads
+	ids := p.threads.List(t.process.PID)
+	slices.Sort(ids)
+	known := make(map[int]bool, len(set.all))
+	set.all = slices.DeleteFunc(set.all, func(th *thread) bool {
+		_, alive := slices.BinarySearch(ids, th.id)
+		if known[th.id] = true; !alive {
+			p.settleThread(t, th)
+			th.clock.Close()
+		}
+		return !alive
+	})
+	for _, id := range ids {
+		if known[id] {
+			continue
+		}
+		th := &thread{id: id, clock: p.threads.Open(t.process.PID, id), active: now}
+		th.cpu, _ = th.clock.CPU()
+		// Its time before now is unplaced if it is new. If it is old, that time may have been placed long ago.
+		if th.cpu <= t.unplaced {
+			th.owed = th.cpu
+		}
+		set.all = append(set.all, th)
+	}
+	set.stale = false
+}
+
+func (p *Profiler) readClocks(t *target, now time.Duration) {
+	set := &t.threads
+	var owed time.Duration
+	for _, th := range set.all {
+		if now-th.active < coldAfter {
+			set.readClock(th, now)
+		}
+		owed += th.owed
+	}
+	if set.coldNext == 0 {
+		set.sought = t.unplaced - owed
+	}
+	for read := 0; read < coldPerSample && set.sought > unexplained; set.coldNext++ {
+		if set.coldNext >= len(set.all) {
+			// No live thread accounts for it, so it was used by threads that have ended.
+			lost := max(min(set.sought, t.unplaced-owed), 0)
+			p.place(t, p.tally.bracketed(p.admitted(t.program), window.FrameNotSampled), lost)
+			set.sought = 0
+		} else if th := set.all[set.coldNext]; now-th.active >= coldAfter {
+			gained := set.readClock(th, now)
+			set.sought, owed = set.sought-gained, owed+gained
+			read++
+		}
+	}
+	if set.sought <= unexplained {
+		set.coldNext = 0
+	}
+}
+
+func (s *threadSet) readClock(th *thread, now time.Duration) time.Duration {
+	cpu, ok := th.clock.CPU()
+	s.stale = s.stale || !ok
+	if cpu <= th.cpu {
+		return 0
+	}
+	gained := cpu - th.cpu
+	th.cpu, th.owed, th.active = cpu, th.owed+gained, now
+	return gained
+}
+
+func (p *Profiler) sampleThread(t *target, th *thread) {
+	if len(th.unpaid) >= maxUnpaid && th.owed == 0 {
+		return
+	}
+	frames, err := t.reader.Stack(th.id, p.buffer[:0])
+	if errors.Is(err, stacks.ErrGone) {
+		p.detach(t)
+		return
+	}
+	program := p.admitted(t.program)
+	switch {
+	case err != nil:
+		th.last = p.tally.bracketed(program, window.FrameTorn)
+		p.agent.Torn++
+	case len(frames) == 0:
+		th.last = p.tally.bracketed(program, window.FrameNative)
+	default:
+		th.last = p.tally.stack(program, frames)
+		p.buffer, t.lastStack = t.lastStack, frames
+	}
+	p.tally.count(th.last)
+	p.agent.Samples++
+	if p.agent.StackSources[program] == "" {
+		if p.agent.StackSources == nil {
+			p.agent.StackSources = map[string]string{}
+		}
+		p.agent.StackSources[program] = t.reader.Source()
+	}
+	th.unpaid = append(th.unpaid, th.last)
+	p.pay(t, th)
+}
+
+// pay shares what a thread is owed among its samples since it was last paid.
+func (p *Profiler) pay(t *target, th *thread) {
+	due := min(th.owed, t.unplaced)
+	if due == 0 {
+		return
+	}
+	th.owed -= due
+	for i, id := range th.unpaid {
+		due -= p.place(t, id, due/time.Duration(len(th.unpaid)-i))
+	}
+	th.unpaid = th.unpaid[:0]
+}
+
+func (p *Profiler) settleThreads(t *target) {
+	if t.threads.all == nil {
+		t.threads.only.owed = t.unplaced
+	}
+	for _, th := range t.threads.all {
+		p.settleThread(t, th)
+	}
+	p.settleThread(t, &t.threads.only)
+}
+
+// settleThread gives what is still owed to the thread's last sample, if it has one.
+func (p *Profiler) settleThread(t *target, th *thread) {
+	if len(th.unpaid) == 0 && th.last != 0 {
+		th.unpaid = append(th.unpaid, th.last)
+	}
+	p.pay(t, th)
+	th.owed, th.unpaid, th.last = 0, th.unpaid[:0], 0
+}

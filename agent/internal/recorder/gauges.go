@@ -1,0 +1,61 @@
+package recorder
+
+import (
+	"time"
+
+	"github.com/sandprof/sandprof/agent/internal/memory"
+	"github.com/sandprof/sandprof/window"
+)
+
+const gaugeCount = 7
+
+func levels(r *memory.Reading) [gaugeCount]*memory.Level {
+	return [...]*memory.Level{&r.RSS, &r.PSS, &r.Heap, &r.Sandbox, &r.WorkingSet, &r.Cache, &r.Tmpfs}
+}
+
+func places(m *window.Memory) [gaugeCount]**window.Gauge {
+	return [...]**window.Gauge{&m.RSS, &m.PSS, &m.Heap, &m.Sandbox, &m.WorkingSet, &m.Cache, &m.Tmpfs}
+}
+
+// gauges sums the memory readings of one window.
+type gauges struct {
+	last        memory.Reading
+	open        [gaugeCount]window.Gauge
+	byteSeconds [gaugeCount]float64
+}
+
+// begin starts a window at the levels at which the last one ended.
+func (g *gauges) begin() {
+	for i, level := range levels(&g.last) {
+		g.open[i] = window.Gauge{Source: level.Source, Peak: level.Value, PeakProgram: level.Program, Last: level.Value}
+		g.byteSeconds[i] = 0
+	}
+}
+
+func (g *gauges) add(elapsed time.Duration, reading *memory.Reading) {
+	for i, level := range levels(reading) {
+		gauge := &g.open[i]
+		if gauge.Source == "" {
+			gauge.Last = level.Value // the first reading stands for the moment before it too
+		}
+		g.byteSeconds[i] += float64(gauge.Last) * elapsed.Seconds()
+		gauge.Source, gauge.Last = level.Source, level.Value
+		if level.Peak > gauge.Peak {
+			gauge.Peak, gauge.PeakProgram = level.Peak, level.Program
+		}
+	}
+	g.last = *reading
+}
+
+func (g *gauges) fill(m *window.Memory) {
+	for i, place := range places(m) {
+		if gauge := g.open[i]; gauge.Source != "" {
+			gauge.ByteSeconds = int64(g.byteSeconds[i])
+			*place = &gauge
+		}
+	}
+	if m.Classes = g.last.Classes; m.Classes != nil && m.Heap != nil {
+		m.Heap.Last = m.Classes.Heap + m.Classes.Anonymous
+		m.Heap.Peak = max(m.Heap.Peak, m.Heap.Last)
+	}
+}

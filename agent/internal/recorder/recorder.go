@@ -1,0 +1,125 @@
+// Package recorder turns a series of looks into a chain of windows. It reads no
+// clock: times are arguments, counted from the start of the run.
+package recorder
+
+import (
+	"time"
+
+	"github.com/sandprof/sandprof/agent/internal/memory"
+	"github.com/sandprof/sandprof/window"
+)
+
+// Step is what one look found.
+type Step struct {
+	Now time.Duration
+	// CPU is what the workload used since the last step.
+	CPU    time.Duration
+	Memory *memory.Reading
+	// Quiet means that the workload has used next to no CPU since QuietSince.
+	Quiet      bool
+	QuietSince time.Duration
+	// Throttled means that the budget held the rate down since the last step.
+	Throttled bool
+}
+
+// Recorder holds the open window of a stream.
+type Recorder struct {
+	sandbox window.Sandbox
+	nonce   func() string
+	open    *window.Window
+	now     time.Duration
+
+	gauges   gauges
+	timeline timeline
+	second   second
+	// quietSince starts the idle gap that is under way, if quiet is set.
+	quiet      bool
+	quietSince time.Duration
+}
+
+// New opens the first window of a stream that starts at start.
+func New(sandbox window.Sandbox, stream string, start window.Instant, nonce func() string) *Recorder {
+	r := &Recorder{sandbox: sandbox, nonce: nonce}
+	r.begin(window.Link{Stream: stream}, start)
+	return r
+}
+
+func (r *Recorder) begin(link window.Link, start window.Instant) {
+	link.Nonce = r.nonce()
+	r.open = &window.Window{Sandbox: r.sandbox, Link: link, Start: start}
+	r.gauges.begin()
+	r.timeline = timeline{}
+}
+
+// Open is the window being filled, for others to add to.
+func (r *Recorder) Open() *window.Window { return r.open }
+
+// Add records the time since the last step.
+func (r *Recorder) Add(step Step) {
+	elapsed := step.Now - r.now
+	slice := window.Slice{Wall: elapsed, CPU: step.CPU}
+	if r.quiet {
+		slice.Idle = max(elapsed-step.CPU, 0)
+		if step.Quiet {
+			slice.Idle = elapsed
+		}
+	}
+	held := r.gauges.last
+	r.gauges.add(elapsed, step.Memory)
+	// Until this look, memory stood at the last one's level.
+	slice.RSS, slice.PSS = max(held.RSS.Value, step.Memory.RSS.Peak), max(held.PSS.Value, step.Memory.PSS.Peak)
+	slice.Heap, slice.Sandbox = max(held.Heap.Value, step.Memory.Heap.Peak), max(held.Sandbox.Value, step.Memory.Sandbox.Peak)
+	r.timeline.add(slice, r.quiet)
+	r.second.add(&r.open.Histograms, slice, &held)
+	if step.Throttled {
+		r.open.Agent.Throttled += elapsed
+	}
+	r.open.Wall += elapsed
+	r.now = step.Now
+
+	switch {
+	case step.Quiet && !r.quiet:
+		r.timeline.wasIdle(step.Now - step.QuietSince)
+		r.quietSince = step.QuietSince
+	case !step.Quiet && r.quiet:
+		r.endIdleGap(step.Now - min(step.CPU, elapsed))
+	}
+	r.quiet = step.Quiet
+}
+
+func (r *Recorder) endIdleGap(end time.Duration) {
+	r.open.Histograms.IdleGaps.Observe(int64(end-r.quietSince), 1)
+}
+
+// Close ends the open window at the last step, and returns it with its record.
+// The next window opens where it ended.
+func (r *Recorder) Close(last bool) (*window.Window, []byte, error) {
+	w := r.open
+	if last {
+		if r.quiet {
+			r.endIdleGap(r.now)
+		}
+		r.second.finish(&w.Histograms)
+	}
+	w.Last = last
+	r.gauges.fill(&w.Memory)
+	w.Timeline = window.Coarsen(r.timeline.slices)
+	for _, slice := range w.Timeline {
+		w.Idle += slice.Idle
+	}
+	w.Totals.Wall += w.Wall
+	w.Totals.CPU += w.CPU()
+	w.Totals.AgentCPU += w.Agent.CPU
+	record, err := window.Encode(w)
+	r.begin(window.Link{Stream: w.Stream, Seq: w.Seq + 1, Parent: w.ID, Totals: w.Totals}, w.End())
+	return w, record, err
+}
+
+// Break restarts the open window, which must be empty, after time that was not
+// seen or a step of the wall clock. The wall clock shows start at now.
+func (r *Recorder) Break(now time.Duration, start window.Instant, paused, unobserved time.Duration) {
+	w := r.open
+	w.AfterBreak, w.Start, w.Paused, w.Unobserved = true, start, paused, unobserved
+	r.quietSince += now - r.now
+	r.now = now
+}

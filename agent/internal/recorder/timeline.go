@@ -1,0 +1,86 @@
+package recorder
+
+import (
+	"time"
+
+	"github.com/sandprof/sandprof/agent/internal/memory"
+	"github.com/sandprof/sandprof/window"
+)
+
+// busySlice is how long a slice grows while the workload works.
+const busySlice = time.Second
+
+// timeline gathers steps into slices. A quiet stretch is one slice however long,
+// and is cut from the work around it, so that streams can be laid over each other.
+type timeline struct {
+	slices []window.Slice
+	quiet  bool
+}
+
+func (t *timeline) add(step window.Slice, quiet bool) {
+	if quiet && step.Idle < step.Wall && step.Idle > 0 {
+		// The work that ended the quiet came at the very end.
+		calm := window.Slice{Wall: step.Idle, Idle: step.Idle}
+		if n := len(t.slices); n > 0 {
+			last := t.slices[n-1]
+			calm.RSS, calm.PSS, calm.Heap, calm.Sandbox = last.RSS, last.PSS, last.Heap, last.Sandbox
+		} else {
+			calm.RSS, calm.PSS, calm.Heap, calm.Sandbox = step.RSS, step.PSS, step.Heap, step.Sandbox
+		}
+		t.add(calm, true)
+		step.Wall, step.Idle, quiet = step.Wall-step.Idle, 0, false
+	}
+	n := len(t.slices)
+	if n == 0 || quiet != t.quiet || !quiet && t.slices[n-1].Wall >= busySlice {
+		if n >= 8*window.MaxSlices {
+			t.slices = window.Coarsen(t.slices)
+		}
+		t.slices, t.quiet = append(t.slices, step), quiet
+		return
+	}
+	last := &t.slices[n-1]
+	last.Wall, last.Idle, last.CPU = last.Wall+step.Wall, last.Idle+step.Idle, last.CPU+step.CPU
+	last.RSS, last.PSS = max(last.RSS, step.RSS), max(last.PSS, step.PSS)
+	last.Heap, last.Sandbox = max(last.Heap, step.Heap), max(last.Sandbox, step.Sandbox)
+}
+
+// wasIdle marks the latest stretch as idle after all: quiet is known only once it has lasted.
+func (t *timeline) wasIdle(stretch time.Duration) {
+	for i := len(t.slices) - 1; i >= 0 && stretch > 0; i-- {
+		slice := &t.slices[i]
+		slice.Idle = min(slice.Wall, slice.Idle+stretch)
+		stretch -= slice.Wall
+	}
+}
+
+// second fills the per-second histograms. Its seconds run on across windows.
+type second struct {
+	elapsed, cpu time.Duration
+	rss, sandbox int64
+	hasSandbox   bool
+}
+
+// add spreads a step's CPU evenly over it. Memory was as held until the step's end.
+func (s *second) add(histograms *window.Histograms, step window.Slice, held *memory.Reading) {
+	s.hasSandbox = s.hasSandbox || step.Sandbox > 0
+	for s.elapsed+step.Wall > time.Second {
+		part := time.Second - s.elapsed
+		cpu := time.Duration(float64(step.CPU) * float64(part) / float64(step.Wall))
+		s.elapsed, s.cpu = time.Second, s.cpu+cpu
+		s.rss, s.sandbox = max(s.rss, held.RSS.Value), max(s.sandbox, held.Sandbox.Value)
+		s.finish(histograms)
+		step.Wall, step.CPU = step.Wall-part, step.CPU-cpu
+	}
+	s.elapsed, s.cpu = s.elapsed+step.Wall, s.cpu+step.CPU
+	s.rss, s.sandbox = max(s.rss, step.RSS), max(s.sandbox, step.Sandbox)
+}
+
+// finish counts the second under way. The last of a stream counts although it is partial.
+func (s *second) finish(histograms *window.Histograms) {
+	histograms.CPUPerSecond.Observe(int64(s.cpu), 1)
+	histograms.RSSPerSecond.Observe(s.rss, 1)
+	if s.hasSandbox {
+		histograms.SandboxPerSecond.Observe(s.sandbox, 1)
+	}
+	*s = second{hasSandbox: s.hasSandbox}
+}

@@ -1,0 +1,48 @@
+package transfers
+
+import (
+	"github.com/prometheus/procfs"
+
+	"github.com/sandprof/sandprof/window"
+)
+
+// network follows the interfaces of one network namespace.
+type network struct {
+	root  string
+	pid   int
+	last  procfs.NetDev
+	moved window.Flow
+}
+
+// ReadNetwork counts the traffic since it was last called.
+func (m *Meter) ReadNetwork() {
+	n := &m.network
+	devices, err := n.read()
+	if err != nil {
+		return
+	}
+	for name, device := range devices {
+		if name == "lo" {
+			continue
+		}
+		last := n.last[name]
+		if device.RxBytes < last.RxBytes || device.TxBytes < last.TxBytes {
+			last = procfs.NetDevLine{} // the interface was made anew
+		}
+		n.moved.In += int64(device.RxBytes - last.RxBytes)
+		n.moved.Out += int64(device.TxBytes - last.TxBytes)
+	}
+	n.last = devices
+}
+
+func (n *network) read() (procfs.NetDev, error) {
+	fs, err := procfs.NewFS(n.root)
+	if err != nil {
+		return nil, err
+	}
+	process, err := fs.Proc(n.pid)
+	if err != nil {
+		return nil, err
+	}
+	return process.NetDev()
+}

@@ -1,0 +1,153 @@
+package tree
+
+import (
+	"cmp"
+	"slices"
+	"time"
+
+	"github.com/sandprof/sandprof/internal/proc"
+)
+
+const (
+	// rounding is what a stat file can hide: it cuts user and system time to whole ticks.
+	rounding = 2 * proc.Tick
+	// briefLife is the CPU expected of a process that was missed, or that ended in its sleep.
+	briefLife = 500 * time.Microsecond
+	// forgiveAfter is how long a charge may fail to show up in a reaper's counters.
+	forgiveAfter = 1500 * time.Millisecond
+	maxClaims    = 64
+)
+
+// claim is a program's expected share of the CPU that is found next.
+type claim struct {
+	program string
+	weight  time.Duration
+}
+
+// ledger shares out the CPU that reapers' counters gain beyond what was charged.
+type ledger struct {
+	cpus    int
+	balance time.Duration
+	claims  []claim
+	// unseenWeight is the claim of processes that were missed.
+	unseenWeight time.Duration
+	// room is the most that the processes ended in this look, and in the last,
+	// can have used since they were seen.
+	room, lastRoom time.Duration
+	// chiefReaper is the member whose counter gained most since the last settling.
+	chiefReaper string
+	chiefGain   time.Duration
+	inDebtSince time.Duration
+}
+
+func newLedger(cpus int) ledger { return ledger{cpus: max(cpus, 1)} }
+
+func (l *ledger) reaped(by *Process, gain time.Duration) {
+	l.balance += gain
+	if gain > l.chiefGain {
+		l.chiefReaper, l.chiefGain = by.Program, gain
+	}
+}
+
+func (l *ledger) missed(processes float64) {
+	l.unseenWeight += time.Duration(processes * float64(briefLife))
+}
+
+func (l *ledger) ended(p *Process, now time.Duration) {
+	if p.Reaper == nil || p.Helper {
+		return
+	}
+	l.balance -= p.cpu + p.childCPU
+	if p.childCPU > 0 {
+		l.room += rounding
+		if l.chiefReaper == "" {
+			l.chiefReaper = p.Program
+		}
+	}
+	if p.Zombie {
+		return // its clock had stopped
+	}
+	unobserved := now - p.seen
+	l.room += unobserved * time.Duration(min(max(p.Threads, 1), l.cpus))
+	weight := briefLife
+	if p.Running {
+		weight = max(unobserved, briefLife)
+	}
+	if at := slices.IndexFunc(l.claims, func(c claim) bool { return c.program == p.Program }); at >= 0 {
+		l.claims[at].weight += weight
+	} else if len(l.claims) < maxClaims {
+		l.claims = append(l.claims, claim{p.Program, weight})
+	} else {
+		l.unseenWeight += weight
+	}
+}
+
+// settle charges the balance: to the programs that ended, as far as they can
+// have used it, and the rest to children that were never seen.
+func (l *ledger) settle(charge func(Charge)) {
+	room := l.room + l.lastRoom + rounding
+	l.room, l.lastRoom = 0, l.room
+	if l.balance <= 0 {
+		return
+	}
+	var claimed time.Duration
+	for _, c := range l.claims {
+		claimed += c.weight
+	}
+	slices.SortFunc(l.claims, func(a, b claim) int { return cmp.Compare(a.weight, b.weight) })
+	var named time.Duration
+	if claimed > 0 {
+		named = min(room, share(l.balance, claimed, claimed+l.unseenWeight))
+	}
+	l.balance -= named
+	for _, c := range l.claims {
+		part := share(named, c.weight, claimed) // the last takes all that is left
+		named, claimed = named-part, claimed-c.weight
+		if part > 0 {
+			charge(Charge{Program: c.program, CPU: part})
+		}
+	}
+	if l.balance > 0 {
+		charge(Charge{Program: unseenChildrenOf(l.chiefReaper), CPU: l.balance})
+	}
+	*l = ledger{cpus: l.cpus, claims: l.claims[:0], lastRoom: l.lastRoom}
+}
+
+func share(total, part, whole time.Duration) time.Duration {
+	if part == whole {
+		return total
+	}
+	return time.Duration(float64(total) * float64(part) / float64(whole))
+}
+
+func unseenChildrenOf(program string) string {
+	if program == "" {
+		return "[unseen processes]"
+	}
+	return "[unseen children of " + program + "]"
+}
+
+// forgive writes off charges that no reaper will show, or they would swallow the
+// CPU of later processes. That happens when a parent ignores SIGCHLD, and when an
+// orphan is reaped outside the tree.
+func (l *ledger) forgive(now time.Duration, members []*Process) {
+	// Strangers' and threads' pids are missed too, and must not pile up for a later claim.
+	l.unseenWeight /= 2
+	hidden := rounding
+	for _, p := range members {
+		if p.childCPU > 0 {
+			hidden += rounding
+		}
+	}
+	switch {
+	case l.balance >= -hidden:
+		l.inDebtSince = 0
+	case l.inDebtSince == 0:
+		l.inDebtSince = now
+		for _, p := range members {
+			p.stale = true
+		}
+	case now-l.inDebtSince >= forgiveAfter:
+		l.balance, l.inDebtSince = 0, 0
+	}
+}

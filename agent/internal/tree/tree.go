@@ -1,0 +1,271 @@
+// Package tree follows a workload's processes and accounts for all of their CPU.
+//
+// A live process is charged from its CPU clock. When it is reaped, the kernel
+// adds its whole life to its parent's count of children's time; what that count
+// gains beyond the charges already made belongs to the last moments of the
+// processes that ended, and to those that were never seen.
+package tree
+
+import (
+	"slices"
+	"time"
+
+	"github.com/sandprof/sandprof/internal/proc"
+)
+
+const (
+	// A process that has used no CPU for quietAfter is looked at only in turn, quietPerLook at a time.
+	quietAfter   = 250 * time.Millisecond
+	quietPerLook = 4
+)
+
+// Process is one member of the tree.
+type Process struct {
+	PID int
+	// Program is the name of its executable.
+	Program string
+	Group   int
+	// Born is when it was first seen, and Preexisting that it was older than the agent.
+	Born        time.Duration
+	Preexisting bool
+	// Running is the state of its first thread.
+	Running, Zombie bool
+	Threads         int
+	RSS, Faults     int64
+	// Active is when it was last seen to use CPU.
+	Active time.Duration
+	// Helper marks the agent's keeper, whose children count although it does not.
+	Helper bool
+	// Reaper is, once it has ended, the member whose counters took over its own, if any.
+	Reaper *Process
+
+	parent        int
+	name          string
+	started       int64
+	cpu, childCPU time.Duration
+	seen          time.Duration
+	// stale asks for its stat file to be read although its clock may not have moved.
+	stale, reaping, gone bool
+}
+
+// Charge is CPU time to be put down to a program.
+type Charge struct {
+	// Process is nil for time that was found after the process had ended.
+	Process *Process
+	Program string
+	CPU     time.Duration
+}
+
+// Changes are what one look found. They last until the next.
+type Changes struct {
+	Charges []Charge
+	// Started holds the processes that are new or have a new program.
+	Started []*Process
+	Ended   []*Process
+	// CPU sums the charges.
+	CPU time.Duration
+}
+
+// Churned reports whether any process came or went, seen or not.
+func (c *Changes) Churned() bool {
+	return len(c.Started)+len(c.Ended) > 0 || slices.ContainsFunc(c.Charges, func(c Charge) bool { return c.Process == nil })
+}
+
+// Depth says how thorough a look is.
+type Depth int
+
+// The depths of a look.
+const (
+	// Glance reads the busy processes and a few others.
+	Glance Depth = iota
+	// Search also looks for new processes without fail.
+	Search
+	// Sweep also reads every CPU clock.
+	Sweep
+	// Audit reads all that there is.
+	Audit
+)
+
+// Tree is the set of processes being profiled.
+type Tree struct {
+	kernel  Kernel
+	scope   Scope
+	members []*Process // parents before their children
+	byPID   map[int]*Process
+	finder  finder
+	ledger  ledger
+	changes Changes
+	now     time.Duration
+	// turn picks the quiet processes whose turn it is.
+	turn int
+}
+
+// New starts to follow the processes in scope, from time 0.
+func New(kernel Kernel, scope Scope) (*Tree, error) {
+	t := &Tree{kernel: kernel, scope: scope, byPID: map[int]*Process{}, ledger: newLedger(scope.CPUs)}
+	return t, t.findFirst()
+}
+
+// Members returns the live processes, the keeper included.
+func (t *Tree) Members() []*Process { return t.members }
+
+// Member returns the live process with a pid, or nil.
+func (t *Tree) Member(pid int) *Process { return t.byPID[pid] }
+
+// Update takes a look.
+func (t *Tree) Update(now time.Duration, depth Depth) *Changes {
+	t.look(now, depth)
+	t.ledger.settle(t.charge)
+	if depth >= Sweep {
+		t.ledger.forgive(now, t.members)
+	}
+	return &t.changes
+}
+
+// Finish takes the last look. reaped is the CPU of all that the keeper has
+// reaped, which it knows more finely than its stat file tells.
+func (t *Tree) Finish(now, reaped time.Duration) *Changes {
+	t.look(now, Audit)
+	if keeper := t.byPID[t.scope.Keeper]; keeper != nil && reaped > keeper.childCPU {
+		t.ledger.reaped(keeper, reaped-keeper.childCPU)
+	}
+	t.ledger.settle(t.charge)
+	return &t.changes
+}
+
+func (t *Tree) look(now time.Duration, depth Depth) {
+	t.now = now
+	clear(t.changes.Charges)
+	t.changes = Changes{Charges: t.changes.Charges[:0]}
+	// New processes come first, since the shortest are gone in a moment.
+	t.findNew(depth)
+	t.turn += quietPerLook
+	for i, p := range t.members {
+		hasTurn := (i+t.turn)%len(t.members) < quietPerLook
+		if p.seen == now && !p.stale {
+			continue
+		}
+		// Under gVisor a process can reap a child without its coarse clock moving.
+		p.stale = p.stale || depth == Audit || depth == Sweep && hasTurn
+		if p.stale || depth >= Sweep || !p.Helper && (hasTurn || now-p.Active < quietAfter) {
+			t.read(p)
+		}
+	}
+	t.followEndings()
+}
+
+// read brings a process up to date, or marks it as gone.
+func (t *Tree) read(p *Process) {
+	cpu, err := t.kernel.CPU(p.PID)
+	if err != nil || cpu < p.cpu {
+		p.gone = true
+		return
+	}
+	if cpu > p.cpu || p.stale || p.Running {
+		stat, err := t.kernel.Stat(p.PID)
+		if err != nil || stat.Started != p.started {
+			p.gone = true
+			return
+		}
+		t.apply(p, &stat)
+	}
+	if cpu > p.cpu && !p.Helper {
+		p.Active = t.now
+		t.charge(Charge{Process: p, Program: p.Program, CPU: cpu - p.cpu})
+	}
+	p.cpu, p.seen = cpu, t.now
+}
+
+func (t *Tree) apply(p *Process, stat *proc.Stat) {
+	p.parent, p.Group, p.Threads, p.Faults, p.stale = stat.Parent, stat.Group, stat.Threads, stat.Faults, false
+	p.Running, p.Zombie = stat.Running(), stat.State == 'Z' && stat.Threads <= 1
+	if stat.ChildCPU > p.childCPU {
+		t.ledger.reaped(p, stat.ChildCPU-p.childCPU)
+		p.childCPU, p.reaping = stat.ChildCPU, true
+	}
+	if p.Helper {
+		return
+	}
+	p.RSS = stat.RSS
+	if p.name != string(stat.Name) || p.Program == "" {
+		p.name = string(stat.Name)
+		p.Program = t.programOf(p)
+		p.Active, t.finder.lastChurn = t.now, t.now
+		t.changes.Started = append(t.changes.Started, p)
+	}
+}
+
+func (t *Tree) programOf(p *Process) string {
+	switch {
+	case p.name == "":
+		return "[unnamed]"
+	case p.PID == t.scope.Root && p.name == t.scope.KeeperName:
+		return t.scope.RootProgram
+	default:
+		return t.kernel.Program(p.PID, p.name)
+	}
+}
+
+// followEndings makes sure that no process counts both as live and in its
+// reaper's counters, which were read at different moments.
+func (t *Tree) followEndings() {
+	const rounds = 3
+	for round := 0; ; round++ {
+		for _, p := range t.members {
+			if parent := t.byPID[p.parent]; !p.gone && parent != nil && (parent.reaping || parent.gone) {
+				_, err := t.kernel.CPU(p.PID)
+				p.gone = err != nil
+				p.stale = p.stale || parent.gone // it has a new parent
+			}
+		}
+		reapers := t.removeGone()
+		if len(reapers) == 0 || round == rounds {
+			return
+		}
+		for _, reaper := range reapers {
+			t.read(reaper)
+		}
+	}
+}
+
+// removeGone returns the members that may have reaped those it removed, marked as stale.
+func (t *Tree) removeGone() (reapers []*Process) {
+	first := len(t.changes.Ended)
+	for _, p := range t.members {
+		p.reaping = false
+		if !p.gone {
+			continue
+		}
+		p.Reaper = t.byPID[p.parent]
+		for hops := 0; p.Reaper != nil && p.Reaper.gone; hops++ {
+			if p.Reaper = t.byPID[p.Reaper.parent]; hops > len(t.members) {
+				p.Reaper = nil // reused pids have made a loop
+			}
+		}
+		// An orphan goes to the keeper, and it may have been one for a moment.
+		for _, reaper := range [...]*Process{p.Reaper, t.byPID[t.scope.Keeper]} {
+			mayHave := reaper == p.Reaper || p.Reaper == nil || p.Reaper.PID != p.parent
+			if reaper != nil && !reaper.gone && mayHave && !slices.Contains(reapers, reaper) {
+				reaper.stale = true
+				reapers = append(reapers, reaper)
+			}
+		}
+		if p.Reaper == nil && t.scope.AdoptsOrphans && !p.Helper {
+			p.Reaper = t.byPID[t.scope.Keeper]
+		}
+		t.ledger.ended(p, t.now)
+		t.changes.Ended = append(t.changes.Ended, p)
+	}
+	for _, p := range t.changes.Ended[first:] {
+		delete(t.byPID, p.PID)
+		t.kernel.Forget(p.PID)
+		t.finder.lastChurn = t.now
+	}
+	t.members = slices.DeleteFunc(t.members, func(p *Process) bool { return p.gone })
+	return reapers
+}
+
+func (t *Tree) charge(charge Charge) {
+	t.changes.Charges = append(t.changes.Charges, charge)
+	t.changes.CPU += charge.CPU
+}

@@ -1,0 +1,145 @@
+package agent
+
+import (
+	"cmp"
+	"fmt"
+	"io"
+	"maps"
+	"runtime/debug"
+	"slices"
+	"time"
+
+	"golang.org/x/term"
+
+	"github.com/sandprof/sandprof/agent/internal/outbox"
+	"github.com/sandprof/sandprof/agent/internal/supervise"
+	"github.com/sandprof/sandprof/exporters/file"
+	"github.com/sandprof/sandprof/exporters/stdout"
+	"github.com/sandprof/sandprof/report"
+	"github.com/sandprof/sandprof/window"
+)
+
+const (
+	// deliveryWait leaves time to say what was lost before the supervisor ends the sampler.
+	deliveryWait = supervise.ExitWait - time.Second
+	// summaryStacks is enough to find the hottest functions.
+	summaryStacks = 256
+)
+
+// output takes a session's windows to its exports, and sums them up at the end.
+type output struct {
+	box    *outbox.Outbox
+	stderr io.Writer
+	// folder is that of the file export, if it is on.
+	folder     string
+	usesStdout bool
+	toTerminal bool
+	// total is the fold of all windows so far, kept only if a summary is wanted.
+	total        *window.Window
+	wantsSummary bool
+	summary      chan any
+	// unencoded counts the windows that could not be made into records.
+	unencoded int
+}
+
+func newOutput(config Config, stream string, stdoutStream, stderrStream io.Writer) *output {
+	o := &output{stderr: stderrStream, toTerminal: !config.Quiet && isTerminal(stderrStream), summary: make(chan any, 2)}
+	o.box = outbox.New(o.exportFailed)
+	if len(config.Exports) == 0 || config.Out != "" || slices.Contains(config.Exports, ExportFile) {
+		o.folder = config.outFolder()
+		o.box.Add(ExportFile, func() (outbox.Exporter, error) {
+			if config.Out == "" {
+				if err := makePrivate(o.folder); err != nil {
+					return nil, err
+				}
+			}
+			return file.Open(o.folder, stream, cmp.Or(config.MaxDisk, file.DefaultMaxBytes))
+		})
+	}
+	o.usesStdout, o.wantsSummary = slices.Contains(config.Exports, ExportStdout), o.toTerminal
+	for name, out := range map[string]io.Writer{ExportStdout: stdoutStream, ExportStderr: stderrStream} {
+		if slices.Contains(config.Exports, name) {
+			o.wantsSummary = true
+			o.box.Add(name, func() (outbox.Exporter, error) { return lines{stdout.New(out), o.summary}, nil })
+		}
+	}
+	return o
+}
+
+// lines is the export to a stream, which ends with the summary.
+type lines struct {
+	*stdout.Exporter
+	summary <-chan any
+}
+
+func (l lines) Close() error {
+	if summary, ok := <-l.summary; ok {
+		return l.Summary(summary)
+	}
+	return nil
+}
+
+func isTerminal(stream io.Writer) bool {
+	file, ok := stream.(interface{ Fd() uintptr })
+	return ok && term.IsTerminal(int(file.Fd()))
+}
+
+func (o *output) exportFailed(name string, err error) {
+	advice := ""
+	if name == ExportFile {
+		advice = "; name a writable folder with --out, or use --export stdout"
+	}
+	warn(o.stderr, "the %s export is failing: %v%s", name, err, advice)
+}
+
+// Publish implements monitor.Output.
+func (o *output) Publish(w *window.Window, record []byte, err error) {
+	if err != nil {
+		// The gap in the chain shows the loss, and the next window's totals its size.
+		if o.unencoded++; o.unencoded == 1 {
+			go warn(o.stderr, "a window was lost: %v", err)
+		}
+		return
+	}
+	o.box.Send(w, record)
+	if o.wantsSummary {
+		o.total = window.Fold(o.total, w, summaryStacks)
+	}
+	if !w.Last {
+		// Encoding takes a megabyte or more that is not needed until the next window.
+		w.Stacks = nil
+		debug.FreeOSMemory()
+	}
+}
+
+// Dropped implements monitor.Output.
+func (o *output) Dropped() map[string]uint64 { return o.box.Dropped() }
+
+// close delivers the last window, and says what there is to say at the end.
+func (o *output) close() {
+	var summary *report.Report
+	if o.total != nil {
+		summary = report.Build([]*window.Window{o.total}, 0)
+		for range cap(o.summary) {
+			o.summary <- summary.Sandboxes[0].Brief()
+		}
+	}
+	close(o.summary)
+	lost := o.box.Close(time.After(deliveryWait))
+	for _, name := range slices.Sorted(maps.Keys(lost)) {
+		if !o.box.HasFailed(name) {
+			warn(o.stderr, "the %s export was too slow, and lost %d of its windows", name, lost[name])
+		}
+	}
+	if o.toTerminal && summary != nil {
+		_ = summary.WriteShort(o.stderr)
+		if o.folder != "" && lost[ExportFile] == 0 {
+			_, _ = fmt.Fprintf(o.stderr, "More: sandprof report %s\n", o.folder)
+		}
+	}
+}
+
+// warn prints one line. A stream that cannot be written is no reason to stop.
+func warn(stream io.Writer, format string, args ...any) {
+	_, _ = io.WriteString(stream, "sandprof-agent: "+fmt.Sprintf(format, args...)+"\n")
+}

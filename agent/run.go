@@ -1,0 +1,116 @@
+package agent
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"os"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/sandprof/sandprof/agent/internal/control"
+	"github.com/sandprof/sandprof/agent/internal/supervise"
+	"github.com/sandprof/sandprof/internal/proc"
+)
+
+const (
+	orderVariable = "SANDPROF_SAMPLER_ORDER"
+	// nestedPatience bounds the delay that a stuck outer agent causes a nested run.
+	nestedPatience = time.Second
+)
+
+// order is what the supervisor tells the sampler.
+type order struct {
+	Config  Config
+	Program string
+	Address string
+}
+
+// Run runs a command under the profiler, and ends this process as the command
+// ended: it never returns. If profiling cannot start, the command runs without it.
+//
+// It must be called on the main thread, by a program whose main function first
+// calls RunSampler.
+func Run(config Config, command []string) {
+	workload := supervise.Workload{Args: command, Env: os.Environ()}
+	if joinOuterAgent(config) {
+		supervise.Exec(workload)
+	}
+	address := control.WellKnown + "/" + strconv.FormatUint(rand.Uint64(), 16) //nolint:gosec // a name, not a secret
+	wrapped := workload
+	wrapped.Env = withVariable(workload.Env, control.Variable, address)
+
+	text, err := json.Marshal(order{Config: config, Program: filepath.Base(command[0]), Address: address})
+	if err == nil {
+		err = supervise.Launch(wrapped, append(samplerEnvironment(workload.Env), orderVariable+"="+string(text)))
+	}
+	warn(os.Stderr, "not profiling: %v", err)
+	supervise.Exec(workload)
+}
+
+func withVariable(env []string, name, value string) []string {
+	others := slices.DeleteFunc(slices.Clone(env), func(entry string) bool { return strings.HasPrefix(entry, name+"=") })
+	return append(others, name+"="+value)
+}
+
+// samplerEnvironment leaves out the settings for Go's runtime, which are meant for the workload.
+func samplerEnvironment(env []string) []string {
+	kept := slices.DeleteFunc(slices.Clone(env), func(entry string) bool {
+		return strings.HasPrefix(entry, "GO") || strings.HasPrefix(entry, control.Variable+"=")
+	})
+	return append(kept, "GOMAXPROCS=1")
+}
+
+// joinOuterAgent reports whether a live agent is already profiling this process.
+// A second one would count the same CPU again.
+func joinOuterAgent(config Config) bool {
+	address := os.Getenv(control.Variable)
+	if address != "" {
+		err := control.Call(address, verbCall, strconv.Itoa(os.Getpid())+" "+absolute(config.Out), nestedPatience)
+		if err != nil && !errors.Is(err, control.ErrNoAgent) {
+			warn(os.Stderr, "%v", err)
+		}
+		if !errors.Is(err, control.ErrNoAgent) {
+			return true
+		}
+	}
+	// The environment may have been cleared, or the network namespace changed.
+	return hasAncestor(proc.New("/proc"), supervise.SamplerName)
+}
+
+func absolute(path string) string {
+	if full, err := filepath.Abs(path); err == nil && path != "" {
+		return full
+	}
+	return path
+}
+
+func hasAncestor(fs *proc.FS, name string) bool {
+	const deepest = 64
+	for pid, depth := os.Getppid(), 0; pid > 1 && depth < deepest; depth++ {
+		text, _ := fs.Read(fs.Path(pid, "stat"))
+		stat, err := proc.ParseStat(text)
+		if err != nil || string(stat.Name) == name {
+			return err == nil
+		}
+		pid = stat.Parent
+	}
+	return false
+}
+
+// Flush makes the running agent export all that it has, and waits until it has.
+func Flush() error {
+	address := os.Getenv(control.Variable)
+	if address == "" {
+		address = control.WellKnown
+	}
+	err := control.Call(address, verbFlush, "", supervise.ExitWait)
+	if errors.Is(err, control.ErrNoAgent) {
+		return fmt.Errorf("%w here; call flush from a command under sandprof-agent run, or beside sandprof-agent watch", err)
+	}
+	return err
+}

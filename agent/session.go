@@ -1,0 +1,130 @@
+package agent
+
+import (
+	"cmp"
+	"encoding/binary"
+	"encoding/hex"
+	"io"
+	"math/rand/v2"
+	"os"
+	"runtime"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/sandprof/sandprof/adaptive"
+	"github.com/sandprof/sandprof/agent/internal/control"
+	"github.com/sandprof/sandprof/agent/internal/memory"
+	"github.com/sandprof/sandprof/agent/internal/monitor"
+	"github.com/sandprof/sandprof/agent/internal/profiler"
+	"github.com/sandprof/sandprof/agent/internal/recorder"
+	"github.com/sandprof/sandprof/agent/internal/stacks/python"
+	"github.com/sandprof/sandprof/agent/internal/transfers"
+	"github.com/sandprof/sandprof/agent/internal/tree"
+	"github.com/sandprof/sandprof/agent/internal/wake"
+	"github.com/sandprof/sandprof/internal/proc"
+	"github.com/sandprof/sandprof/platforms"
+	"github.com/sandprof/sandprof/window"
+)
+
+// surveyShare is the part of the CPU budget that reading smaps may take.
+const surveyShare = 0.1
+
+// target is what a session profiles, and where it speaks.
+type target struct {
+	scope tree.Scope
+	// helpers are the agent's other processes.
+	helpers        []int
+	address        string
+	stdout, stderr io.Writer
+}
+
+// session is one stream, from the agent's start to its end.
+type session struct {
+	started time.Time
+	monitor *monitor.Monitor
+	output  *output
+
+	timer     *wake.Timer
+	tripwires tripwires
+	execs     execListener
+	requests  <-chan control.Request
+	// tasks lets other goroutines act on the loop's.
+	tasks chan func()
+}
+
+// newSession connects the monitor's parts to the real system.
+func newSession(config Config, target target) (*session, error) {
+	tuneRuntime()
+	root, fs, self := os.DirFS("/"), proc.New("/proc"), os.Getpid()
+	tier := platforms.DetectTier(root)
+	gVisor := tier == platforms.GVisor
+	budget := cmp.Or(config.CPUBudget, DefaultCPUBudget)
+
+	scope := target.scope
+	scope.Self, scope.CPUs = self, runtime.NumCPU()
+	kernel, err := tree.NewLive(fs)
+	if err != nil {
+		return nil, err
+	}
+	processes, err := tree.New(kernel, scope)
+	if err != nil {
+		return nil, err
+	}
+	s := &session{tasks: make(chan func()), tripwires: tripwires{Tripwires: wake.NewTripwires()}}
+	if s.timer, err = wake.NewTimer(); err != nil {
+		return nil, err
+	}
+	// Without the socket only flush is lost, and it says so itself.
+	s.requests, _ = control.Listen(target.address)
+
+	// The sandbox is the one around the workload, which need not be a sidecar's own.
+	resident := cmp.Or(scope.Keeper, scope.Root, self)
+	stacks := profiler.New(profiler.NewProcThreads(fs), python.New(fs.Root()))
+	stream := randomName()
+	s.output = newOutput(config, stream, target.stdout, target.stderr)
+	parts := monitor.Parts{
+		Tree: processes, Profiler: stacks, Output: s.output,
+		Memory: memory.NewMeter(memory.Config{
+			Processes: memory.ProcFiles{FS: fs}, Sandbox: memory.FindSandbox(fs, tier, self, resident),
+			GVisor: gVisor, SurveyShare: surveyShare * budget, OnPeak: stacks.NotePeak, LastStack: stacks.LastStack,
+		}),
+		Transfers: transfers.NewMeter(fs, gVisor, processes.Members(), resident),
+		Pacer:     adaptive.NewPacer(adaptive.Config{Rate: config.Rate, Budget: budget, Seed: rand.Uint64()}), //nolint:gosec // for jitter
+		Flusher:   adaptive.NewFlusher(config.IdleWindow),
+		Self:      newSelf(fs, gVisor, target.helpers),
+	}
+	if s.execs, err = newExecListener(resident); err != nil {
+		parts.Notes = []window.Note{{Topic: window.TopicProcesses, Reason: err.Error() + ", so brief processes go unnamed"}}
+	}
+	sandbox := window.Sandbox{ID: config.ID, Tier: string(tier), Labels: config.Labels, CPUs: scope.CPUs}
+	if sandbox.ID == "" {
+		sandbox.ID = platforms.SandboxID(root)
+	}
+	s.started = time.Now()
+	parts.Recorder = recorder.New(sandbox, stream, window.InstantOf(s.started), randomName)
+	s.monitor = monitor.New(parts, window.InstantOf(s.started))
+	return s, nil
+}
+
+func (s *session) now() monitor.Time {
+	now := time.Now()
+	return monitor.Time{Run: now.Sub(s.started), Wall: window.InstantOf(now)}
+}
+
+func (s *session) hasEnded(p *tree.Process) bool {
+	return p.Zombie || s.monitor.Tree.Member(p.PID) != p
+}
+
+func (s *session) close() {
+	go s.execs.close() // the kernel's wait for it passes while the last window is written
+	s.output.close()
+}
+
+// randomName differs between clones of a snapshot, whose own generators are copies of each other.
+func randomName() string {
+	var name [8]byte
+	_, _ = unix.Getrandom(name[:], unix.GRND_NONBLOCK)
+	mixed := binary.NativeEndian.Uint64(name[:]) ^ rand.Uint64() ^ uint64(time.Now().UnixNano()) //nolint:gosec // not a secret
+	return hex.EncodeToString(binary.NativeEndian.AppendUint64(nil, mixed))
+}

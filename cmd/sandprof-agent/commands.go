@@ -1,0 +1,94 @@
+package main
+
+import (
+	"errors"
+	"flag"
+	"strconv"
+	"time"
+
+	"github.com/sandprof/sandprof/agent"
+	"github.com/sandprof/sandprof/exporters/file"
+	"github.com/sandprof/sandprof/internal/settings"
+)
+
+// profilingFlags defines the flags that run and watch share.
+func profilingFlags(name string, config *agent.Config) *flag.FlagSet {
+	const leastRate, mostRate, leastBudget = 0.1, 1000, 0.001
+	*config = agent.Config{MaxDisk: file.DefaultMaxBytes, CPUBudget: agent.DefaultCPUBudget, Exports: []string{agent.ExportFile}}
+	flags := flag.NewFlagSet(name, flag.ContinueOnError)
+	flags.StringVar(&config.Out, "out", "", "keep the profile in `DIR` (default: sandprof-UID in the temporary folder)")
+	settings.ListVar(flags, &config.Exports, "export", []string{agent.ExportFile, agent.ExportStdout, agent.ExportStderr},
+		"send windows to `NAME`: file, stdout or stderr; repeatable")
+	settings.SizeVar(flags, &config.MaxDisk, "max-disk", file.MinBytes, "keep --out within `SIZE`, by merging old windows")
+	flags.StringVar(&config.ID, "id", "", "name the sandbox `ID` (default: from its host name and boot)")
+	settings.LabelsVar(flags, &config.Labels, "label", "add the label `KEY=VALUE`; repeatable")
+	settings.DurationVar(flags, &config.IdleWindow, "idle-window", time.Second,
+		"flush within half of `DURATION`, the time after which the platform freezes an idle sandbox")
+	settings.RateVar(flags, &config.Rate, "rate", leastRate, mostRate, "read stacks `HZ` times a second (default: the rate adapts)")
+	settings.ShareVar(flags, &config.CPUBudget, "cpu-budget", leastBudget, "use at most `SHARE` of one core")
+	flags.BoolVar(&config.Quiet, "quiet", false, "print no summary to the terminal")
+	return flags
+}
+
+func runCommand(args []string) error {
+	var config agent.Config
+	command, err := settings.Parse(profilingFlags("sandprof-agent run", &config), args, settings.Options{
+		Usage: "Usage: sandprof-agent run [flags] -- COMMAND...\n\n" +
+			"Runs a command and profiles it and all that it starts. Its streams, signals and\n" +
+			"exit status are as they would be without the agent.",
+		Examples: []string{
+			"sandprof-agent run --out profile -- pytest -x",
+			"sandprof-agent run --export stdout --idle-window 30s -- python3 agent.py",
+		},
+	})
+	if err != nil {
+		return err
+	}
+	if len(command) == 0 {
+		return settings.Errorf("run needs a command, as in: sandprof-agent run -- python3 job.py")
+	}
+	agent.Run(config, command)
+	return nil
+}
+
+func watchCommand(args []string) error {
+	var config agent.Config
+	var pid int
+	flags := profilingFlags("sandprof-agent watch", &config)
+	flags.Func("pid", "profile process `PID` and its descendants (default: every visible process)", func(text string) (err error) {
+		if pid, err = strconv.Atoi(text); err != nil || pid < 1 {
+			return errors.New("want a process id")
+		}
+		return nil
+	})
+	err := parseAlone(flags, args, settings.Options{
+		Usage: "Usage: sandprof-agent watch [flags] [--pid PID]\n\n" +
+			"Profiles processes that are already running, until they end or it is interrupted.",
+		Examples: []string{"sandprof-agent watch --pid 4021 --out profile", "sandprof-agent watch --export stdout"},
+	})
+	if err != nil {
+		return err
+	}
+	return agent.Watch(config, pid)
+}
+
+func flushCommand(args []string) error {
+	err := parseAlone(flag.NewFlagSet("sandprof-agent flush", flag.ContinueOnError), args, settings.Options{
+		Usage: "Usage: sandprof-agent flush\n\n" +
+			"Makes the agent of this run, or else the one that watches, export all that it has.\n" +
+			"It returns once that is done, so call it before pausing or snapshotting a sandbox.",
+	})
+	if err != nil {
+		return err
+	}
+	return agent.Flush()
+}
+
+// parseAlone parses the flags of a command that takes no other arguments.
+func parseAlone(flags *flag.FlagSet, args []string, options settings.Options) error {
+	rest, err := settings.Parse(flags, args, options)
+	if err == nil && len(rest) > 0 {
+		return settings.Errorf("unexpected argument %q; see %s --help", rest[0], flags.Name())
+	}
+	return err
+}

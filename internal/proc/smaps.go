@@ -1,0 +1,133 @@
+package proc
+
+import (
+	"bufio"
+	"bytes"
+	"io"
+	"strconv"
+)
+
+// Class is a kind of mapping.
+type Class int
+
+// The classes of mappings.
+const (
+	// ClassHeap is the brk heap and glibc's thread arenas.
+	ClassHeap Class = iota
+	// ClassAnonymous is other private anonymous memory.
+	ClassAnonymous
+	ClassFile
+	ClassShared
+	ClassStack
+	classCount
+)
+
+// Usage is a process's proportional share of memory by class, in bytes. Under
+// gVisor, whose PSS is RSS by another name, shared pages count in full.
+type Usage [classCount]int64
+
+// Total sums the classes.
+func (u Usage) Total() (total int64) {
+	for _, size := range u {
+		total += size
+	}
+	return total
+}
+
+const (
+	// glibc aligns each heap of a thread arena to its greatest size.
+	arenaSize = 64 << 20
+	// A thread's stack lies right above a small guard that allows no access.
+	largestGuard, smallestStack = 64 << 10, 64 << 10
+)
+
+type mapping struct {
+	start, end     uint64
+	writable       bool
+	forbidden      bool
+	shared, backed bool
+	named          Class // ClassAnonymous unless the name says otherwise
+	pss            int64
+}
+
+// ParseSmaps classes the mappings of an smaps file, in constant memory.
+func ParseSmaps(file io.Reader, buffer []byte) (Usage, error) {
+	var usage Usage
+	var below, current mapping
+	lines := bufio.NewScanner(file)
+	lines.Buffer(buffer, max(len(buffer), 16<<10))
+	for lines.Scan() {
+		line := lines.Bytes()
+		if pss, ok := bytes.CutPrefix(line, []byte("Pss:")); ok {
+			current.pss, _ = quantity(pss)
+		} else if next, ok := parseMapping(line); ok {
+			usage[classify(below, current, next)] += current.pss
+			below, current = current, next
+		}
+	}
+	usage[classify(below, current, mapping{})] += current.pss
+	return usage, lines.Err()
+}
+
+func parseMapping(line []byte) (mapping, bool) {
+	if len(line) == 0 || line[0] >= 'A' && line[0] <= 'Z' {
+		return mapping{}, false
+	}
+	var fields [5][]byte // addresses, permissions, offset, device, inode
+	for i := range fields {
+		fields[i], line, _ = bytes.Cut(line, []byte(" "))
+	}
+	from, to, _ := bytes.Cut(fields[0], []byte("-"))
+	start, startErr := strconv.ParseUint(string(from), 16, 64)
+	end, endErr := strconv.ParseUint(string(to), 16, 64)
+	permissions, name := fields[1], bytes.TrimLeft(line, " ")
+	if startErr != nil || endErr != nil || len(permissions) != 4 {
+		return mapping{}, false
+	}
+	m := mapping{
+		start: start, end: end, named: ClassAnonymous,
+		writable:  permissions[1] == 'w',
+		forbidden: string(permissions[:3]) == "---",
+		shared:    permissions[3] == 's',
+		backed:    len(name) > 0 && !bytes.HasPrefix(name, []byte("[anon")),
+	}
+	switch {
+	case string(name) == "[heap]", bytes.HasPrefix(name, []byte("[anon: glibc: malloc arena")):
+		m.named = ClassHeap
+	case bytes.HasPrefix(name, []byte("[stack")), bytes.HasPrefix(name, []byte("[anon: glibc: pthread stack")):
+		m.named = ClassStack
+	}
+	return m, true
+}
+
+func classify(below, m, above mapping) Class {
+	switch {
+	case m.named != ClassAnonymous:
+		return m.named
+	case m.shared:
+		return ClassShared
+	case m.backed:
+		return ClassFile
+	case isArena(m, above):
+		return ClassHeap
+	case isThreadStack(below, m):
+		return ClassStack
+	default:
+		return ClassAnonymous
+	}
+}
+
+func isArena(m, above mapping) bool {
+	reserved := above.start == m.end && above.forbidden && !above.backed && above.end-m.start == arenaSize
+	return m.writable && m.start%arenaSize == 0 && reserved
+}
+
+func isThreadStack(below, m mapping) bool {
+	// The kernel joins a stack to a block mapped right above it, and the block is
+	// then the likelier owner. Stacks come in powers of two, less their guard in older glibc.
+	guard, size := below.end-below.start, m.end-m.start
+	guarded := below.end == m.start && below.forbidden && !below.backed && guard <= largestGuard
+	return m.writable && guarded && size >= smallestStack && (isPowerOfTwo(size) || isPowerOfTwo(size+guard))
+}
+
+func isPowerOfTwo(n uint64) bool { return n&(n-1) == 0 }

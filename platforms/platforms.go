@@ -1,0 +1,74 @@
+// Package platforms tells what kind of sandbox a process is in, from its files alone.
+package platforms
+
+import (
+	"crypto/sha256"
+	"encoding/hex"
+	"io/fs"
+	"slices"
+	"strings"
+)
+
+// Tier is a kind of isolation.
+type Tier string
+
+// The tiers that are detected.
+const (
+	None      Tier = "none"
+	Container Tier = "container"
+	GVisor    Tier = "gvisor"
+)
+
+// firstPIDNamespace is the fixed name of the namespace that a kernel boots in.
+const firstPIDNamespace = "pid:[4026531836]"
+
+// DetectTier looks at the file system whose top is root.
+func DetectTier(root fs.FS) Tier {
+	// Before it named itself, gVisor gave one build date for every version.
+	version := read(root, "proc/version")
+	if exists(root, "proc/sentry-meminfo") || strings.Contains(version, "gvisor") || strings.Contains(version, "Sun Jan 10 15:06:54 PST 2016") {
+		return GVisor
+	}
+	if namespace, err := fs.ReadLink(root, "proc/self/ns/pid"); err == nil && namespace != firstPIDNamespace {
+		return Container
+	}
+	if exists(root, ".dockerenv") || exists(root, "run/.containerenv") {
+		return Container
+	}
+	return None
+}
+
+// SandboxID returns a name that every process in the sandbox arrives at: its
+// host name, and a few digits that tell it from others with that name.
+func SandboxID(root fs.FS) string {
+	boot := read(root, "proc/sys/kernel/random/boot_id")
+	if boot == "" {
+		lines := strings.Split(read(root, "proc/stat"), "\n")
+		if at := slices.IndexFunc(lines, func(line string) bool { return strings.HasPrefix(line, "btime ") }); at >= 0 {
+			boot = lines[at]
+		}
+	}
+	namespace, _ := fs.ReadLink(root, "proc/self/ns/pid")
+	// A namespace's name is used again once it is free; the start time of its first process is not.
+	var firstStarted string
+	stat := read(root, "proc/1/stat")
+	if fields := strings.Fields(stat[strings.LastIndexByte(stat, ')')+1:]); len(fields) > 19 {
+		firstStarted = fields[19]
+	}
+	digest := sha256.Sum256([]byte(boot + " " + namespace + " " + firstStarted))
+	host := read(root, "proc/sys/kernel/hostname")
+	if host == "" {
+		host = "sandbox"
+	}
+	return host + "-" + hex.EncodeToString(digest[:4])
+}
+
+func read(root fs.FS, name string) string {
+	text, _ := fs.ReadFile(root, name)
+	return strings.TrimSpace(string(text))
+}
+
+func exists(root fs.FS, name string) bool {
+	_, err := fs.Stat(root, name)
+	return err == nil
+}
