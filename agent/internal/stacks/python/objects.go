@@ -48,8 +48,8 @@ func (r *reader) refresh(address uint64, known *code) *code {
 		return known
 	}
 	c.name, c.reused = string(r.name), known != nil
-	// From 3.13 a frame with this name and file lies under each specialised call of __init__.
-	c.hidden = c.name == "__init__" && string(r.file) == c.name
+	// From 3.13 a frame named after __init__ lies under each specialised call of it.
+	c.hidden = c.name == string(r.file) && (c.name == "__init__" || c.name == "<interpreter trampoline>")
 	return r.codes.put(codeKey{r.id, address}, c, r.file)
 }
 

@@ -15,10 +15,12 @@ type pthreadLayout struct {
 	musl, oldMusl uint64
 }
 
-var hostPthreads = map[string]pthreadLayout{
+var pthreadLayouts = map[string]pthreadLayout{
 	"amd64": {glibc: 720, musl: 48, oldMusl: 56},
 	"arm64": {glibc: 208, musl: 32, oldMusl: 56},
-}[runtime.GOARCH]
+}
+
+var hostPthreads = pthreadLayouts[runtime.GOARCH]
 
 // pthreadID returns the kernel's id for a pthread_t, or 0. The offset that
 // glibc exported, if it did, settles which library this is.

@@ -30,6 +30,15 @@ var (
 	errDoubtful = errors.New("stack is unconfirmed")
 )
 
+// origin is where a reading of a stack starts.
+type origin int
+
+const (
+	fromRuntime origin = iota
+	fromStates
+	fromSameTop
+)
+
 type reader struct {
 	*shared
 	locate.Interpreter
@@ -80,22 +89,35 @@ func (r *reader) Stack(tid int, buffer []*window.Frame) ([]*window.Frame, error)
 	t.candidate = sighting{}
 	var err error
 	for attempt := range maxAttempts {
+		last := attempt == maxAttempts-1
 		r.snapshot.Take(r.memory, t.plan)
-		if r.memory.Batches() || t.samples%checkInterval == 1 || attempt == maxAttempts-1 {
-			if !r.checkProcess() {
-				return buffer, stacks.ErrGone
-			}
+		if r.checkIsDue(t) && !r.checkProcess() {
+			return buffer, stacks.ErrGone
 		}
-		sameTop := errors.Is(err, errMoved) && attempt%attemptsPerTop != 0
-		stack := buffer
-		if stack, err = r.read(t, sameTop, stack); r.snapshot.Err() != nil || errors.Is(err, stacks.ErrGone) {
+		from := fromStates
+		if last {
+			from = fromRuntime // the fault may be that a state has been freed
+		} else if errors.Is(err, errMoved) && attempt%attemptsPerTop != 0 {
+			from = fromSameTop
+		}
+		var stack []*window.Frame
+		stack, err = r.read(t, from, buffer)
+		switch {
+		case r.snapshot.Err() != nil, errors.Is(err, stacks.ErrGone):
 			// If permission was withdrawn, attaching again will say so.
 			return buffer, stacks.ErrGone
-		} else if err == nil {
+		case err == nil && !last && r.suspect:
+			err = errMoved
+		case err == nil:
 			return stack, nil
 		}
 	}
 	return buffer, stacks.ErrTorn
+}
+
+// checkIsDue says whether to check what seldom changes, which is free when reads are batched.
+func (r *reader) checkIsDue(t *thread) bool {
+	return r.memory.Batches() || t.samples%checkInterval == 1
 }
 
 // checkProcess reports whether the process still runs the same program, and looks for new interpreters in it.
@@ -108,8 +130,8 @@ func (r *reader) checkProcess() bool {
 	return true
 }
 
-func (r *reader) read(t *thread, sameTop bool, stack []*window.Frame) ([]*window.Frame, error) {
-	truncated, err := r.collect(t, sameTop)
+func (r *reader) read(t *thread, from origin, stack []*window.Frame) ([]*window.Frame, error) {
+	truncated, err := r.collect(t, from)
 	t.plan = r.snapshot.Plan(t.plan)
 	if err != nil {
 		return nil, err
@@ -124,11 +146,11 @@ func (r *reader) read(t *thread, sameTop bool, stack []*window.Frame) ([]*window
 }
 
 // collect sets r.frames to the thread's frames, innermost first.
-func (r *reader) collect(t *thread, sameTop bool) (truncated bool, err error) {
-	if sameTop {
+func (r *reader) collect(t *thread, from origin) (truncated bool, err error) {
+	if from == fromSameTop {
 		return r.walkStates(t)
 	}
-	if r.newestInterpreter == r.mainInterpreter && r.readTops(t) {
+	if from == fromStates && r.newestInterpreter == r.mainInterpreter && r.readTops(t) {
 		truncated, err = r.walkStates(t)
 		if err != nil || len(r.frames) > 0 || !r.mayHaveNewState(t) {
 			return truncated, err
@@ -145,7 +167,7 @@ func (r *reader) collect(t *thread, sameTop bool) (truncated bool, err error) {
 
 // walkStates joins the stacks that a thread has in each interpreter.
 func (r *reader) walkStates(t *thread) (truncated bool, err error) {
-	r.frames = r.frames[:0]
+	r.frames, r.suspect = r.frames[:0], false
 	for _, s := range t.states {
 		if truncated, err = r.walk(s); truncated || err != nil {
 			break

@@ -35,8 +35,10 @@ type shared struct {
 	// pass numbers each naming of a stack.
 	pass uint64
 
-	// These are scratch space, with no meaning between calls.
-	frames     []frame
+	// frames is the stack being read. It is suspect if it may well be torn, but could be right.
+	frames  []frame
+	suspect bool
+	// These are scratch space.
 	plan       []remote.Range
 	name, file []byte
 }

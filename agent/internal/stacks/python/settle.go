@@ -71,7 +71,20 @@ func (r *reader) pushedSince(frames []frame) (frame, bool) {
 	}
 	callee := r.parseFrame(address, data)
 	direct := callee.previous == caller.address && !callee.fromC && callee.owner == ownedByThread
-	return callee, direct && callee.code != 0 && r.calls.has(caller, &callee)
+	if !direct || !r.calls.has(caller, &callee) {
+		return frame{}, false
+	}
+	// It may be only half written.
+	callee.entry = r.codes.get(codeKey{r.id, callee.code})
+	return callee, callee.entry != nil && r.offset(&callee) >= 0
+}
+
+// mayHaveReturned reports whether the innermost frame looks like the remains of
+// a call from C, whose caller may since have become another function. A frame
+// that is being traced looks the same.
+func (r *reader) mayHaveReturned(frames []frame) bool {
+	f := &frames[0]
+	return r.FrameStackTop != 0 && len(frames) > 1 && f.fromC && f.owner == ownedByThread && !f.executing
 }
 
 // callSet remembers which instructions were lately seen calling which code. Only
@@ -112,7 +125,8 @@ func (t *thread) confirmRoot(frames []frame) error {
 		root = f.code
 		isGenerator = f.previous == 0 && (f.owner == ownedByGenerator || f.entry.generator)
 	}
-	if root == t.root {
+	if root == t.root || len(t.states) == 0 {
+		t.root = root
 		return nil
 	}
 	if root != t.candidate.root {

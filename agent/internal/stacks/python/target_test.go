@@ -7,6 +7,8 @@ import (
 	"io"
 	"os"
 	"os/exec"
+	"path/filepath"
+	"strconv"
 	"strings"
 	"syscall"
 	"testing"
@@ -137,4 +139,25 @@ func awaitStack(t testing.TB, reader stacks.Reader, tid int, want string) []*win
 			t.Fatalf("stack is %q, %v; want it to end with %q", got, err, want)
 		}
 	}
+}
+
+// awaitExit waits until the target is a zombie.
+func (p *target) awaitExit(t testing.TB) {
+	t.Helper()
+	var err error = syscall.EINTR
+	for errors.Is(err, syscall.EINTR) {
+		err = unix.Waitid(unix.P_PID, p.pid, &unix.Siginfo{}, unix.WEXITED|unix.WNOWAIT, nil)
+	}
+	must(t, err)
+}
+
+// partialProc returns a proc root with only some of a process's files.
+func partialProc(t testing.TB, pid int, files ...string) string {
+	t.Helper()
+	root, process := t.TempDir(), strconv.Itoa(pid)
+	must(t, os.Mkdir(filepath.Join(root, process), 0o755))
+	for _, file := range files {
+		must(t, os.Symlink(filepath.Join("/proc", process, file), filepath.Join(root, process, file)))
+	}
+	return root
 }

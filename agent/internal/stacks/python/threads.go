@@ -41,8 +41,10 @@ type state struct {
 	address, interpreter uint64
 	// owner is the thread's id or, in older versions, its pthread_t.
 	owner uint64
-	// top is the innermost frame, and chunk the newest piece of the data stack.
-	top, chunk uint64
+	// top is the innermost frame, or the _PyCFrame that points at it.
+	top uint64
+	// chunk is the newest piece of the data stack.
+	chunk uint64
 }
 
 func (r *reader) thread(tid int) *thread {
@@ -70,8 +72,7 @@ func (r *reader) forgetQuietThreads() {
 	r.threadLimit = min(len(r.threads)+minThreads, maxThreads)
 }
 
-// readState reads the PyThreadState at address, and returns the next in its list
-// too. Its top is a _PyCFrame in the versions that have them.
+// readState reads the PyThreadState at address, and returns the next in its list too.
 func (r *reader) readState(address uint64) (s state, next uint64, ok bool) {
 	owner := r.ThreadPthread
 	if r.HasNativeID() {
@@ -95,13 +96,8 @@ func (r *reader) readTops(t *thread) bool {
 			return false
 		}
 		// The C library gives a dead thread's pthread_t to the next thread.
-		if !r.HasNativeID() && t.samples%checkInterval == 0 && r.ownerID(s) != t.inner {
+		if !r.HasNativeID() && r.checkIsDue(t) && r.ownerID(s) != t.inner {
 			return false
-		}
-		if r.HasCFrame() {
-			if s.top, ok = r.snapshot.Word(s.top + r.CFrameCurrent); !ok {
-				return false
-			}
 		}
 		t.states[i] = s
 	}

@@ -11,7 +11,7 @@ import (
 const (
 	ownedByThread = iota
 	ownedByGenerator
-	ownedByFrameObject
+	_ // a frame object, which only a frame that has returned belongs to
 	// An entry frame marks a call from C. 3.14 has two kinds.
 	firstEntryOwner
 	lastEntryOwner
@@ -68,38 +68,55 @@ func (r *reader) parseFrame(address uint64, data []byte) frame {
 
 // walk appends a state's frames to r.frames.
 func (r *reader) walk(s state) (truncated bool, err error) {
+	top := s.top
+	if r.HasCFrame() {
+		var ok bool
+		if top, ok = r.snapshot.Word(top + r.CFrameCurrent); !ok {
+			return false, errMoved
+		}
+	}
 	first := len(r.frames)
-	endsAtEntry := true
-	for address, steps := s.top, 0; address != 0; steps++ {
+	if truncated, err = r.follow(top); truncated || err != nil || !r.HasDataStack() || len(r.frames) == first {
+		return truncated, err
+	}
+	r.expectGrowth(s.chunk, r.frames[first:])
+	// A _PyCFrame that has been left points at its entry frame.
+	left := r.HasCFrame() && r.frames[first].address != top
+	err = r.settle(first)
+	r.suspect = r.suspect || left || r.mayHaveReturned(r.frames[first:])
+	return false, err
+}
+
+// follow appends the chain of frames that starts at address, without its entry frames.
+func (r *reader) follow(address uint64) (truncated bool, err error) {
+	first := len(r.frames)
+	isEntry := true
+	for steps := 0; address != 0; steps++ {
 		data := r.snapshot.Bytes(address, r.FrameSize)
 		if data == nil || address%8 != 0 || steps > 4*stacks.MaxDepth {
 			return false, errMoved
 		}
 		f := r.parseFrame(address, data)
-		if f.owner > lastEntryOwner || f.owner == ownedByFrameObject || f.freed && f.previous == 0 {
-			return false, errMoved
-		}
-		if endsAtEntry = f.owner >= firstEntryOwner; endsAtEntry {
+		isEntry = f.owner == firstEntryOwner || f.owner == lastEntryOwner
+		switch {
+		case isEntry:
 			if len(r.frames) > first {
 				r.frames[len(r.frames)-1].fromC = true
 			}
-		} else if truncated = len(r.frames) >= stacks.MaxDepth; truncated {
-			if slices.ContainsFunc(r.frames, func(seen frame) bool { return seen.address == address }) {
-				return false, errMoved // a cycle
-			}
+		case f.owner > ownedByGenerator, f.freed && f.previous == 0:
+			return false, errMoved
+		case len(r.frames) < stacks.MaxDepth:
+			r.frames = append(r.frames, f)
+		case slices.ContainsFunc(r.frames, func(seen frame) bool { return seen.address == address }):
+			return false, errMoved // a cycle
+		default:
 			r.frames = r.frames[:stacks.MaxDepth-1]
 			return true, nil
-		} else {
-			r.frames = append(r.frames, f)
 		}
 		address = f.previous
 	}
-	if r.HasEntryFrames() && !endsAtEntry {
+	if r.HasEntryFrames() && !isEntry {
 		return false, errMoved // a generator has yielded, and dropped its link
-	}
-	if r.HasDataStack() && len(r.frames) > first {
-		r.expectGrowth(s.chunk, r.frames[first:])
-		return false, r.settle(first)
 	}
 	return false, nil
 }
