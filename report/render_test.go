@@ -199,3 +199,19 @@ func TestIDsThatDifferLateStayApart(t *testing.T) {
 		t.Errorf("something is cut off:\n%s", text)
 	}
 }
+
+func TestTheManualShowsTheRealLayout(t *testing.T) {
+	manual, err := os.ReadFile("../docs/report.md")
+	if text := render(t, Build(session(t), 0).WriteText); err != nil || !strings.Contains(string(manual), text) {
+		t.Errorf("docs/report.md (%v) should hold:\n%s", err, text)
+	}
+}
+
+func TestWhatSaysNothingIsLeftOutOfTheText(t *testing.T) {
+	text := render(t, Build([]*window.Window{record(t, "a", 0).window(busy(100*ms),
+		running(stack{99 * ms, "python3", in("hot", "a.py", 1)}, stack{ms, "python3", in("trifle", "a.py", 2)}),
+	)}, 0).WriteText)
+	for part, want := range map[string]bool{"a.py:1": true, "trifle": false, "Trend": false, "of a core": false} {
+		expect(t, part+" is shown", strings.Contains(text, part), want)
+	}
+}

@@ -21,6 +21,9 @@ const (
 	labelColumns = 9
 )
 
+// tooShortForRates is the wall time, in seconds, below which a run is all start-up.
+const tooShortForRates = 0.5
+
 // WriteText writes one screen: the report of a lone sandbox, or a table of several.
 // No text from a guest reaches the terminal unescaped.
 func (r *Report) WriteText(out io.Writer) error {
@@ -125,21 +128,24 @@ func (s *Sandbox) idleTime() string {
 }
 
 func (s *Sandbox) transfers() string {
-	flow := func(format string, f *Flow) string {
-		if f == nil {
+	flow := func(name, format string, f *Flow) string {
+		switch {
+		case f == nil:
 			return ""
+		case *f == Flow{}:
+			return name + " unused"
 		}
-		return fmt.Sprintf(format, size(f.InBytes), size(f.OutBytes))
+		return name + " " + fmt.Sprintf(format, size(f.InBytes), size(f.OutBytes))
 	}
-	storage := flow("disk %s read, %s written", s.Disk)
+	storage := flow("disk", "%s read, %s written", s.Disk)
 	if s.Disk == nil {
-		storage = flow("files and pipes %s read, %s written", s.Calls)
+		storage = flow("files and pipes", "%s read, %s written", s.Calls)
 	}
-	return join("; ", storage, flow("network %s in, %s out", s.Network))
+	return join("; ", storage, flow("network", "%s in, %s out", s.Network))
 }
 
 func (s *Sandbox) trendLines() []string {
-	if len(s.Trend) == 0 {
+	if len(s.Trend) == 0 || s.WallSeconds < tooShortForRates {
 		return nil
 	}
 	var cpu, rss, sandbox []float64
@@ -158,9 +164,9 @@ func (s *Sandbox) trendLines() []string {
 
 func (s *Sandbox) agentCost() string {
 	cpu := seconds(s.CPU.AgentSeconds) + " of CPU"
-	if s.WallSeconds > 0 {
+	if s.WallSeconds >= tooShortForRates {
 		cpu += " (" + share(s.CPU.AgentSeconds, s.WallSeconds) + " of a core)"
 	}
-	memory := when(s.Agent.PeakAnonymousBytes > 0, "up to "+size(s.Agent.PeakAnonymousBytes)+" of memory")
+	memory := when(s.Agent.PeakAnonymousBytes > 0, "up to "+size(s.Agent.PeakAnonymousBytes)+" of memory"+when(s.Runs > 1, " a run"))
 	return join(", ", cpu, memory, when(s.Agent.Samples > 0, count(s.Agent.Samples, "stack sample")))
 }

@@ -52,11 +52,20 @@ func (s *Sandbox) functionSection(rows int) []string {
 	}
 	short := s.shortPaths()
 	var table [][]string
-	for _, f := range first(s.Functions, rows) {
+	for _, f := range s.hotFunctions(rows) {
 		where := screen.ClipStart(position(short[f.File], f.Line), placeColumns)
 		table = append(table, []string{f.Name, seconds(f.SelfSeconds), share(f.SelfSeconds, s.CPU.TotalSeconds), where})
 	}
 	return screen.Table(append(cpuColumns("Hottest functions", "Self"), screen.Column{Title: "Hottest line"}), table)
+}
+
+// hotFunctions leaves out those that are negligible beside the hottest.
+func (s *Sandbox) hotFunctions(most int) []Function {
+	hot := first(s.Functions, most)
+	for len(hot) > 1 && hot[len(hot)-1].SelfSeconds < hot[0].SelfSeconds/50 {
+		hot = hot[:len(hot)-1]
+	}
+	return hot
 }
 
 // cpuColumns start both tables, so that their figures line up.

@@ -17,7 +17,7 @@ func (s *Sandbox) memorySection() []string {
 		gauge *Gauge
 	}{{"RSS, summed over processes", m.RSS}, {"PSS, shared pages divided", m.PSS}, {"Heap held", m.Heap}, {"Whole sandbox", m.Sandbox}} {
 		if g := figure.gauge; g != nil {
-			table = append(table, []string{figure.name, size(g.PeakBytes), when(g.MeanBytes > 0, size(g.MeanBytes)), g.PeakProgram, g.Source})
+			table = append(table, []string{figure.name, size(g.PeakBytes), when(g.MeanBytes > 0, size(g.MeanBytes)), g.PeakProgram, sourcePath(g.Source)})
 		}
 	}
 	if len(table) == 0 {
@@ -38,6 +38,17 @@ func (s *Sandbox) memorySection() []string {
 	return lines
 }
 
+// sourcePath spells out a source that is a file in /proc.
+func sourcePath(source string) string {
+	switch source {
+	case "stat", "statm", "status", "smaps", "smaps_rollup":
+		return "/proc/PID/" + source
+	case "meminfo":
+		return "/proc/" + source
+	}
+	return source
+}
+
 func (m Memory) sandboxParts() string {
 	part := func(name string, g *Gauge) string {
 		if g == nil || g.PeakBytes == 0 {
@@ -53,8 +64,9 @@ func (m Memory) sandboxParts() string {
 	return join("; ", "Sandbox peaks: "+parts, limit)
 }
 
+// heapAtEnd is empty when all that was left was something like a shell.
 func (m Memory) heapAtEnd() string {
-	if m.Heap == nil {
+	if m.HeapHeldBytes < 1<<20 {
 		return ""
 	}
 	text := "Last reading: heap " + size(m.HeapHeldBytes)

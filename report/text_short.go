@@ -24,7 +24,7 @@ func (s *Sandbox) short() []string {
 		}
 	}
 	paths := s.shortPaths()
-	for _, f := range first(s.Functions, fewestRows) {
+	for _, f := range s.hotFunctions(fewestRows) {
 		where := screen.ClipStart(position(paths[f.File], f.Line), nameColumns)
 		functions = append(functions, join(" ", screen.Clip(f.Name, nameColumns), share(f.SelfSeconds, s.CPU.TotalSeconds), when(where != "", "("+where+")")))
 	}

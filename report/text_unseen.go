@@ -133,7 +133,7 @@ func (u Unresolved) why() string {
 	programs := some(u.Programs)
 	switch u.Frame {
 	case window.FrameNoStacks:
-		return "is in programs whose stacks cannot be read: " + programs
+		return "has no stacks, being in native or short-lived processes: " + programs
 	case window.FrameNotSampled:
 		return "fell outside any sample, as a process's first and last moments do: " + programs
 	case window.FrameNative:
