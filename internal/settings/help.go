@@ -9,7 +9,8 @@ import (
 const helpWidth = 90
 
 func help(flags *flag.FlagSet, options Options) string {
-	var names, texts []string
+	var names []string
+	var texts [][]string
 	column, example := 0, ""
 	flags.VisitAll(func(f *flag.Flag) {
 		name, text := describe(f, options.Short)
@@ -34,7 +35,7 @@ func help(flags *flag.FlagSet, options Options) string {
 	return out.String()
 }
 
-func describe(f *flag.Flag, short map[string]string) (name, text string) {
+func describe(f *flag.Flag, short map[string]string) (name string, words []string) {
 	placeholder, text := flag.UnquoteUsage(f)
 	name = strings.TrimSpace(spell(f.Name) + " " + placeholder)
 	for letter, long := range short {
@@ -42,17 +43,19 @@ func describe(f *flag.Flag, short map[string]string) (name, text string) {
 			name = spell(letter) + ", " + name
 		}
 	}
+	words = strings.Fields(text)
 	if f.DefValue != "" && f.DefValue != "0" && f.DefValue != "false" {
-		text += " (default " + f.DefValue + ")"
+		round := strings.NewReplacer(".00 ", " ", ".0 ", " ", ".0%", "%")
+		words = append(words, "(default "+round.Replace(f.DefValue)+")")
 	}
-	return name, text
+	return name, words
 }
 
-// wrap breaks text that starts at column into lines that start there too.
-func wrap(text string, column int) string {
+// wrap sets words that start at column in lines that start there too.
+func wrap(words []string, column int) string {
 	var out strings.Builder
 	at := column
-	for i, word := range strings.Fields(text) {
+	for i, word := range words {
 		switch {
 		case i == 0:
 		case at+1+len(word) > helpWidth:

@@ -157,7 +157,7 @@ Flags:
   --export NAME           send to NAME (default file)
   --idle-window DURATION  paused after DURATION
   --label K=V             add K=V
-  --max-disk SIZE         use at most SIZE (default 64.0 MiB)
+  --max-disk SIZE         use at most SIZE (default 64 MiB)
   -o, --out DIR           keep windows in DIR
   --pid PID               watch PID
   --quiet                 print nothing at all at all at all at all at all at all at all
