@@ -50,9 +50,12 @@ func newBrowser(t testing.TB) *browser {
 
 	var lock sync.Mutex
 	var faults []string
+	sawRequests := false
 	b.must(chromedp.Listen(ctx, func(event any) {
 		lock.Lock()
 		defer lock.Unlock()
+		_, isRequest := event.(*network.EventRequestWillBeSent)
+		sawRequests = sawRequests || isRequest
 		if fault := b.fault(event); fault != "" {
 			faults = append(faults, fault)
 		}
@@ -62,6 +65,9 @@ func newBrowser(t testing.TB) *browser {
 		defer lock.Unlock()
 		for _, fault := range faults {
 			t.Error(fault)
+		}
+		if !sawRequests {
+			t.Error("requests are not being watched: even the page's own was missed")
 		}
 	})
 	b.do(chromedp.EmulateViewport(1200, 800))

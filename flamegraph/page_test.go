@@ -56,6 +56,7 @@ func TestPage(t *testing.T) {
 }
 
 func checkFigures(b *browser) {
+	b.expect(`/^default-src 'none'; script-src 'sha256-[^ ]+'; style-src 'sha256-[^ ]+';/.test(document.querySelector("meta[http-equiv]").content)`, "true")
 	b.expect(textOf("#title, #facts"), "box|CPU|10.0 s|Samples|1,000|Span|10.0 s|Time|2026-03-04 09:30:00 – 09:30:10 UTC")
 	b.expect(textOf(".flame-legend"), "Program|User code|Library code|Stack unknown")
 	b.expect(firstRow, "4.00 s|40.0%|4.00 s|40.0%|parse|/app/parser.py") // its recursion counts once
@@ -223,21 +224,26 @@ func BenchmarkBuildAndWrite(b *testing.B) {
 func BenchmarkPage(b *testing.B) {
 	page := newBrowser(b)
 	page.open(build(b, largeRecording(b), flamegraph.Selection{}), flamegraph.HTML)
+	page.click(0.75, 1)
+	wide := page.eval("location.hash")
 	for _, c := range []struct {
 		name   string
-		action func(step int)
-	}{
-		{"load", func(int) { page.do(chromedp.Reload()) }},
-		{"zoom", func(step int) {
-			page.press([]string{kb.ArrowDown + kb.ArrowDown + kb.ArrowRight + kb.Enter, "0"}[step%2])
-		}},
-		{"search", func(step int) { page.press("/", fmt.Sprint(step%10), kb.Enter) }},
-	} {
+		hashes [2]string
+	}{{"zoom", [2]string{"#", wide}}, {"search", [2]string{"#search=f1", "#search=f2"}}} {
 		b.Run(c.name, func(b *testing.B) {
 			for step := 0; b.Loop(); step++ {
-				c.action(step)
-				page.eval("0")
+				_, err := chromedp.Run(page.ctx, chromedp.Evaluate[bool](fmt.Sprintf(`new Promise((done) => {
+					addEventListener("hashchange", () => requestAnimationFrame(() => setTimeout(done, 0, true)), { once: true });
+					location.hash = %q;
+				})`, fmt.Sprint(c.hashes[step%2], "&step=", step)), chromedp.EvalAwaitPromise))
+				page.must(err)
 			}
 		})
 	}
+	b.Run("load", func(b *testing.B) {
+		for b.Loop() {
+			page.do(chromedp.Reload())
+			page.eval("0")
+		}
+	})
 }

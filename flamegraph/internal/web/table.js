@@ -1,6 +1,6 @@
 // The hottest functions under the zoomed frame; in a diff, those that changed most.
 
-import { frameLabel, frameLocation } from "./model.js";
+import { ROOT, frameLabel, frameLocation } from "./model.js";
 import { element, formatChange, formatShare, formatTime } from "./text.js";
 
 /**
@@ -12,6 +12,7 @@ const MAX_TABLE_ROWS = 100;
 
 export class FunctionTable {
   #body = element("tbody");
+  #scope = element("span");
   /** @type {Map<Order, HTMLElement>} */
   #headings = new Map();
 
@@ -31,7 +32,7 @@ export class FunctionTable {
       return heading;
     };
     const head = element("tr", {}, sortable("self", "Self"), sortable("total", "Total"),
-      element("th", {}, tree.data.diff ? "Most changed functions" : "Hottest functions"));
+      element("th", {}, tree.data.diff ? "Most changed functions" : "Hottest functions", this.#scope));
     const columns = ["time", "share", "time", "share"].map((kind) => element("col", { class: `flame-${kind}-column` }));
     this.element = element("div", { class: `flame-table${tree.data.diff ? " flame-diff" : ""}` },
       element("table", {}, element("colgroup", {}, ...columns), element("thead", {}, head), this.#body));
@@ -43,6 +44,7 @@ export class FunctionTable {
    * @param {((label: string) => boolean) | null} filter
    */
   show(top, order, filter) {
+    this.#scope.textContent = top === ROOT ? "" : " in this view";
     for (const [column, heading] of this.#headings) heading.ariaSort = column === order ? "descending" : null;
     /** @param {FunctionRow} row */
     const size = (row) => Math.abs(order === "self" ? row.self - row.baseSelf : row.total - row.baseTotal);
