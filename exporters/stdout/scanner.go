@@ -73,8 +73,7 @@ func (s *Scanner) scanLine(line []byte) {
 			delete(s.cut, channel)
 		}
 	}
-	// A split can fall in the key or in the marker, but not in both.
-	if len(s.cut) == 0 && !bytes.Contains(line, []byte(lineKey)) && !bytes.Contains(line, []byte(marker)) {
+	if len(s.cut) == 0 && !mayStartToken(line) {
 		return
 	}
 	line = stripColours(line)
@@ -86,6 +85,12 @@ func (s *Scanner) scanLine(line []byte) {
 	for text := range bytes.Lines(message) {
 		s.scanText(channel, bytes.TrimSpace(text))
 	}
+}
+
+// mayStartToken spares the workload's lines from being unwrapped. A split can fall
+// in the key or in the marker but not in both, and journald may write both as numbers.
+func mayStartToken(line []byte) bool {
+	return bytes.Contains(line, []byte(lineKey)) || bytes.Contains(line, []byte(marker)) || bytes.Contains(line, []byte(`"MESSAGE"`))
 }
 
 func (s *Scanner) scanText(channel string, text []byte) {

@@ -5,14 +5,6 @@ import (
 	"slices"
 )
 
-// The floors, in bytes of uncompressed profile, to which a record's stacks are folded.
-const (
-	// usefulProfile holds some 200 stacks, which still make a flame graph.
-	usefulProfile = 24 << 10
-	// bareProfile holds little more than one stack for each program.
-	bareProfile = 256
-)
-
 // age rewrites a run of closed files into a pack that is smaller by a quarter or
 // more, by the mildest means that does it: merging windows, folding their stacks,
 // and at last evicting the oldest.
@@ -21,54 +13,56 @@ func (f *folder) age(entries []entry, book *ledger) error {
 	if len(closed) == 0 {
 		return errors.New("no closed file to compact")
 	}
+	// The oldest run is taken furthest, so its batch is kept from one attempt to the next.
+	var oldest *batch
 	runs := f.candidates(closed)
 	for _, floor := range [...]int{usefulProfile, bareProfile} {
 		for _, r := range runs {
-			b, enough, err := f.shrink(r, floor)
-			if err != nil {
-				return err
+			b := oldest
+			if isOldest := r.files[0] == closed[0]; b == nil || !isOldest {
+				var err error
+				if b, err = f.loadAndMerge(r); err != nil {
+					return err
+				}
+				if isOldest {
+					oldest = b
+				}
 			}
-			if b.footprint() <= enough {
-				return f.replace(r.files, b, book)
+			if b.thin(f.enough(b), floor); b.size <= f.enough(b) {
+				return f.replace(b, book)
 			}
 		}
 	}
-
-	oldest := f.runAt(closed, 0, len(closed))
-	b, enough, err := f.shrink(oldest, bareProfile)
+	after, err := f.sequelOf(oldest.files, entries)
 	if err != nil {
 		return err
 	}
-	if b.footprint() > enough {
-		continuing, err := f.streamsAfter(oldest.files, entries)
-		if err != nil {
-			return err
-		}
-		b.evict(enough, continuing)
-	}
-	return f.replace(oldest.files, b, book)
+	oldest.evict(f.enough(oldest), after)
+	return f.replace(oldest, book)
 }
 
-// shrink returns a run's records made smaller, and the size at which it is worth storing them.
-func (f *folder) shrink(r run, floor int) (b *batch, enough int64, err error) {
-	if b, err = f.load(r.files); err != nil {
-		return nil, 0, err
+func (f *folder) loadAndMerge(r run) (*batch, error) {
+	b, err := f.load(r.files)
+	if err == nil {
+		b.merge(min(totalFootprint(r.files)/2, f.packBytes), r.age)
 	}
-	before := totalFootprint(r.files)
-	enough = min(before*3/4/blockBytes*blockBytes, f.largest)
-	b.merge(min(before/2, f.packBytes), r.age)
-	b.thin(enough, floor)
-	return b, enough, nil
+	return b, err
+}
+
+// enough is the size at which a batch is worth storing.
+func (f *folder) enough(b *batch) int64 {
+	return min(totalFootprint(b.files)*3/4/blockBytes*blockBytes, f.largest)
 }
 
 // replace puts a batch in the place of the files that it came from. If something
 // was given up, the ledger counts it and replaces those files in the same instant.
-func (f *folder) replace(files []entry, b *batch, book *ledger) error {
+func (f *folder) replace(b *batch, book *ledger) error {
+	files := b.files
 	if err := f.publish(files[0].order, totalWeight(files), closedFile, b.records()); err != nil {
 		return err
 	}
 	if b.damaged > 0 || len(b.evicted) > 0 {
-		record, err := book.next(b, files)
+		record, err := book.next(b)
 		if err != nil {
 			return err
 		}
@@ -105,7 +99,8 @@ func (f *folder) runAt(closed []entry, start, end int) run {
 
 // candidates returns the runs to try. The first is the one with the most detail
 // for its age, which makes a window's length grow in step with its age. The others
-// are for when that one cannot shrink. The newest quarter of the folder is left alone.
+// are for when that one cannot shrink, and include the oldest. The newest quarter
+// of the folder is left alone.
 func (f *folder) candidates(closed []entry) []run {
 	end := len(closed)
 	for recent := int64(0); end > 1; end-- {
@@ -132,31 +127,4 @@ func (f *folder) candidates(closed []entry) []run {
 		}
 	}
 	return chosen
-}
-
-// streamsAfter returns the tags of the streams that are seen to go on after the
-// oldest files: in the name of a segment, or in the files that come next.
-func (f *folder) streamsAfter(oldest, entries []entry) (map[string]bool, error) {
-	tags := map[string]bool{}
-	for _, e := range entries {
-		// An open segment is empty, and no witness, if its writer died as it made it.
-		if !slices.Contains(oldest, e) && (e.kind == closedFile && e.size > 0 || e.kind == openSegment && f.holdsRecord(e)) {
-			tags[e.tag] = true
-		}
-	}
-	if closed := only(closedFile, entries); len(closed) > len(oldest) {
-		next, err := f.load(f.runAt(closed, len(oldest), len(closed)).files)
-		if err != nil {
-			return nil, err
-		}
-		for _, c := range next.chains {
-			tags[tagOf(c.items[0].Stream)] = true
-		}
-	}
-	return tags, nil
-}
-
-func (f *folder) holdsRecord(e entry) (holds bool) {
-	_, err := readFile(f.path(e), func([]byte) { holds = true })
-	return err == nil && holds
 }

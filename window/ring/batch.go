@@ -3,6 +3,7 @@ package ring
 import (
 	"cmp"
 	"encoding/json"
+	"errors"
 	"slices"
 	"time"
 
@@ -37,6 +38,9 @@ func newItem(stored []byte, position int) (*item, error) {
 	if err := json.Unmarshal(fields, &outline); err != nil {
 		return nil, err
 	}
+	if outline.Seq > maxNumber || outline.Merged > maxNumber {
+		return nil, errors.New("sequence number out of bounds")
+	}
 	var all window.Program
 	for _, program := range outline.Programs {
 		all.CPU += program.CPU
@@ -59,6 +63,13 @@ func encodeItem(w *window.Window, position int) (*item, error) {
 	return newItem(slices.Clone(stored), position)
 }
 
+func sizeOf(items ...*item) (size int64) {
+	for _, it := range items {
+		size += int64(len(it.record))
+	}
+	return size
+}
+
 // chain is windows that follow each other with no gap, break or fork.
 type chain struct {
 	items []*item
@@ -68,6 +79,7 @@ type chain struct {
 
 // batch is the contents of the files that are being rewritten.
 type batch struct {
+	files  []entry
 	chains []*chain
 	size   int64
 	// damaged, evicted and lost are what the ledger has to count.
@@ -76,11 +88,9 @@ type batch struct {
 	lost    account
 }
 
-func (b *batch) footprint() int64 { return footprint(b.size) }
-
 // load reads files, and leaves out the records that others in them stand for.
 func (f *folder) load(files []entry) (*batch, error) {
-	b := &batch{}
+	b := &batch{files: files}
 	var windows []*window.Window
 	items := map[*window.Window]*item{}
 	for _, e := range files {
@@ -111,6 +121,9 @@ func (b *batch) addStream(windows []*window.Window, items map[*window.Window]*it
 	byTip := map[window.ID]*chain{}
 	for _, w := range windows {
 		c := byTip[w.Parent]
+		if c != nil && c.items[len(c.items)-1].NextSeq() != w.Seq {
+			c = nil
+		}
 		if c != nil && w.AfterBreak {
 			c.ended = true
 		}
@@ -120,7 +133,7 @@ func (b *batch) addStream(windows []*window.Window, items map[*window.Window]*it
 		}
 		c.items, c.ended = append(c.items, items[w]), w.Last
 		byTip[w.LastID()] = c
-		b.size += int64(len(items[w].record))
+		b.size += sizeOf(items[w])
 	}
 }
 

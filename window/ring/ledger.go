@@ -49,8 +49,8 @@ func (l *ledger) replaces(e entry) bool {
 	return l.latest != nil && slices.Contains(l.latest.Evicted.Files, e.name())
 }
 
-// next returns the record of the ledger that also counts what a batch, read from files, gave up.
-func (l *ledger) next(b *batch, files []entry) ([]byte, error) {
+// next returns the record of the ledger that also counts what a batch gave up.
+func (l *ledger) next(b *batch) ([]byte, error) {
 	next := &window.Window{Evicted: &window.Evicted{}}
 	next.Stream, next.Last = "ledger-"+strings.ToLower(rand.Text()[:12]), true
 	if l.latest != nil {
@@ -60,7 +60,7 @@ func (l *ledger) next(b *batch, files []entry) ([]byte, error) {
 	lost := account{next.Evicted.Windows, next.Evicted.Totals}
 	lost.add(b.lost)
 	next.Evicted = &window.Evicted{Windows: lost.windows, Totals: lost.totals, Damaged: next.Evicted.Damaged + l.damaged + b.damaged}
-	for _, e := range slices.Concat(files, l.files) {
+	for _, e := range slices.Concat(b.files, l.files) {
 		next.Evicted.Files = append(next.Evicted.Files, e.name())
 	}
 	for _, it := range b.evicted {

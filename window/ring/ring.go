@@ -58,7 +58,7 @@ func Open(dir, stream string, maxBytes int64) (*Writer, error) {
 // Append stores the record that window.Encode made of w. Once it returns, the
 // record outlives the process. After an error, later calls start afresh.
 func (r *Writer) Append(w *window.Window, record []byte) error {
-	record, err := r.fit(w, record)
+	record, err := r.fit(record)
 	if err != nil {
 		return err
 	}
@@ -96,7 +96,14 @@ func (r *Writer) Close() error {
 }
 
 // fit folds the stacks of a record that would take up much of a small ring.
-func (r *Writer) fit(w *window.Window, record []byte) (_ []byte, err error) {
+func (r *Writer) fit(record []byte) ([]byte, error) {
+	if int64(len(record)) <= r.largest/2 {
+		return record, nil
+	}
+	w, err := window.Decode(record)
+	if err != nil {
+		return nil, err
+	}
 	if w.Stacks != nil {
 		for stacks := len(w.Stacks.Sample) / 2; stacks > 0 && int64(len(record)) > r.largest/2; stacks /= 2 {
 			if record, err = window.Encode(window.Thin(w, stacks)); err != nil {

@@ -1,0 +1,191 @@
+package source
+
+import (
+	"archive/tar"
+	"bytes"
+	"compress/gzip"
+	"encoding/binary"
+	"errors"
+	"hash/crc32"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/sandprof/sandprof/exporters/file"
+	"github.com/sandprof/sandprof/exporters/stdout"
+	"github.com/sandprof/sandprof/internal/windowtest"
+	"github.com/sandprof/sandprof/window"
+)
+
+func must(t testing.TB, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+// run is one stream as each export wrote it.
+type run struct {
+	dir       string
+	ring, log []byte
+	sum       windowtest.Sum
+}
+
+func newRun(t testing.TB, dir string, seed uint64) run {
+	r, agent := run{dir: dir}, windowtest.NewAgent(t, seed)
+	files, err := file.Open(dir, agent.Stream(), file.DefaultMaxBytes)
+	must(t, err)
+	log := bytes.NewBufferString("starting\n")
+	for _, w := range []windowtest.Stored{agent.Busy(5), agent.Idle(time.Minute), agent.Busy(150, windowtest.Last)} {
+		must(t, errors.Join(files.Export(w.Window, w.Record), stdout.New(log).Export(w.Window, w.Record)))
+		r.ring = append(r.ring, w.Record...)
+		r.sum.Add(w.Window)
+	}
+	must(t, files.Close())
+	r.log = log.Bytes()
+	return r
+}
+
+func saved(t testing.TB, data []byte) string {
+	path := filepath.Join(t.TempDir(), "saved")
+	must(t, os.WriteFile(path, data, 0o644))
+	return path
+}
+
+func gzipped(t testing.TB, data []byte) []byte {
+	var out bytes.Buffer
+	writer := gzip.NewWriter(&out)
+	_, err := writer.Write(data)
+	must(t, errors.Join(err, writer.Close()))
+	return out.Bytes()
+}
+
+func tarred(t testing.TB, dir string) []byte {
+	var out bytes.Buffer
+	writer := tar.NewWriter(&out)
+	must(t, errors.Join(writer.AddFS(os.DirFS(dir)), writer.Close()))
+	return out.Bytes()
+}
+
+func sumOf(c *Contents) (sum windowtest.Sum) {
+	for _, stream := range window.Resolve(c.Windows) {
+		sum.Add(stream.Windows...)
+	}
+	return sum
+}
+
+func TestEverySourceGivesTheSame(t *testing.T) {
+	r := newRun(t, t.TempDir(), 1)
+	link, pipe := filepath.Join(t.TempDir(), "link"), filepath.Join(t.TempDir(), "pipe")
+	must(t, errors.Join(os.Symlink(r.dir, link), syscall.Mkfifo(pipe, 0o644)))
+	go func() { _ = os.WriteFile(pipe, r.log, 0o644) }()
+	for name, paths := range map[string][]string{
+		"folder":           {r.dir},
+		"link to a folder": {link},
+		"named pipe":       {pipe},
+		"ring file":        {saved(t, r.ring)},
+		"log":              {saved(t, r.log)},
+		"folder of logs":   {filepath.Dir(saved(t, r.log))},
+		"gzipped ring":     {saved(t, gzipped(t, r.ring))},
+		"gzipped log":      {saved(t, slices.Concat(gzipped(t, r.log[:999]), gzipped(t, r.log[999:])))},
+		"archive":          {saved(t, gzipped(t, tarred(t, r.dir)))},
+		"standard input":   {"-"},
+		"all at once":      {r.dir, "-", saved(t, r.ring), "-"},
+	} {
+		got, err := Read(paths, bytes.NewReader(r.log))
+		if err != nil || got.Corrupt != 0 || sumOf(got) != r.sum {
+			t.Errorf("%s: got %+v, %v", name, got, err)
+		}
+	}
+}
+
+func TestNestedFoldersWithoutLinksOrPipes(t *testing.T) {
+	top, outside := t.TempDir(), newRun(t, t.TempDir(), 3)
+	a, b := newRun(t, filepath.Join(top, "a"), 1), newRun(t, filepath.Join(top, "deep", "b"), 2)
+	must(t, errors.Join(
+		os.Symlink(outside.dir, filepath.Join(top, "folder")),
+		os.Symlink(saved(t, outside.log), filepath.Join(a.dir, "log")),
+		os.Symlink(top, filepath.Join(top, "loop")),
+		syscall.Mkfifo(filepath.Join(a.dir, "pipe.spw"), 0o644),
+		os.WriteFile(filepath.Join(top, "program"), []byte("\x7fELF \xf5SPW sp1. text"), 0o644),
+	))
+	got, err := Read([]string{top}, nil)
+	if err != nil || got.Corrupt != 0 || sumOf(got).CPU != a.sum.CPU+b.sum.CPU {
+		t.Errorf("got %+v, %v", got, err)
+	}
+}
+
+func TestDamageIsCountedOnce(t *testing.T) {
+	r := newRun(t, t.TempDir(), 1)
+	zipped := gzipped(t, r.log)
+	for name, data := range map[string][]byte{
+		"torn ring":      r.ring[:len(r.ring)-9],
+		"damaged start":  r.ring[9:],
+		"torn log":       r.log[:len(r.log)-9],
+		"cut gzip":       zipped[:len(zipped)-500],
+		"cut in archive": tarred(t, r.dir)[:len(r.ring)],
+	} {
+		got, err := Read([]string{"-"}, bytes.NewReader(data))
+		if err != nil || got.Corrupt != 1 || len(got.Windows) != 2 {
+			t.Errorf("%s: got %+v, %v", name, got, err)
+		}
+	}
+}
+
+func TestErrorsNameThePathAndTheCause(t *testing.T) {
+	record := windowtest.NewAgent(t, 1).Busy(1).Record
+	newer := slices.Clone(record)
+	newer[8]++
+	binary.LittleEndian.PutUint32(newer[4:], crc32.ChecksumIEEE(newer[8:]))
+	good := saved(t, record)
+	for path, want := range map[string]string{
+		filepath.Join(t.TempDir(), "absent"): "%: no such file or directory",
+		t.TempDir():                          "%: no windows in this folder",
+		saved(t, nil):                        "%: empty",
+		saved(t, []byte("hello\n")):          "%: no windows found",
+		saved(t, record[:50]):                "%: no intact window, and 1 damaged",
+		saved(t, append(newer, record...)):   "%: written by a newer sandprof: format version 2",
+		saved(t, []byte("\x28\xb5\x2f\xfd")): "%: compressed with zstd",
+		saved(t, gzipped(t, record)[:12]):    "%: the archive is cut short",
+		"http://user:secret@127.0.0.1:1/":    "http://user:xxxxx@127.0.0.1:1/: reading from a URL is not supported",
+		"two\nlines":                         `"two\nlines": no such file`,
+		"-":                                  "standard input: empty",
+	} {
+		want = strings.Replace(want, "%", path, 1)
+		if _, err := Read([]string{good, path}, strings.NewReader("")); err == nil || !strings.HasPrefix(err.Error(), want) {
+			t.Errorf("got %v, want %s", err, want)
+		}
+	}
+}
+
+func TestStacksAreFoldedToFitInMemory(t *testing.T) {
+	const budget = 200 << 10
+	c, agent := newCollector(budget), windowtest.NewAgent(t, 1)
+	var want windowtest.Sum
+	for range 10 {
+		w := agent.Busy(200)
+		c.add(w.Record)
+		want.Add(w.Window)
+	}
+	if got := sumOf(&c.Contents); got != want || c.stackBytes > budget || c.maxStacks >= 100 || c.maxStacks < 8 {
+		t.Errorf("%d bytes at %d stacks\ngot  %+v\nwant %+v", c.stackBytes, c.maxStacks, got, want)
+	}
+}
+
+func FuzzRead(f *testing.F) {
+	dir := f.TempDir()
+	r := newRun(f, dir, 1)
+	for _, seed := range [][]byte{r.ring[:1500], r.log[:2000], gzipped(f, r.log[:2000]), tarred(f, dir)[:2000]} {
+		f.Add(seed)
+	}
+	f.Fuzz(func(t *testing.T, data []byte) {
+		got, err := Read([]string{"-"}, bytes.NewReader(data))
+		if err != nil && strings.Contains(err.Error(), "\n") || err == nil && len(window.Resolve(got.Windows)) == 0 {
+			t.Errorf("got %+v, %v", got, err)
+		}
+	})
+}
