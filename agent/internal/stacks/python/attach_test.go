@@ -8,8 +8,10 @@ import (
 	"path/filepath"
 	"runtime"
 	"strings"
+	"sync"
 	"syscall"
 	"testing"
+	"time"
 
 	"golang.org/x/sys/unix"
 
@@ -112,7 +114,8 @@ func TestAttachDuringStartAndExit(t *testing.T) {
 	eachPython(t, func(t *testing.T, python rig.Interpreter) {
 		runtime := New("/proc")
 		p := start(t, python.Path, "-c", "input()")
-		for attached := false; ; {
+		attached := false
+		for deadline := time.Now().Add(patience); time.Now().Before(deadline); {
 			reader, err := runtime.Attach(p.pid)
 			switch {
 			case err == nil:
@@ -127,7 +130,36 @@ func TestAttachDuringStartAndExit(t *testing.T) {
 				t.Fatalf("final error: %v", err)
 			}
 		}
+		t.Fatalf("attached %t, and the process was not seen to end", attached)
 	})
+}
+
+// execOnRead stands for a process that runs another program between the reading
+// of its map and of its memory, which then holds something else.
+type execOnRead struct {
+	remote.Memory
+	exec func()
+}
+
+func (m execOnRead) Read(parts []remote.Part) error {
+	m.exec()
+	for _, part := range parts {
+		clear(part.Data)
+	}
+	return nil
+}
+
+func TestExecDuringAttachTeachesNothing(t *testing.T) {
+	p := start(t, rig.Python(t), "testdata/lives.py", "execs")
+	p.number(t)
+	python := New("/proc").(*cpython)
+	open := python.open
+	python.open = func(pid int) remote.Memory {
+		return execOnRead{open(pid), sync.OnceFunc(func() { p.proceed(t); p.number(t) })}
+	}
+	wantError(t, python, p.pid, stacks.ErrOtherRuntime)
+	python.open = open
+	awaitStack(t, attach(t, python, p.pid), p.pid, "second;wait")
 }
 
 func TestOldVersionsGetAReason(t *testing.T) {

@@ -28,8 +28,8 @@ const (
 	probationBatched   = 64
 	// probationReused is for an address that has held other code before.
 	probationReused = 256
-	// auditInterval is the number of samples between checks after that.
-	auditInterval = 128
+	// After that they are checked at firstAudit, and every auditInterval samples.
+	firstAudit, auditInterval = 8, 128
 	// innermostChecked frames are always checked, if reads are batched.
 	innermostChecked = 3
 )
@@ -110,7 +110,7 @@ func (r *reader) planChecks(least scrutiny) {
 func (r *reader) scrutinyOf(f *frame, depth int) scrutiny {
 	c, batches := f.entry, r.memory.Batches()
 	switch {
-	case c.uses <= probationUnbatched, c.reused && c.uses <= probationReused, c.uses%auditInterval == 8:
+	case c.uses <= probationUnbatched, c.reused && c.uses <= probationReused, c.uses%auditInterval == firstAudit:
 		return checkContents
 	case batches && (c.uses <= probationBatched || depth < innermostChecked):
 		return checkContents

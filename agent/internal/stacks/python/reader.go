@@ -76,7 +76,7 @@ func newReader(s *shared, interpreter locate.Interpreter, memory remote.Memory, 
 	return r, nil
 }
 
-func (r *reader) Source() string { return r.Layout.String() + ", read from memory" }
+func (r *reader) Source() string { return r.Build() + ", read from memory" }
 
 func (r *reader) Close() {
 	r.memory.Close()
@@ -158,6 +158,11 @@ func (r *reader) collect(t *thread, from origin) (truncated bool, err error) {
 	}
 	if err := r.findStates(t); err != nil {
 		return false, err
+	}
+	if r.newestInterpreter == r.mainInterpreter {
+		// The next sample will not search, so its plan need not hold every thread.
+		r.plan = r.snapshot.Plan(r.plan)
+		r.checkProcess()
 	}
 	if !r.readTops(t) {
 		return false, errDoubtful

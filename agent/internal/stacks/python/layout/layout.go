@@ -86,8 +86,8 @@ func New(version Version, runtime []byte) (*Layout, error) {
 	return l, nil
 }
 
-// String names the build, such as "CPython 3.14 free-threaded".
-func (l *Layout) String() string {
+// Build names the build, such as "CPython 3.14 free-threaded".
+func (l *Layout) Build() string {
 	name := fmt.Sprintf("CPython 3.%d", l.Version.Minor())
 	if l.FreeThreaded {
 		name += " free-threaded"

@@ -37,12 +37,14 @@ type Finder struct {
 	procRoot string
 	maps     mapsReader
 	binaries map[uint64]*facts
-	found    []loaded
+	// found holds the binaries of the current process, and learned the keys that it added to the cache.
+	found   []loaded
+	learned []uint64
 }
 
 type loaded struct {
 	*facts
-	base uint64
+	key, base uint64
 }
 
 // NewFinder returns a Finder for the processes under procRoot.
@@ -52,15 +54,32 @@ func NewFinder(procRoot string) *Finder {
 
 // Find returns a process's interpreter. Its errors are those of stacks.Runtime's Attach.
 func (f *Finder) Find(pid int, memory remote.Memory) (Interpreter, error) {
-	if err := f.survey(f.procRoot+"/"+strconv.Itoa(pid), memory); err != nil {
+	process := f.procRoot + "/" + strconv.Itoa(pid)
+	f.learned = f.learned[:0]
+	if err := f.survey(process, memory); err != nil {
 		return Interpreter{}, err
 	}
-	read := fromMemory(memory)
+	interpreter, err := f.choose(fromMemory(memory))
+	isFinal := err != nil && !errors.Is(err, stacks.ErrOtherRuntime) && !errors.Is(err, stacks.ErrGone)
+	if (len(f.learned) > 0 || isFinal) && !f.maps.unchanged(process+"/maps") {
+		// After an exec, what was read may belong to another program than the map said.
+		for _, key := range f.learned {
+			delete(f.binaries, key)
+		}
+		return Interpreter{}, stacks.ErrOtherRuntime
+	}
+	return interpreter, err
+}
+
+func (f *Finder) choose(read readFunc) (Interpreter, error) {
 	reason := stacks.ErrOtherRuntime
 	// An extension may bring a second copy of libpython, which never starts.
 	for _, binary := range f.found {
 		if !binary.isPython {
 			continue
+		}
+		if binary.version == 0 {
+			f.learned = append(f.learned, binary.key)
 		}
 		interpreter, err := binary.interpreter(read)
 		if err == nil {
@@ -87,10 +106,10 @@ func (f *Finder) survey(process string, memory remote.Memory) error {
 			if len(f.binaries) >= maxBinaries {
 				clear(f.binaries)
 			}
-			f.binaries[o.key] = known
+			f.binaries[o.key], f.learned = known, append(f.learned, o.key)
 		}
 		if known != nil {
-			f.found = append(f.found, loaded{known, o.base})
+			f.found = append(f.found, loaded{known, o.key, o.base})
 		}
 	})
 	switch {
@@ -136,7 +155,7 @@ func (b loaded) interpreter(read readFunc) (Interpreter, error) {
 		return Interpreter{}, err
 	}
 	if b.runtime == 0 {
-		return Interpreter{}, fmt.Errorf("this build of %s hides its _PyRuntime symbol: use one that exports it", build)
+		return Interpreter{}, fmt.Errorf("this build of %s hides its _PyRuntime symbol: use one that exports it", build.Build())
 	}
 	var first [8]byte
 	if err := read(first[:], b.base+b.runtime+build.RuntimeInterpreters); err != nil {

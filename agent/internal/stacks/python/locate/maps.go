@@ -25,9 +25,9 @@ type mapsReader struct {
 	seed    maphash.Seed
 	buffer  [16 << 10]byte
 	current object
-	// lines and stackEnd describe the last file that was read.
-	lines    int
-	stackEnd uint64
+	// These describe the last file that was read.
+	lines              int
+	stackEnd, firstKey uint64
 }
 
 // read calls visit for each loaded object, in order of address.
@@ -37,7 +37,7 @@ func (m *mapsReader) read(path string, visit func(*object)) error {
 		return err
 	}
 	defer file.Close()
-	m.lines, m.stackEnd, m.current.loaded, m.current.inode = 0, 0, false, 0
+	m.lines, m.stackEnd, m.firstKey, m.current = 0, 0, 0, object{path: m.current.path}
 	for held := 0; ; {
 		n, err := file.Read(m.buffer[held:])
 		if err != nil {
@@ -55,6 +55,12 @@ func (m *mapsReader) read(path string, visit func(*object)) error {
 		// A line that fills the buffer is dropped, and its rest does not parse.
 		held = copy(m.buffer[:], text[whole:]) % len(m.buffer)
 	}
+}
+
+// unchanged reads the map again, and reports whether it is still that of the same program.
+func (m *mapsReader) unchanged(path string) bool {
+	stackEnd, firstKey := m.stackEnd, m.firstKey
+	return m.read(path, func(*object) {}) == nil && m.stackEnd == stackEnd && m.firstKey == firstKey
 }
 
 // add takes a line such as "7f10-7f20 r-xp 00001000 fd:01 42   /lib/libc.so".
@@ -83,6 +89,9 @@ func (m *mapsReader) add(line []byte, visit func(*object)) {
 		base := number(start, 16)
 		*o = object{base: base, firstSize: number(end, 16) - base, inode: inode, path: append(o.path[:0], path...)}
 		o.key = maphash.Bytes(m.seed, file) ^ o.firstSize
+		if m.lines == 1 {
+			m.firstKey = o.key
+		}
 	}
 	if inode == o.inode {
 		o.executable = o.executable || mode[2] == 'x'

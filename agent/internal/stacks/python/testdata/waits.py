@@ -106,7 +106,7 @@ SHORT = "def start(): park()"
 CASES: Dict[str, Callable[[], object]] = {
     "recursion": lambda: recurse(300),
     "too deep": lambda: recurse(700),
-    "generators": lambda: [x for x in generate(3)],
+    "generators": lambda: [-x for x in generate(3)],
     "throw": thrown_into,
     "asyncio": lambda: asyncio.run(serve()),
     "called from C": construct,
