@@ -85,10 +85,9 @@ func TestStacksAreFoldedBeforeAnythingIsEvicted(t *testing.T) {
 		s.finish()
 	}
 	s := newStream(t, dir, MinBytes, 99, sum).watchBound(MinBytes)
-	huge := s.Busy(7000)
-	s.put(huge)
-	if int64(len(huge.Record)) < s.largest {
-		t.Errorf("a record of %d bytes fits as it is", len(huge.Record))
+	huge := s.Busy(4000)
+	if s.put(huge); s.written > s.largest/2 || s.written >= int64(len(huge.Record)) {
+		t.Errorf("a record of %d bytes was stored in %d", len(huge.Record), s.written)
 	}
 	readBack(t, dir).mustHoldAll(t, *sum)
 }

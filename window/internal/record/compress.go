@@ -18,8 +18,8 @@ var compressor struct {
 	writer weak.Pointer[flate.Writer]
 }
 
-// ownCodesFrom is the profile size from which it pays to end the JSON's deflate
-// block, so that the profile gets Huffman codes of its own.
+// ownCodesFrom is the profile size from which it pays to give the JSON and each
+// of the profile's tables a deflate block, and so Huffman codes, of its own.
 const ownCodesFrom = 4 << 10
 
 // Pack makes the record of two sections.
@@ -52,11 +52,35 @@ func deflate(out io.Writer, json, profile []byte) (err error) {
 		compressor.writer = weak.Make(writer)
 	}
 	_, err = writer.Write(json)
-	if len(profile) >= ownCodesFrom {
-		err = errors.Join(err, writer.Flush())
+	for large := len(profile) >= ownCodesFrom; len(profile) > 0 && err == nil; {
+		size := len(profile)
+		if large {
+			size, err = tableSize(profile), writer.Flush()
+		}
+		if err == nil {
+			_, err = writer.Write(profile[:size])
+		}
+		profile = profile[size:]
 	}
-	_, profileErr := writer.Write(profile)
-	return errors.Join(err, profileErr, writer.Close())
+	return errors.Join(err, writer.Close())
+}
+
+// tableSize returns the length of a profile's first table, that is of a run of
+// fields with one tag, together with any shorter ones before it.
+func tableSize(profile []byte) (size int) {
+	const delimited, leastTable = 2, 256
+	for tag := profile[0]; size < len(profile) && (profile[size] == tag || size < leastTable); {
+		tag = profile[size]
+		length, lengthSize := binary.Uvarint(profile[size+1:])
+		if tag&7 != delimited || lengthSize <= 0 || length > uint64(len(profile)) {
+			return len(profile)
+		}
+		size += 1 + lengthSize + int(length)
+	}
+	if len(profile)-size < leastTable {
+		return len(profile)
+	}
+	return size
 }
 
 // Unpack returns a record's two sections.
