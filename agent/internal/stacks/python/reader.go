@@ -173,8 +173,8 @@ func (r *reader) collect(t *thread, from origin) (truncated bool, err error) {
 // walkStates joins the stacks that a thread has in each interpreter.
 func (r *reader) walkStates(t *thread) (truncated bool, err error) {
 	r.frames, r.suspect = r.frames[:0], false
-	for _, s := range t.states {
-		if truncated, err = r.walk(s); truncated || err != nil {
+	for i := range t.states {
+		if truncated, err = r.walk(&t.states[i]); truncated || err != nil {
 			break
 		}
 	}

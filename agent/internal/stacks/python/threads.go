@@ -41,8 +41,8 @@ type state struct {
 	address, interpreter uint64
 	// owner is the thread's id or, in older versions, its pthread_t.
 	owner uint64
-	// top is the innermost frame, or the _PyCFrame that points at it.
-	top uint64
+	// top is the innermost frame. In 3.11 and 3.12 the walk gets it from cframe.
+	top, cframe uint64
 	// chunk is the newest piece of the data stack.
 	chunk uint64
 }
@@ -82,10 +82,14 @@ func (r *reader) readState(address uint64) (s state, next uint64, ok bool) {
 	if data == nil {
 		return state{}, 0, false
 	}
-	return state{
+	s = state{
 		address: address, interpreter: le.Uint64(data[r.ThreadInterpreter:]), owner: le.Uint64(data[owner:]),
 		top: le.Uint64(data[r.ThreadFrame:]), chunk: le.Uint64(data[r.ThreadChunk:]),
-	}, le.Uint64(data[r.ThreadNext:]), true
+	}
+	if r.HasCFrame() {
+		s.top, s.cframe = 0, s.top
+	}
+	return s, le.Uint64(data[r.ThreadNext:]), true
 }
 
 // readTops brings a thread's states up to date, and reports whether they are still its own.

@@ -67,23 +67,24 @@ func (r *reader) parseFrame(address uint64, data []byte) frame {
 }
 
 // walk appends a state's frames to r.frames.
-func (r *reader) walk(s state) (truncated bool, err error) {
-	top := s.top
-	if r.HasCFrame() {
+func (r *reader) walk(s *state) (truncated bool, err error) {
+	if s.cframe != 0 && s.top == 0 {
 		var ok bool
-		if top, ok = r.snapshot.Word(top + r.CFrameCurrent); !ok {
+		if s.top, ok = r.snapshot.Word(s.cframe + r.CFrameCurrent); !ok {
 			return false, errMoved
 		}
 	}
 	first := len(r.frames)
-	if truncated, err = r.follow(top); truncated || err != nil || !r.HasDataStack() || len(r.frames) == first {
+	if truncated, err = r.follow(s.top); truncated || err != nil || !r.HasDataStack() || len(r.frames) == first {
 		return truncated, err
 	}
 	r.expectGrowth(s.chunk, r.frames[first:])
-	// A _PyCFrame that has been left points at its entry frame.
-	left := r.HasCFrame() && r.frames[first].address != top
+	if s.cframe != 0 && r.frames[first].address != s.top {
+		// A _PyCFrame that has been left points at its entry frame, so it is worth reading again.
+		s.top, r.suspect = 0, true
+	}
 	err = r.settle(first)
-	r.suspect = r.suspect || left || r.mayHaveReturned(r.frames[first:])
+	r.suspect = r.suspect || r.mayHaveReturned(r.frames[first:])
 	return false, err
 }
 
