@@ -34,8 +34,14 @@ type callNode struct {
 // truncatedFrame is the id of FrameTruncated in every tree.
 const truncatedFrame = 0
 
-func newCallTree() *callTree {
-	t := &callTree{nodes: make([]callNode, 1), frameIDs: map[Frame]int32{}, left: weight{maxValue, maxValue}}
+// newCallTree has room for about so many frames, since growing leaves more garbage than the tree's size.
+func newCallTree(frames int) *callTree {
+	t := &callTree{
+		nodes:    make([]callNode, 1, 1+2*frames),
+		frames:   make([]Frame, 0, 1+frames),
+		frameIDs: make(map[Frame]int32, 1+frames),
+		left:     weight{maxValue, maxValue},
+	}
 	t.frameID(Frame{Function: FrameTruncated})
 	return t
 }

@@ -32,13 +32,11 @@ func Encode(w *Window) ([]byte, error) {
 	if err != nil {
 		return nil, fmt.Errorf("encode window: %w", err)
 	}
-	var stacks bytes.Buffer
-	if folded := foldStacks(storedStacks, renamed, w.Stacks); folded != nil {
-		if err := folded.WriteUncompressed(&stacks); err != nil {
-			return nil, fmt.Errorf("encode stacks: %w", err)
-		}
+	var stacks []byte
+	if w.Stacks != nil {
+		stacks = prune(storedStacks, renamed, w.Stacks).pprof()
 	}
-	packed, err := record.Pack(fields, stacks.Bytes())
+	packed, err := record.Pack(fields, stacks)
 	if err != nil {
 		return nil, fmt.Errorf("encode window: %w", err)
 	}

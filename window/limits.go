@@ -43,7 +43,7 @@ var (
 	// storedStacks keeps a profile within the record's limit on its size.
 	storedStacks = stackLimits{stacks: 16 << 10, levels: 512 << 10, frames: 16 << 10, nameText: 1536 << 10}
 	// mergedStacks is what an agent can merge within its budget for memory.
-	mergedStacks = stackLimits{stacks: 2 << 10, levels: 64 << 10, frames: 4 << 10, nameText: 384 << 10}
+	mergedStacks = stackLimits{stacks: 1 << 10, levels: 40 << 10, frames: 3 << 10, nameText: 256 << 10}
 )
 
 // plus adds two figures, and stops at maxValue.

@@ -35,7 +35,6 @@ func parseStacks(data []byte) (*profile.Profile, error) {
 
 // countFields fails if a protobuf message has more than budget fields.
 func countFields(data []byte, budget int) error {
-	const varint, delimited = 0, 2
 	for ; len(data) > 0; budget-- {
 		if budget == 0 {
 			return errors.New("too many entries")
@@ -46,9 +45,9 @@ func countFields(data []byte, budget int) error {
 			return errors.New("not a profile")
 		}
 		data = data[tagSize+valueSize:]
-		if kind := tag & 7; kind == delimited && value <= uint64(len(data)) {
+		if kind := tag & 7; kind == wireDelimited && value <= uint64(len(data)) {
 			data = data[value:]
-		} else if kind != varint {
+		} else if kind != wireVarint {
 			return errors.New("not a profile")
 		}
 	}

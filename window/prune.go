@@ -8,26 +8,37 @@ import (
 	"github.com/google/pprof/profile"
 )
 
-// foldStacks sums profiles into a new one that is within limits, or nil if they
-// are empty. The lightest calls are folded into their callers, under
-// FrameTruncated, so every frame that stays keeps its total.
+// foldStacks sums profiles into a new one that is within limits, or nil if they are empty.
 func foldStacks(limits stackLimits, renamed map[string]string, profiles ...*profile.Profile) *profile.Profile {
 	if !slices.ContainsFunc(profiles, func(p *profile.Profile) bool { return p != nil }) {
 		return nil
 	}
-	tree := newCallTree()
+	return prune(limits, renamed, profiles...).profile()
+}
+
+// prune sums profiles, and chooses what fits within limits. The lightest calls are
+// folded into their callers, under FrameTruncated, so every frame that stays keeps its total.
+func prune(limits stackLimits, renamed map[string]string, profiles ...*profile.Profile) *pruner {
+	frames := 0
+	for _, p := range profiles {
+		if p != nil {
+			frames += len(p.Location)
+		}
+	}
+	tree := newCallTree(frames)
 	for _, p := range profiles {
 		if p != nil {
 			tree.add(p, renamed)
 		}
 	}
+	tree.frameIDs = nil
 	p := newPruner(tree)
 	if !p.keep(len(tree.nodes)).within(limits) {
 		least := p.rankByWeight()
 		over := sort.Search(len(tree.nodes)-least, func(extra int) bool { return !p.keep(least + extra + 1).within(limits) })
 		p.keep(least + over)
 	}
-	return p.profile()
+	return p
 }
 
 func (s stackLimits) within(limits stackLimits) bool {
@@ -112,24 +123,10 @@ func (p *pruner) keep(count int) stackLimits {
 	return size
 }
 
-// profile returns the latest choice.
-func (p *pruner) profile() *profile.Profile {
-	builder := NewStackBuilder()
-	locations := make([]*profile.Location, len(p.frames))
-	var stack []int32
-	emit := func(stack []int32, value weight) {
-		if value == (weight{}) {
-			return
-		}
-		leafFirst := make([]*profile.Location, len(stack))
-		for i, frame := range slices.Backward(stack) {
-			if locations[frame] == nil {
-				locations[frame] = builder.location(p.frames[frame])
-			}
-			leafFirst[len(stack)-1-i] = locations[frame]
-		}
-		builder.addSample(leafFirst, value.samples, value.cpu)
-	}
+// stacks yields each stack of the latest choice, as frame ids from the root, in
+// the canonical order. It reuses the slice.
+func (p *pruner) stacks(yield func([]int32, weight) bool) {
+	stack := make([]int32, 0, maxDepth)
 	for _, at := range p.order {
 		if !p.kept[at] {
 			continue
@@ -138,8 +135,28 @@ func (p *pruner) profile() *profile.Profile {
 		if at != 0 {
 			stack = append(stack[:node.depth-1], node.frame)
 		}
-		emit(stack, node.self)
-		emit(append(stack, truncatedFrame), p.cut[at])
+		if node.self != (weight{}) && !yield(stack, node.self) {
+			return
+		}
+		if p.cut[at] != (weight{}) && !yield(append(stack, truncatedFrame), p.cut[at]) {
+			return
+		}
+	}
+}
+
+// profile returns the latest choice, or nil if it is empty.
+func (p *pruner) profile() *profile.Profile {
+	builder := NewStackBuilder()
+	locations := make([]*profile.Location, len(p.frames))
+	for stack, value := range p.stacks {
+		leafFirst := make([]*profile.Location, len(stack))
+		for i, frame := range slices.Backward(stack) {
+			if locations[frame] == nil {
+				locations[frame] = builder.location(p.frames[frame])
+			}
+			leafFirst[len(stack)-1-i] = locations[frame]
+		}
+		builder.addSample(leafFirst, value.samples, value.cpu)
 	}
 	return builder.Profile()
 }

@@ -2,6 +2,7 @@ package ring
 
 import (
 	"math/bits"
+	"runtime"
 	"slices"
 
 	"github.com/sandprof/sandprof/window"
@@ -111,7 +112,17 @@ func mergeToItem(items []*item) (*item, error) {
 	if err != nil {
 		return nil, err
 	}
+	collectAfter(items...)
 	return encodeItem(block, items[len(items)-1].position)
+}
+
+// collectAfter frees what one phase of work on bulky records left, before the next
+// allocates as much again. The collector's own pacing would let an agent's heap
+// outgrow its budget.
+func collectAfter(items ...*item) {
+	if sizeOf(items...) > bulkyBytes {
+		runtime.GC()
+	}
 }
 
 // bulkyBytes is the size of records from which their block waits in its stored
@@ -139,10 +150,12 @@ func mergeHalves(items []*item) (*window.Window, error) {
 		}
 	}
 	for i, part := range parts {
+		collectAfter(items...)
 		var err error
 		if halves[i], err = mergeHalves(part); err != nil {
 			return nil, err
 		}
 	}
+	collectAfter(items...)
 	return window.Merge(halves[0], halves[1])
 }

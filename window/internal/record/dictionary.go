@@ -9,7 +9,7 @@ const dictionary = "" +
 	"<frozen importlib._bootstrap_external><frozen importlib._bootstrap><frozen runpy>_find_and_load_unlocked" +
 	"_call_with_frames_removed_run_module_as_mainexec_module<module>/usr/local/lib/python3.1/site-packages/__init__.py" +
 	"[truncated][native][torn]2\r[not sampled]" +
-	"\n\x04\b\x01\x10\x02\n\x04\b\x03\x10\x04\x12\n\b\x01\b\x02\x10\x00\x10" +
+	"\n\x04\b\x01\x10\x02\n\x04\b\x03\x10\x04\x12\n\n\x02\x01\x02\x12\x04\x00" +
 	"\"\x06\b\x01\"\x02\b\x01\"\x06\b\x02\"\x02\b\x02*\x04\b\x01\x10\x05*\x04\b\x02\x10\x06" +
 	"2\x002\asamples2\x05count2\x03cpu2\vnanoseconds2\v[no stacks]2\x05sleepZ\x04\b\x03\x10\x04p\x03" +
 
