@@ -7,7 +7,7 @@ import sys
 import threading
 import time
 from types import FrameType
-from typing import Any, AsyncIterator, Callable, Dict, Iterator, List, Optional
+from typing import Any, AsyncIterator, Callable, Dict, Generator, Iterator, List, Optional
 
 parked = threading.Semaphore(0)
 never = threading.Lock()
@@ -40,7 +40,7 @@ def thrown_into() -> None:
         except KeyError:
             park()
 
-    def outer() -> Iterator[int]:
+    def outer() -> Generator[int, None, None]:
         yield from inner()
 
     generator = outer()
