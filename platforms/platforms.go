@@ -29,10 +29,8 @@ func DetectTier(root fs.FS) Tier {
 	if exists(root, "proc/sentry-meminfo") || strings.Contains(version, "gvisor") || strings.Contains(version, "Sun Jan 10 15:06:54 PST 2016") {
 		return GVisor
 	}
+	// Marker files such as /.dockerenv prove nothing: machines built from images keep them.
 	if namespace, err := fs.ReadLink(root, "proc/self/ns/pid"); err == nil && namespace != firstPIDNamespace {
-		return Container
-	}
-	if exists(root, ".dockerenv") || exists(root, "run/.containerenv") {
 		return Container
 	}
 	return None

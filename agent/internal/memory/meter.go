@@ -16,6 +16,9 @@ const (
 	spikeFloor = 4 << 20
 	// What a process gained stops counting as growth by a floorFade-th each sweep.
 	floorFade = 16
+	// A process's highest RSS includes the program that it was forked from. For the
+	// workload that is the agent, which gVisor counts in whole chunks of 2 MiB.
+	gVisorLauncherRSS = 32 << 20
 )
 
 // Processes reads the memory files of a process.
@@ -205,7 +208,7 @@ func (m *Meter) blame(growth int64, sweep bool) {
 // Finish corrects the last reading with the kernel's word on the largest process
 // that was reaped, whose peak may have come and gone between two looks.
 func (m *Meter) Finish(largest int64) {
-	if largest <= m.highest {
+	if largest <= m.highest || m.config.GVisor && largest <= gVisorLauncherRSS {
 		return
 	}
 	// The program is known only if it was seen on its way up.

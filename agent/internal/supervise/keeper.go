@@ -22,6 +22,10 @@ func becomeKeeper(p *plan) {
 	closeFile(s.gate.read)
 	closeFile(s.gate.write)
 
+	// In gVisor, an inherited signalfd goes on reading its maker's signals.
+	closeFile(s.signals)
+	s.signals, _ = openSignals()
+
 	self, _ := sys(unix.SYS_GETPID, 0, 0, 0, 0)
 	var subreaper int32
 	_, _ = sys(unix.SYS_PRCTL, unix.PR_GET_CHILD_SUBREAPER, uintptr(unsafe.Pointer(&subreaper)), 0, 0)

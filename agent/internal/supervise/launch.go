@@ -49,7 +49,7 @@ type state struct {
 	gate   pipe // the workload starts when every write end is closed
 
 	supervisor, sampler, keeper, workload int32
-	signals                               int32 // a signalfd; each process reads its own signals from it
+	signals                               int32 // a signalfd
 	ended                                 bool
 	endStatus                             uint32
 
@@ -145,11 +145,13 @@ func (p *plan) openFiles() error {
 	threads, threadsErr := unix.Open("/proc/self/task", unix.O_RDONLY|unix.O_DIRECTORY|unix.O_CLOEXEC, 0)
 	stdout, stdoutErr := unix.FcntlInt(1, unix.F_DUPFD_CLOEXEC, 3)
 	stderr, stderrErr := unix.FcntlInt(2, unix.F_DUPFD_CLOEXEC, 3)
-	every := unix.Sigset_t{Val: [16]uint64{allSignals}}
-	signals, signalsErr := unix.Signalfd(-1, &every, unix.SFD_CLOEXEC|unix.SFD_NONBLOCK)
-	p.threads, p.signals = int32(threads), int32(signals)
+	signals, errno := openSignals()
+	if errno != 0 {
+		return errno
+	}
+	p.threads, p.signals = int32(threads), signals
 	p.samplerFiles = samplerFiles{events: p.events.read, gate: p.gate.write, stdout: int32(stdout), stderr: int32(stderr)}
-	return cmp.Or(threadsErr, stdoutErr, stderrErr, signalsErr)
+	return cmp.Or(threadsErr, stdoutErr, stderrErr)
 }
 
 // launch forks the other three processes, each from the one above it. If a fork

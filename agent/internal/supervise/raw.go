@@ -119,6 +119,17 @@ func (s *state) await(first, second int32, timeout time.Duration) bool {
 	return ready != 0
 }
 
+// openSignals returns a signalfd for every signal.
+//
+//go:nosplit
+//go:norace
+func openSignals() (int32, syscall.Errno) {
+	const create = ^uintptr(0)
+	mask := allSignals
+	fd, errno := sys(unix.SYS_SIGNALFD4, create, uintptr(unsafe.Pointer(&mask)), unsafe.Sizeof(mask), unix.SFD_CLOEXEC|unix.SFD_NONBLOCK)
+	return int32(fd), errno
+}
+
 // nextSignal takes one pending signal into s.info.
 //
 //go:nosplit

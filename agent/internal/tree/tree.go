@@ -186,7 +186,9 @@ func (t *Tree) apply(p *Process, stat *proc.Stat) {
 	if p.Helper {
 		return
 	}
-	p.RSS = stat.RSS
+	if p.RSS = stat.RSS; p.PID == t.scope.Root && string(stat.Name) == t.scope.KeeperName {
+		p.RSS = 0 // it is still a copy of the agent
+	}
 	if p.name != string(stat.Name) || p.Program == "" {
 		p.name = string(stat.Name)
 		p.Program = t.programOf(p)
