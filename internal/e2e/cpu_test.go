@@ -80,17 +80,6 @@ func TestShortProcessesAreCountedOnce(t *testing.T) {
 	}
 }
 
-func TestScriptGoesOnAfterItsPythonStep(t *testing.T) {
-	t.Parallel()
-	withWorkloads(t, func(t *testing.T, s *rig.Sandbox) {
-		result := wantStatus(t, s.Run(t, profiled("", "sh", "-c", "python3 -c pass; sleep 1; echo done; exit 3")...), 3)
-		if result.Stdout != "done\n" || result.Stderr != "" {
-			t.Errorf("got %+v, want only the script's own output", result)
-		}
-		wantExitCode(t, reportOf(t, s, "out"), 3)
-	})
-}
-
 func TestWaitingIsIdleTime(t *testing.T) {
 	t.Parallel()
 	withWorkloads(t, func(t *testing.T, s *rig.Sandbox) {

@@ -85,7 +85,8 @@ func (c *container) command(args ...string) *exec.Cmd {
 
 func (c *container) runCommand() *exec.Cmd {
 	cmd := c.command("run", "--bundle", c.bundle, c.id)
-	cmd.SysProcAttr = &syscall.SysProcAttr{}
+	// If the caller is killed, runsc ends the sandbox and runc passes the signal on.
+	cmd.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGTERM}
 	return cmd
 }
 

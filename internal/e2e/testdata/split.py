@@ -43,9 +43,10 @@ def timed(name: str, steps: int) -> None:
 next_anomaly = 3.0
 ballast = b""
 while not os.path.exists("stop"):
-    # Turns of random length keep the workload out of step with the sampler.
+    # Turns are of random length, to stay out of step with the sampler, and several samples
+    # long even at a low rate, so that chance alone cannot move a share by five points.
     for name, weight in (("first", 5), ("second", 3), ("third", 2)):
-        timed(name, weight * random.randrange(200_000, 600_000))
+        timed(name, weight * random.randrange(1_000_000, 3_000_000))
     if "with-anomalies" in sys.argv and time.thread_time() > next_anomaly:
         # The rate rises just as third runs, so a profile of sample counts would favour it.
         time.sleep(0.3)
