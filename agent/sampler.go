@@ -54,6 +54,7 @@ func sample(link *supervise.Link) error {
 	}
 	run := &wrapped{link: link, session: s, root: s.monitor.Tree.Member(link.Workload)}
 	go run.followKeeper()
+	link.LeaveGroup(s.gVisor)
 	link.Release()
 	s.loop(run.over)
 	s.monitor.Finish(s.now(), run.end)

@@ -42,6 +42,7 @@ type target struct {
 // session is one stream, from the agent's start to its end.
 type session struct {
 	started time.Time
+	gVisor  bool
 	monitor *monitor.Monitor
 	output  *output
 
@@ -71,7 +72,7 @@ func newSession(config Config, target target) (*session, error) {
 	if err != nil {
 		return nil, err
 	}
-	s := &session{tasks: make(chan func()), tripwires: tripwires{Tripwires: wake.NewTripwires()}}
+	s := &session{gVisor: gVisor, tasks: make(chan func()), tripwires: tripwires{Tripwires: wake.NewTripwires()}}
 	if s.timer, err = wake.NewTimer(); err != nil {
 		return nil, err
 	}

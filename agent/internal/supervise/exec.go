@@ -154,9 +154,6 @@ func becomeWorkload(p *plan) {
 //go:nosplit
 //go:norace
 func becomeSampler(p *plan) {
-	// In a session of its own, the sampler outlives a signal to the caller's group
-	// and records it, and the terminal never stops it.
-	_, _ = sys(unix.SYS_SETSID, 0, 0, 0, 0)
 	for _, fd := range p.callerFiles {
 		closeFile(fd)
 	}

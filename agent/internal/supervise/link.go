@@ -76,6 +76,18 @@ func Attach() (*Link, error) {
 	return link, nil
 }
 
+// LeaveGroup lets the sampler outlive a signal to the caller's process group, and record it.
+func (l *Link) LeaveGroup(gVisor bool) {
+	if gVisor {
+		// There, setsid by a parent whose child is in an orphaned group deadlocks the whole sandbox.
+		_ = unix.Setpgid(0, 0)
+		return
+	}
+	// A new group in the same session would keep the caller's from being orphaned,
+	// and so let Ctrl-Z stop a workload that no shell could resume.
+	_, _ = unix.Setsid()
+}
+
 // Release lets the workload start.
 func (l *Link) Release() { _ = l.gate.Close() }
 
