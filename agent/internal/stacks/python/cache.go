@@ -33,10 +33,10 @@ type code struct {
 	copies []bytecodeCopy
 	lines  remote.Range
 	// size is that of the bytecode, and slots the number of words that follow a frame's header.
-	size      uint64
-	slots     uint32
-	firstLine int32
-	generator bool
+	size                uint64
+	slots               uint32
+	firstLine           int32
+	generator, isModule bool
 	// hidden code is the interpreter's own, and has no place in a stack.
 	hidden bool
 

@@ -4,9 +4,11 @@ import (
 	"errors"
 	"fmt"
 	"runtime"
+	"slices"
 	"strconv"
 	"syscall"
 	"testing"
+	"time"
 
 	"github.com/sandprof/sandprof/agent/internal/stacks"
 	"github.com/sandprof/sandprof/agent/internal/stacks/python/remote"
@@ -49,17 +51,17 @@ func TestSteadySamplesAreCheap(t *testing.T) {
 			calls := countCalls(runtime)
 			r := attach(t, runtime, p.pid).(*reader)
 			buffer := awaitStack(t, r, p.pid, "f2;f1;hot")
-			limit, nativeLimit := 2.1, 1.1
+			limit, nativeLimit := 1.5, 1.5
 			if !r.memory.Batches() {
-				limit, nativeLimit = 6, 3.5
+				limit, nativeLimit = 4, 3.5
 			}
 			if !r.HasDataStack() && !r.memory.Batches() {
 				limit = 24 // each frame is wherever the allocator put it
 			}
 			for tid, limit := range map[int]float64{p.pid: limit, p.pid + 1<<23: nativeLimit} {
-				const samples = 2 * auditInterval
+				const samples = 256
 				sample := func() { buffer, _ = r.Stack(tid, buffer[:0]) }
-				for range probationBatched {
+				for range batchedSchedule.probation {
 					sample()
 				}
 				*calls = 0
@@ -121,24 +123,34 @@ func TestMemoryIsBoundedAcrossProcesses(t *testing.T) {
 func BenchmarkStack(b *testing.B) {
 	for _, python := range rig.Pythons(b) {
 		for _, depth := range []int{10, 100} {
-			for method, runtime := range map[string]stacks.Runtime{"vectors": New("/proc"), "file": withoutVectors("/proc", syscall.ENOSYS)} {
-				b.Run(fmt.Sprintf("%s/%d/%s", python, depth, method), func(b *testing.B) {
-					p := startDeep(b, python.Path, depth)
-					calls := countCalls(runtime)
-					reader := attach(b, runtime, p.pid)
-					var stack []*window.Frame
-					b.ReportAllocs()
-					for b.Loop() {
-						var err error
-						if stack, err = reader.Stack(p.pid, stack[:0]); err != nil {
-							b.Fatal(err)
-						}
-					}
-					b.ReportMetric(float64(*calls)/float64(b.N), "calls/op")
-				})
-			}
+			name := fmt.Sprintf("%s/%d/", python, depth)
+			b.Run(name+"vectors", func(b *testing.B) { benchmarkStack(b, New("/proc"), python, depth) })
+			b.Run(name+"file", func(b *testing.B) { benchmarkStack(b, withoutVectors("/proc", syscall.ENOSYS), python, depth) })
 		}
 	}
+}
+
+// benchmarkStack reports the median sample at 100 Hz, since much of its cost is waking to cold caches.
+func benchmarkStack(b *testing.B, runtime stacks.Runtime, python rig.Interpreter, depth int) {
+	p := startDeep(b, python.Path, depth)
+	calls := countCalls(runtime)
+	reader := attach(b, runtime, p.pid)
+	var stack []*window.Frame
+	for range batchedSchedule.probation {
+		stack = awaitStack(b, reader, p.pid, "hot")
+	}
+	*calls = 0
+	var times []time.Duration
+	for b.Loop() {
+		time.Sleep(10 * time.Millisecond)
+		began := time.Now()
+		_, err := reader.Stack(p.pid, stack[:0])
+		times = append(times, time.Since(began))
+		must(b, err)
+	}
+	slices.Sort(times)
+	b.ReportMetric(float64(times[len(times)/2]), "ns/op")
+	b.ReportMetric(float64(*calls)/float64(b.N), "calls/op")
 }
 
 func BenchmarkAttachToOtherProgram(b *testing.B) {

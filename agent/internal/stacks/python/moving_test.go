@@ -104,6 +104,31 @@ func TestReusedAddressesShowNoStaleNames(t *testing.T) {
 	})
 }
 
+// Code that has run for long is mostly trusted, but a notebook's cells are replaced all the same.
+func TestLongLivedCodeShowsNoStaleNames(t *testing.T) {
+	eachPython(t, func(t *testing.T, python rig.Interpreter) {
+		for _, mode := range []string{"cells", "churn"} {
+			p := start(t, python.Path, "testdata/moves.py", mode)
+			p.number(t)
+			reader := attach(t, New("/proc"), p.pid)
+			for range 6 {
+				want := fmt.Sprintf("file%d.py", p.number(t))
+				stale := uint32(0)
+				for range 2*batchedSchedule.probation + 9 {
+					if awaitStack(t, reader, p.pid, "wait")[1].File != want {
+						stale++
+					}
+				}
+				// A function has no such mark, and waits for its audit.
+				if mode == "cells" && stale > 0 || stale >= batchedSchedule.audit {
+					t.Errorf("%s: %d samples of %s had an earlier file", mode, stale, want)
+				}
+				p.proceed(t)
+			}
+		}
+	})
+}
+
 func checkChurn(t *testing.T, runtime stacks.Runtime, python rig.Interpreter, mode string) {
 	p := start(t, python.Path, "testdata/moves.py", mode)
 	p.number(t)

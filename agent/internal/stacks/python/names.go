@@ -9,42 +9,17 @@ import (
 	"github.com/sandprof/sandprof/window"
 )
 
-// scrutiny is how much of a cached code object is read again before its name is
-// used. It may have been freed, and its address given to another.
-type scrutiny byte
-
-const (
-	trust scrutiny = iota
-	// checkHeader settles the matter from 3.12, where the header holds a serial number.
-	checkHeader
-	// checkContents also reads the names and the line table, whose addresses get reused too.
-	checkContents
-)
-
-// Most code that is freed is freed young. These are the numbers of samples for
-// which a code object's contents are checked in each one.
-const (
-	probationUnbatched = 2
-	probationBatched   = 64
-	// probationReused is for an address that has held other code before.
-	probationReused = 256
-	// After that they are checked at firstAudit, and every auditInterval samples.
-	firstAudit, auditInterval = 8, 128
-	// innermostChecked frames are always checked, if reads are batched.
-	innermostChecked = 3
-)
-
 // appendNames appends a window.Frame for each of r.frames.
 func (r *reader) appendNames(stack []*window.Frame) ([]*window.Frame, error) {
-	named, reused, err := r.namePass(stack, trust)
-	if err == nil && reused {
-		// What was freed along with that code may be on this stack too.
+	named, changed, err := r.namePass(stack, trust)
+	if err == nil && changed {
+		// Code is made and freed in groups, so more of this stack may be new.
 		named, _, err = r.namePass(stack, checkContents)
 	}
 	return named, err
 }
 
-func (r *reader) namePass(stack []*window.Frame, least scrutiny) (named []*window.Frame, reused bool, err error) {
+func (r *reader) namePass(stack []*window.Frame, least scrutiny) (named []*window.Frame, changed bool, err error) {
 	r.planChecks(least)
 	r.snapshot.Take(r.memory, r.plan)
 	for i := range r.frames {
@@ -58,7 +33,7 @@ func (r *reader) namePass(stack []*window.Frame, least scrutiny) (named []*windo
 				return nil, false, errMoved
 			}
 			f.entry.context = f.context
-			reused = reused || known != nil && known != f.entry
+			changed = changed || known != f.entry && (known != nil || r.memory.Batches() && f.entry.isModule)
 		}
 		if f.entry.hidden {
 			continue
@@ -69,58 +44,7 @@ func (r *reader) namePass(stack []*window.Frame, least scrutiny) (named []*windo
 		}
 		stack = append(stack, place)
 	}
-	return stack, reused, nil
-}
-
-// planChecks looks up each frame's code, and plans one read for all that must be checked.
-func (r *reader) planChecks(least scrutiny) {
-	r.pass++
-	for i := range r.frames {
-		f := &r.frames[i]
-		if i > 0 && f.code == r.frames[i-1].code {
-			f.entry = r.frames[i-1].entry
-			continue
-		}
-		f.entry = r.codes.get(codeKey{r.id, f.code})
-		c := f.entry
-		if c == nil {
-			r.snapshot.Expect(r.codeHeader(f.code))
-			continue
-		}
-		if c.pass == r.pass {
-			continue
-		}
-		c.pass = r.pass
-		c.uses++
-		if c.pending = max(least, r.scrutinyOf(f, i)); r.HasCodeVersion() {
-			c.pending = min(c.pending, checkHeader)
-		}
-		if c.pending >= checkHeader {
-			r.snapshot.Expect(r.codeHeader(f.code))
-		}
-		if c.pending == checkContents {
-			for _, contents := range c.contents {
-				r.snapshot.Expect(contents)
-			}
-		}
-	}
-	r.plan = r.snapshot.Plan(r.plan)
-}
-
-func (r *reader) scrutinyOf(f *frame, depth int) scrutiny {
-	c, batches := f.entry, r.memory.Batches()
-	switch {
-	case c.uses <= probationUnbatched, c.reused && c.uses <= probationReused, c.uses%auditInterval == firstAudit:
-		return checkContents
-	case batches && (c.uses <= probationBatched || depth < innermostChecked):
-		return checkContents
-	case batches, depth == 0, f.context != c.context:
-		return checkHeader
-	}
-	if _, known := c.findSite(r.offset(f)); !known && !c.hidden {
-		return checkHeader
-	}
-	return trust
+	return stack, changed, nil
 }
 
 // place returns the function and line that a frame is at, or nil if that makes no sense.

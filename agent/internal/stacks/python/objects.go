@@ -48,6 +48,7 @@ func (r *reader) refresh(address uint64, known *code) *code {
 		return known
 	}
 	c.name, c.reused = string(r.name), known != nil
+	c.isModule = c.name == "<module>"
 	// From 3.13 a frame named after __init__ lies under each specialised call of it.
 	c.hidden = c.name == string(r.file) && (c.name == "__init__" || c.name == "<interpreter trampoline>")
 	return r.codes.put(codeKey{r.id, address}, c, r.file)

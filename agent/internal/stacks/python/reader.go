@@ -16,9 +16,6 @@ const (
 	// attemptsPerTop is how many of them wait for the same innermost frame to run
 	// again. Starting afresh each time would favour callers over brief callees.
 	attemptsPerTop = 3
-	// checkInterval is the number of samples between checks of the process as a
-	// whole, where these cost system calls of their own.
-	checkInterval = 32
 	// markSize is the length of the mark by which exec is noticed.
 	markSize = 32
 )
@@ -115,10 +112,7 @@ func (r *reader) Stack(tid int, buffer []*window.Frame) ([]*window.Frame, error)
 	return buffer, stacks.ErrTorn
 }
 
-// checkIsDue says whether to check what seldom changes, which is free when reads are batched.
-func (r *reader) checkIsDue(t *thread) bool {
-	return r.memory.Batches() || t.samples%checkInterval == 1
-}
+func (r *reader) checkIsDue(t *thread) bool { return t.samples%r.schedule().process == 1 }
 
 // checkProcess reports whether the process still runs the same program, and looks for new interpreters in it.
 func (r *reader) checkProcess() bool {
@@ -162,7 +156,6 @@ func (r *reader) collect(t *thread, from origin) (truncated bool, err error) {
 	if r.newestInterpreter == r.mainInterpreter {
 		// The next sample will not search, so its plan need not hold every thread.
 		r.plan = r.snapshot.Plan(r.plan)
-		r.checkProcess()
 	}
 	if !r.readTops(t) {
 		return false, errDoubtful

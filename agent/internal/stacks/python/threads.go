@@ -100,7 +100,7 @@ func (r *reader) readTops(t *thread) bool {
 			return false
 		}
 		// The C library gives a dead thread's pthread_t to the next thread.
-		if !r.HasNativeID() && r.checkIsDue(t) && r.ownerID(s) != t.inner {
+		if !r.HasNativeID() && (r.memory.Batches() || r.checkIsDue(t)) && r.ownerID(s) != t.inner {
 			return false
 		}
 		t.states[i] = s

@@ -78,7 +78,7 @@ func TestExecAndExitAreNoticed(t *testing.T) {
 
 func awaitGone(t *testing.T, reader stacks.Reader, tid int) {
 	t.Helper()
-	for range checkInterval {
+	for range unbatchedSchedule.process {
 		if _, err := reader.Stack(tid, nil); errors.Is(err, stacks.ErrGone) {
 			return
 		}

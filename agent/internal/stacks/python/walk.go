@@ -23,7 +23,7 @@ const (
 	// chunkSize is the least that a chunk of the data stack holds.
 	chunkSize = 16 << 10
 	// headroom is how far past the innermost frame the next sample reads, for the stack to grow into.
-	headroom = 2 << 10
+	headroom = 1 << 10
 )
 
 // frame is a copy of what matters in one of the interpreter's frames.

@@ -66,6 +66,13 @@ def churn() -> None:
         scope.pop(f"f{number}")()
 
 
+def cells() -> None:
+    """Runs one piece of code after another in the same globals, as a notebook does."""
+    scope: Dict[str, Any] = {"wait": wait}
+    for number in itertools.count(1000):
+        exec(compile(f"wait({number})", f"file{number}.py", "exec"), scope)
+
+
 def rename() -> None:
     """As churn, but the code objects differ only in what their name points at."""
 
@@ -82,6 +89,6 @@ def rename() -> None:
         changes.clear()
 
 
-MODES: Dict[str, Callable[[], None]] = {f.__name__: f for f in (calls, callbacks, generators, churn, rename)}
+MODES: Dict[str, Callable[[], None]] = {f.__name__: f for f in (calls, callbacks, generators, churn, cells, rename)}
 print(0, flush=True)
 MODES[sys.argv[1]]()
