@@ -57,8 +57,8 @@ func fill(v reflect.Value, number int64, text string) {
 			fill(v.Elem(), number, text)
 		}
 	case reflect.Struct:
-		for i := range v.NumField() {
-			fill(v.Field(i), number, text)
+		for _, field := range v.Fields() {
+			fill(field, number, text)
 		}
 	case reflect.Slice:
 		v.Set(reflect.MakeSlice(v.Type(), 1, 1))

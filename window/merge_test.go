@@ -177,7 +177,6 @@ func TestThinFoldsTheLightestCallsIntoTheirCallers(t *testing.T) {
 		0: {"py;[truncated]": 99, "sh;[truncated]": 1},
 	} {
 		got := folded(window.Thin(&window.Window{Stacks: stacks.Profile()}, limit))
-		// Keeping b in place of the fold would take a fifth stack.
 		if !reflect.DeepEqual(got, want) {
 			t.Errorf("within %d: got %v, want %v", limit, got, want)
 		}

@@ -13,6 +13,9 @@ const maxStackBytes = 512 << 20
 // collector decodes records into Contents.
 type collector struct {
 	Contents
+	// intact counts the records that were read, with their repeats, which seen leaves out.
+	intact int
+	seen   map[window.ID]bool
 	// newer is set by a record that a later version wrote.
 	newer error
 
@@ -22,7 +25,7 @@ type collector struct {
 }
 
 func newCollector(maxStackBytes int) *collector {
-	return &collector{maxStackBytes: maxStackBytes, maxStacks: 1 << 15}
+	return &collector{seen: map[window.ID]bool{}, maxStackBytes: maxStackBytes, maxStacks: 1 << 15}
 }
 
 func (c *collector) add(record []byte) {
@@ -33,6 +36,10 @@ func (c *collector) add(record []byte) {
 		}
 		return
 	}
+	if c.intact++; c.seen[w.ID] {
+		return
+	}
+	c.seen[w.ID] = true
 	c.Windows = append(c.Windows, c.hold(w))
 	for c.stackBytes > c.maxStackBytes && c.maxStacks > 1 {
 		c.stackBytes, c.maxStacks = 0, c.maxStacks/2

@@ -20,7 +20,7 @@ import (
 
 // Contents is what the sources held.
 type Contents struct {
-	// Windows may have repeats and overlaps, which window.Resolve sorts out.
+	// Windows may lie inside one another, which window.Resolve sorts out.
 	Windows []*window.Window
 	// Corrupt counts the records that were found but could not be read.
 	Corrupt int
@@ -50,14 +50,14 @@ func Read(paths []string, stdin io.Reader) (*Contents, error) {
 }
 
 func (c *collector) readSource(path string, stdin io.Reader) error {
-	windows, corrupt := len(c.Windows), c.Corrupt
+	intact, corrupt := c.intact, c.Corrupt
 	empty, err := c.readPath(path, stdin)
 	switch {
 	case err != nil:
 		return err
 	case c.newer != nil:
 		return c.newer
-	case len(c.Windows) > windows:
+	case c.intact > intact:
 		return nil
 	case c.Corrupt > corrupt:
 		return fmt.Errorf("no intact window, and %d damaged", c.Corrupt-corrupt)

@@ -80,7 +80,7 @@ func (c *collector) readStream(in io.Reader, nesting int) (format, error) {
 		return f, c.readPlain(buffered)
 	}
 
-	windows, corrupt := len(c.Windows), c.Corrupt
+	intact, corrupt := c.intact, c.Corrupt
 	if f == formatGzip {
 		err = c.readGzip(buffered, nesting+1)
 	} else {
@@ -91,7 +91,7 @@ func (c *collector) readStream(in io.Reader, nesting int) (format, error) {
 	}
 	// The archive is cut or damaged. What came before the damage stands, and what
 	// came after is counted once if no torn record has been counted for it.
-	if len(c.Windows) > windows && c.Corrupt == corrupt {
+	if c.intact > intact && c.Corrupt == corrupt {
 		c.Corrupt++
 	}
 	return formatBroken, nil

@@ -58,7 +58,7 @@ func (f *folder) enough(b *batch) int64 {
 // was given up, the ledger counts it and replaces those files in the same instant.
 func (f *folder) replace(b *batch, book *ledger) error {
 	files := b.files
-	if err := f.publish(files[0].order, totalWeight(files), closedFile, b.records()); err != nil {
+	if err := f.publish(closedFile, b.records(), files); err != nil {
 		return err
 	}
 	if b.damaged > 0 || len(b.evicted) > 0 {
@@ -66,10 +66,10 @@ func (f *folder) replace(b *batch, book *ledger) error {
 		if err != nil {
 			return err
 		}
-		if err := f.publish(0, 0, ledgerFile, [][]byte{record}); err != nil {
+		files = slices.Concat(files, book.files)
+		if err := f.publish(ledgerFile, [][]byte{record}, files); err != nil {
 			return err
 		}
-		files = slices.Concat(files, book.files)
 	}
 	return f.remove(files...)
 }
@@ -119,12 +119,18 @@ func (f *folder) candidates(closed []entry) []run {
 			best = len(runs) - 1
 		}
 	}
-	var chosen []run
-	picks := []int{best, 0, len(runs) / 2, len(runs) - 1}
-	for i, pick := range picks {
-		if !slices.Contains(picks[:i], pick) {
-			chosen = append(chosen, runs[pick])
+	chosen := []run{runs[best]}
+	if best != 0 {
+		chosen = append(chosen, runs[0])
+	}
+	for _, r := range [...]run{runs[len(runs)/2], runs[len(runs)-1]} {
+		if !slices.ContainsFunc(chosen, r.overlaps) {
+			chosen = append(chosen, r)
 		}
 	}
 	return chosen
+}
+
+func (r run) overlaps(other run) bool {
+	return slices.Contains(r.files, other.files[0]) || slices.Contains(other.files, r.files[0])
 }

@@ -18,7 +18,7 @@ import (
 func TestAMonthFitsTheSmallestRing(t *testing.T) {
 	t.Parallel()
 	dir, sum := t.TempDir(), &windowtest.Sum{}
-	s := newStream(t, dir, MinBytes, 1, sum).watchBound(MinBytes)
+	s := newStream(t, dir, MinBytes, 1, sum).watchBound()
 	// Each hour has ten seconds of work, and each day holds 10 MiB more than the last.
 	// BenchmarkMonth does the same with a window every minute.
 	const day, step = 24 * time.Hour, 10 << 20
@@ -80,11 +80,11 @@ func TestStacksAreFoldedBeforeAnythingIsEvicted(t *testing.T) {
 	t.Parallel()
 	dir, sum := t.TempDir(), &windowtest.Sum{}
 	for seed := range uint64(30) {
-		s := newStream(t, dir, MinBytes, seed, sum).watchBound(MinBytes)
+		s := newStream(t, dir, MinBytes, seed, sum).watchBound()
 		s.put(s.Busy(120))
 		s.finish()
 	}
-	s := newStream(t, dir, MinBytes, 99, sum).watchBound(MinBytes)
+	s := newStream(t, dir, MinBytes, 99, sum).watchBound()
 	huge := s.Busy(4000)
 	if s.put(huge); s.written > s.largest/2 || s.written >= int64(len(huge.Record)) {
 		t.Errorf("a record of %d bytes was stored in %d", len(huge.Record), s.written)
@@ -95,7 +95,7 @@ func TestStacksAreFoldedBeforeAnythingIsEvicted(t *testing.T) {
 func TestAThousandStreamsAreKeptOrCounted(t *testing.T) {
 	t.Parallel()
 	dir, sum := t.TempDir(), &windowtest.Sum{}
-	watcher := newStream(t, dir, MinBytes, 9999, sum).watchBound(MinBytes)
+	watcher := newStream(t, dir, MinBytes, 9999, sum).watchBound()
 	for seed := range uint64(1100) {
 		s := newStream(t, dir, MinBytes, seed, sum)
 		switch seed % 5 {
@@ -191,7 +191,7 @@ func TestEveryStateOfTheFolderReadsRight(t *testing.T) {
 	crashes, evicted := 0, false
 	for seed := uint64(0); crashes < 9 && seed < 1000; seed++ {
 		s := newStream(t, dir, MinBytes, seed, sum)
-		changes := 0
+		changes, crashed := 0, false
 		s.beforeChange = func() error {
 			if changes == 0 && len(only(unfinishedFile, mustList(t, dir))) == 0 {
 				return nil
@@ -203,6 +203,9 @@ func TestEveryStateOfTheFolderReadsRight(t *testing.T) {
 			}
 			if evicted && changes == 1+crashes%6 {
 				crashes++
+				crashed = true
+			}
+			if crashed {
 				return crash
 			}
 			return nil
@@ -212,6 +215,7 @@ func TestEveryStateOfTheFolderReadsRight(t *testing.T) {
 				if err = s.Append(w.Window, w.Record); err != nil && !errors.Is(err, crash) {
 					t.Fatal(err)
 				}
+				crashed = false
 			}
 			sum.Add(w.Window)
 		}
@@ -241,47 +245,67 @@ func TestClosedFilesNeverChange(t *testing.T) {
 	}
 }
 
+func TestWorkDoneTwiceLeavesOnePack(t *testing.T) {
+	dir, sum := t.TempDir(), &windowtest.Sum{}
+	for seed := range uint64(3) {
+		newStream(t, dir, MinBytes, seed, sum).finish()
+	}
+	f, files := newStream(t, dir, MinBytes, 9, sum).folder, mustList(t, dir)
+	b, err := f.load(files)
+	must(t, err)
+	must(t, f.publish(closedFile, b.records(), files))
+	must(t, f.replace(b, &ledger{}))
+	if err := f.publish(closedFile, b.records()[:1], files); !errors.Is(err, os.ErrNotExist) || len(mustList(t, dir)) != 1 {
+		t.Errorf("a late writer got %v, and left %v", err, mustList(t, dir))
+	}
+	readBack(t, dir).mustHoldAll(t, *sum)
+}
+
 func TestWritersAndAReaderAtOnce(t *testing.T) {
 	t.Parallel()
 	for name, patience := range map[string]time.Duration{"locked": time.Hour, "with no lock": 0} {
 		t.Run(name, func(t *testing.T) {
-			const writers, maxBytes = 5, MinBytes
-			dir := t.TempDir()
-			var appended atomic.Uint64
-			progress := make(chan bool)
-			var running sync.WaitGroup
-			sums := make([]windowtest.Sum, writers)
-			for i := range sums {
-				s := newStream(t, dir, maxBytes, uint64(i), &sums[i])
-				s.patience = patience
-				running.Go(func() {
-					for range 100 {
-						s.put(s.Busy(3))
-						if appended.Add(1)%50 == 0 {
-							progress <- true
-						}
-					}
-				})
-			}
-			go func() {
-				running.Wait()
-				close(progress)
-			}()
-			for range progress {
-				before := appended.Load()
-				if v := readBack(t, dir); v.sum.Originals < before || v.missing > 0 {
-					t.Errorf("read %d of at least %d windows, with %d missing", v.sum.Originals, before, v.missing)
+			writeAndReadAtOnce(t, patience)
+		})
+	}
+}
+
+func writeAndReadAtOnce(t *testing.T, patience time.Duration) {
+	const writers = 5
+	dir := t.TempDir()
+	var appended atomic.Uint64
+	progress := make(chan bool)
+	var running sync.WaitGroup
+	sums := make([]windowtest.Sum, writers)
+	for i := range sums {
+		s := newStream(t, dir, MinBytes, uint64(i), &sums[i])
+		s.patience = patience
+		running.Go(func() {
+			for range 100 {
+				s.put(s.Busy(3))
+				if appended.Add(1)%50 == 0 {
+					progress <- true
 				}
-			}
-			for i, s := range readBack(t, dir).streams {
-				if got := windowtest.SumOf(s.Windows...); got != sums[i] || s.Branches != 1 {
-					t.Errorf("stream %d has %d branches\ngot  %+v\nwant %+v", i, s.Branches, got, sums[i])
-				}
-			}
-			if used, _ := usage(t, dir); used > maxBytes {
-				t.Errorf("the folder takes %d bytes", used)
 			}
 		})
+	}
+	go func() {
+		running.Wait()
+		close(progress)
+	}()
+	for range progress {
+		before := appended.Load()
+		if v := readBack(t, dir); v.sum.Originals < before || v.missing > 0 {
+			t.Errorf("read %d of at least %d windows, with %d missing", v.sum.Originals, before, v.missing)
+		}
+	}
+	for i, s := range readBack(t, dir).streams {
+		if got := windowtest.SumOf(s.Windows...); got != sums[i] || s.Branches != 1 {
+			t.Errorf("stream %d has %d branches\ngot  %+v\nwant %+v", i, s.Branches, got, sums[i])
+		}
+	}
+	if used, _ := usage(t, dir); used > MinBytes {
+		t.Errorf("the folder takes %d bytes", used)
 	}
 }
 

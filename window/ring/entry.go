@@ -30,7 +30,7 @@ type entry struct {
 	order int64
 	// tag is made from the stream's name in a segment, and is packTag otherwise.
 	tag    string
-	random string
+	unique string
 	// size is the file's length, or for an open segment the room reserved for it.
 	size int64
 	// weight is the length of the segments that the file stands for.
@@ -45,7 +45,7 @@ const (
 )
 
 func newEntry(order int64, tag string, size, weight int64, k kind) entry {
-	return entry{order: order, tag: tag, random: strings.ToLower(rand.Text()[:8]), size: size, weight: min(weight, maxNumber), kind: k}
+	return entry{order: order, tag: tag, unique: strings.ToLower(rand.Text()[:8]), size: size, weight: min(weight, maxNumber), kind: k}
 }
 
 func tagOf(stream string) string {
@@ -54,7 +54,7 @@ func tagOf(stream string) string {
 }
 
 func (e entry) name() string {
-	return fmt.Sprintf("%010d-%s-%s-%d-%d.%s", e.order, e.tag, e.random, e.size, e.weight, e.kind)
+	return fmt.Sprintf("%010d-%s-%s-%d-%d.%s", e.order, e.tag, e.unique, e.size, e.weight, e.kind)
 }
 
 // parseName accepts exactly the names that this package gives.

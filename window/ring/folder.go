@@ -2,6 +2,8 @@ package ring
 
 import (
 	"bufio"
+	"crypto/sha256"
+	"encoding/hex"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -112,22 +114,40 @@ func writeThrough(file *os.File, contents [][]byte) error {
 	return nil
 }
 
-// publish makes a closed file appear whole, and durably enough to delete what it replaces.
-func (f *folder) publish(order, weight int64, k kind, contents [][]byte) error {
+// publish makes a file appear whole, and durably enough to delete those that it replaces.
+//
+// Writers that share no lock may do the same work at once, and must not each add
+// a copy. So the name depends only on the work, and one who comes late gives up.
+func (f *folder) publish(k kind, contents [][]byte, replaced []entry) error {
 	var size int64
+	work := sha256.New()
 	for _, part := range contents {
 		size += int64(len(part))
+		work.Write(part)
+	}
+	for _, e := range replaced {
+		work.Write([]byte(e.name()))
 	}
 	if size == 0 {
 		return nil
 	}
-	unfinished := newEntry(order, packTag, size, weight, unfinishedFile)
+	unfinished := newEntry(replaced[0].order, packTag, size, totalWeight(replaced), unfinishedFile)
 	if err := f.create(unfinished, contents); err != nil {
 		return err
 	}
 	finished := unfinished
-	finished.kind = k
-	if err := f.rename(unfinished, finished); err != nil {
+	finished.kind, finished.unique = k, hex.EncodeToString(work.Sum(nil)[:5])
+	err := f.change(func() error {
+		for _, e := range replaced {
+			if _, err := os.Lstat(f.path(e)); err != nil {
+				return err
+			}
+		}
+		return os.Rename(f.path(unfinished), f.path(finished))
+	})
+	if err != nil {
+		// If this fails too, the next compaction clears it away.
+		_ = f.remove(unfinished)
 		return err
 	}
 	// Not every file system can sync a folder, and only a power cut would tell.
@@ -136,10 +156,6 @@ func (f *folder) publish(order, weight int64, k kind, contents [][]byte) error {
 		_ = dir.Close()
 	}
 	return nil
-}
-
-func (f *folder) rename(from, to entry) error {
-	return f.change(func() error { return os.Rename(f.path(from), f.path(to)) })
 }
 
 func (f *folder) remove(entries ...entry) error {
@@ -157,7 +173,7 @@ func (f *folder) seal(segment entry) error {
 	if err == nil {
 		closed := segment
 		closed.kind, closed.size, closed.weight = closedFile, info.Size(), info.Size()
-		err = f.rename(segment, closed)
+		err = f.change(func() error { return os.Rename(f.path(segment), f.path(closed)) })
 	}
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil

@@ -114,11 +114,11 @@ func usage(t testing.TB, dir string) (bytes int64, files int) {
 	return bytes + blockBytes, len(entries)
 }
 
-// watchBound checks the folder's size in every state that this stream leads it through.
-func (s *stream) watchBound(maxBytes int64) *stream {
+// watchBound checks the size of the smallest ring in every state that this stream leads it through.
+func (s *stream) watchBound() *stream {
 	s.beforeChange = func() error {
-		if used, _ := usage(s.t, s.dir); used > maxBytes {
-			s.t.Errorf("the folder takes %d bytes, over %d", used, maxBytes)
+		if used, _ := usage(s.t, s.dir); used > MinBytes {
+			s.t.Errorf("the folder takes %d bytes, over %d", used, MinBytes)
 		}
 		return nil
 	}

@@ -64,11 +64,12 @@ func (f *folder) makeRoom(size int64) ([]entry, error) {
 		closed, open := only(closedFile, entries), only(openSegment, entries)
 		full := totalFootprint(entries)+size > f.limit
 		crowded := tidy && len(closed) > 32+int(2*totalFootprint(closed)/f.packBytes)
-		if tidy && totalFootprint(open)+size > f.limit/4 && len(open) > 0 {
+		switch {
+		case tidy && totalFootprint(open)+size > f.limit/4 && len(open) > 0:
 			err = f.sealOldest(open, f.limit/4-size)
-		} else if full || crowded {
+		case full || crowded:
 			err = f.compact(entries, full)
-		} else {
+		default:
 			return entries, nil
 		}
 		// A file vanishes when a writer that does not share our lock is at work too.
@@ -76,7 +77,7 @@ func (f *folder) makeRoom(size int64) ([]entry, error) {
 			if full {
 				return nil, err
 			}
-			tidy = false
+			tidy = false // there is room, so the window need not fail with it
 		}
 	}
 }
@@ -136,7 +137,7 @@ func (f *folder) gather(closed []entry) error {
 			return err
 		}
 	}
-	if err := f.publish(run[0].order, totalWeight(run), closedFile, contents); err != nil {
+	if err := f.publish(closedFile, contents, run); err != nil {
 		return err
 	}
 	return f.remove(run...)
