@@ -2,10 +2,11 @@
 package platforms
 
 import (
+	"cmp"
 	"crypto/sha256"
 	"encoding/hex"
 	"io/fs"
-	"slices"
+	"strconv"
 	"strings"
 )
 
@@ -39,26 +40,28 @@ func DetectTier(root fs.FS) Tier {
 // SandboxID returns a name that every process in the sandbox arrives at: its
 // host name, and a few digits that tell it from others with that name.
 func SandboxID(root fs.FS) string {
+	digest := sha256.Sum256([]byte(incarnation(root)))
+	return cmp.Or(read(root, "proc/sys/kernel/hostname"), "sandbox") + "-" + hex.EncodeToString(digest[:4])
+}
+
+func incarnation(root fs.FS) string {
+	// Older gVisor has no boot id and names a namespace anew at each look,
+	// but its proc files keep the nanosecond at which they were mounted.
 	boot := read(root, "proc/sys/kernel/random/boot_id")
-	if boot == "" {
-		lines := strings.Split(read(root, "proc/stat"), "\n")
-		if at := slices.IndexFunc(lines, func(line string) bool { return strings.HasPrefix(line, "btime ") }); at >= 0 {
-			boot = lines[at]
-		}
+	if info, err := fs.Stat(root, "proc/version"); err == nil && boot == "" {
+		return strconv.FormatInt(info.ModTime().UnixNano(), 10)
 	}
-	namespace, _ := fs.ReadLink(root, "proc/self/ns/pid")
+	if DetectTier(root) == GVisor {
+		return boot
+	}
 	// A namespace's name is used again once it is free; the start time of its first process is not.
-	var firstStarted string
+	const startTimeField = 19 // counted from the one after the name
+	namespace, _ := fs.ReadLink(root, "proc/self/ns/pid")
 	stat := read(root, "proc/1/stat")
-	if fields := strings.Fields(stat[strings.LastIndexByte(stat, ')')+1:]); len(fields) > 19 {
-		firstStarted = fields[19]
+	if fields := strings.Fields(stat[strings.LastIndexByte(stat, ')')+1:]); len(fields) > startTimeField {
+		namespace += " " + fields[startTimeField]
 	}
-	digest := sha256.Sum256([]byte(boot + " " + namespace + " " + firstStarted))
-	host := read(root, "proc/sys/kernel/hostname")
-	if host == "" {
-		host = "sandbox"
-	}
-	return host + "-" + hex.EncodeToString(digest[:4])
+	return boot + " " + namespace
 }
 
 func read(root fs.FS, name string) string {

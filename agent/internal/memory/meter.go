@@ -15,7 +15,7 @@ const (
 	// The kernel counts RSS in batches, so its high-water mark can be a little off.
 	spikeFloor = 4 << 20
 	// What a process gained stops counting as growth by a floorFade-th each sweep.
-	floorFade = 16
+	floorFade = 4
 	// A process's highest RSS includes the program that it was forked from. For the
 	// workload that is the agent, which gVisor counts in whole chunks of 2 MiB.
 	gVisorLauncherRSS = 32 << 20
@@ -134,13 +134,13 @@ func (m *Meter) sumRSS(now time.Duration, members []*tree.Process, sweep bool) (
 			largest, holder = r.peak, p.Program
 		}
 	}
-	if growth < statusStep {
+	peak := max(total, steady+spike)
+	// A small newcomer is not to blame for a peak that another program has built up.
+	if growth < peak/5 {
 		grower = holder
 	}
-	m.reading.RSS = Level{Source: "stat", Value: total, Peak: max(total, steady+spike), Program: grower}
-	if m.reading.RSS.Peak > m.highest {
-		m.highest = m.reading.RSS.Peak
-	}
+	m.reading.RSS = Level{Source: "stat", Value: total, Peak: peak, Program: grower}
+	m.highest = max(m.highest, peak)
 	if grower != "" {
 		m.suspect = grower
 	}

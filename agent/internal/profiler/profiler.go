@@ -21,8 +21,6 @@ const (
 	firstAttach, longestAttachGap = 2 * time.Millisecond, 2 * time.Second
 	// maxReaders bounds the processes that are attached at once.
 	maxReaders = 256
-	// recentlyActive is longer than the step of any CPU clock.
-	recentlyActive = 30 * time.Millisecond
 )
 
 // target is the profiler's view of one program in one process.
@@ -102,7 +100,7 @@ func (p *Profiler) targetOf(process *tree.Process) *target {
 // Sample reads the stack of each thread that is running.
 func (p *Profiler) Sample(now time.Duration, members []*tree.Process) {
 	for _, process := range members {
-		if process.Helper || process.Zombie || now-process.Active > recentlyActive && !process.Running {
+		if process.Helper || process.Zombie || now-process.Active >= coldAfter && !process.Running {
 			continue
 		}
 		t := p.targetOf(process)
@@ -124,7 +122,7 @@ func (p *Profiler) attach(t *target) {
 		reader, err := runtime.Attach(t.process.PID)
 		switch {
 		case err == nil:
-			t.reader = reader
+			t.reader, t.process.Sampled = reader, true
 			p.readers++
 			return
 		case errors.Is(err, stacks.ErrGone):
@@ -156,7 +154,7 @@ func (p *Profiler) detach(t *target) {
 		p.readers--
 	}
 	t.threads.close()
-	t.reader, t.used, t.attachAt = nil, 0, firstAttach
+	t.reader, t.process.Sampled, t.used, t.attachAt = nil, false, 0, firstAttach
 }
 
 func (p *Profiler) retire(t *target) {

@@ -72,7 +72,7 @@ func (p *Profiler) sampleThreads(t *target, now time.Duration) {
 		if t.reader == nil {
 			return
 		}
-		if now-th.active <= recentlyActive && th.clock.Running() {
+		if now-th.active < coldAfter && th.clock.Running() {
 			p.sampleThread(t, th)
 		}
 	}
@@ -95,11 +95,14 @@ func (p *Profiler) listThreads(t *target, now time.Duration) {
 		if known[id] {
 			continue
 		}
-		th := &thread{id: id, clock: p.threads.Open(t.process.PID, id), active: now}
+		th := &thread{id: id, clock: p.threads.Open(t.process.PID, id), active: now - coldAfter}
 		th.cpu, _ = th.clock.CPU()
 		// Its time before now is unplaced if it is new. If it is old, that time may have been placed long ago.
 		if th.cpu <= t.unplaced {
 			th.owed = th.cpu
+		}
+		if len(ids) <= coldPerSample || th.owed > unexplained {
+			th.active = now
 		}
 		set.all = append(set.all, th)
 	}

@@ -34,6 +34,9 @@ type Process struct {
 	RSS, Faults     int64
 	// Active is when it was last seen to use CPU.
 	Active time.Duration
+	// Sampled is set by whoever reads its stacks. Running is then kept fresh even
+	// while its clock stands still, which it does at the start of each burst of work.
+	Sampled bool
 	// Helper marks the agent's keeper, whose children count although it does not.
 	Helper bool
 	// Reaper is, once it has ended, the member whose counters took over its own, if any.
@@ -161,7 +164,7 @@ func (t *Tree) read(p *Process) {
 		p.gone = true
 		return
 	}
-	if cpu > p.cpu || p.stale || p.Running {
+	if cpu > p.cpu || p.stale || p.Running || p.Sampled && t.now-p.Active < quietAfter {
 		stat, err := t.kernel.Stat(p.PID)
 		if err != nil || stat.Started != p.started {
 			p.gone = true
@@ -213,11 +216,15 @@ func (t *Tree) programOf(p *Process) string {
 func (t *Tree) followEndings() {
 	const rounds = 3
 	for round := 0; ; round++ {
+		// Any process may have become the keeper's since it was read.
+		keeper := t.byPID[t.scope.Keeper]
+		adopting := keeper != nil && keeper.reaping
 		for _, p := range t.members {
-			if parent := t.byPID[p.parent]; !p.gone && parent != nil && (parent.reaping || parent.gone) {
+			parent := t.byPID[p.parent]
+			orphaned := parent != nil && parent.gone
+			if !p.gone && (adopting || orphaned || parent != nil && parent.reaping) {
 				_, err := t.kernel.CPU(p.PID)
-				p.gone = err != nil
-				p.stale = p.stale || parent.gone // it has a new parent
+				p.gone, p.stale = err != nil, p.stale || orphaned
 			}
 		}
 		reapers := t.removeGone()

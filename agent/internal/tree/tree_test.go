@@ -1,0 +1,214 @@
+package tree
+
+import (
+	"maps"
+	"math/rand/v2"
+	"slices"
+	"testing"
+	"time"
+)
+
+const ms = time.Millisecond
+
+// books sums a tree's charges.
+type books struct {
+	*Tree
+	now       time.Duration
+	byProgram map[string]time.Duration
+	total     time.Duration
+}
+
+func open(t *testing.T, m *machine, scope Scope) *books {
+	t.Helper()
+	tree, err := New(m, scope)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return &books{Tree: tree, byProgram: map[string]time.Duration{}}
+}
+
+func (b *books) add(changes *Changes) {
+	for _, charge := range changes.Charges {
+		b.byProgram[charge.Program] += charge.CPU
+	}
+	b.total += changes.CPU
+}
+
+func (b *books) after(elapsed time.Duration, depth Depth) {
+	b.now += elapsed
+	b.add(b.Update(b.now, depth))
+}
+
+func (b *books) finish(m *machine) {
+	m.reap(rootPID, keeperPID)
+	b.add(b.Finish(b.now+ms, m.tasks[keeperPID].childCPU))
+}
+
+func (b *books) want(t *testing.T, program string, low, high time.Duration) {
+	t.Helper()
+	if got := b.byProgram[program]; got < low || got > high {
+		t.Errorf("%s has %v, want %v to %v; all: %v", program, got, low, high, b.byProgram)
+	}
+}
+
+// Processes start, run and are reaped at random, also between the reads of one look.
+func TestBooksBalanceWhateverTheTiming(t *testing.T) {
+	for seed := range uint64(100) {
+		random := rand.New(rand.NewPCG(seed, 1))
+		m := newMachine()
+		m.hidesNewest = seed%2 == 1
+		b := open(t, m, runScope())
+		var used time.Duration
+		workload := func() []int {
+			return slices.DeleteFunc(slices.Sorted(maps.Keys(m.tasks)), func(pid int) bool { return pid < rootPID })
+		}
+		step := func() {
+			pids := workload()
+			switch pid := pids[random.IntN(len(pids))]; random.IntN(6) {
+			case 0:
+				if len(pids) < 20 {
+					m.spawn(pid, []string{"cc1", "as", "git"}[random.IntN(3)])
+				}
+			case 1:
+				if pid != rootPID {
+					m.reap(pid, keeperPID)
+				}
+			default:
+				cpu := time.Duration(random.IntN(30_000)) * time.Microsecond
+				m.tasks[pid].cpu += cpu
+				used += cpu
+			}
+		}
+		m.meanwhile = func() {
+			if random.IntN(8) == 0 {
+				step()
+			}
+		}
+		for range 150 {
+			for range random.IntN(10) {
+				step()
+			}
+			b.after(time.Duration(1+random.IntN(100))*ms, Depth(random.IntN(3)))
+			if b.total > used {
+				t.Fatalf("seed %d: %v charged of %v used", seed, b.total, used)
+			}
+		}
+		m.meanwhile = nil
+		for _, pid := range workload()[1:] {
+			m.reap(pid, keeperPID)
+		}
+		if b.finish(m); b.total != used {
+			t.Fatalf("seed %d: %v charged of %v used", seed, b.total, used)
+		}
+	}
+}
+
+func TestBriefProcessesAreNamedFromOneSighting(t *testing.T) {
+	m := newMachine()
+	b := open(t, m, runScope())
+	m.tasks[rootPID].name, m.tasks[rootPID].asleep = "sh", true
+	for range 500 {
+		for name, life := range map[string]time.Duration{"cat": ms, "sed": 3 * ms} {
+			pid := m.spawn(rootPID, name)
+			b.after(time.Microsecond, Search)
+			m.tasks[pid].cpu, b.now = life, b.now+life
+			m.reap(pid, keeperPID)
+		}
+	}
+	b.finish(m)
+	b.want(t, "cat", 450*ms, 550*ms)
+	b.want(t, "sed", 1450*ms, 1550*ms)
+}
+
+func TestUnseenProcessesAreNotPutDownToSeenOnes(t *testing.T) {
+	m := newMachine()
+	b := open(t, m, runScope())
+	m.tasks[rootPID].name = "make"
+	b.after(ms, Search)
+	for range 20 {
+		seen := m.spawn(rootPID, "cat")
+		b.after(ms, Search)
+		m.reap(seen, keeperPID)
+		b.after(ms, Glance)
+		for range 50 {
+			static := m.spawn(rootPID, "static")
+			m.tasks[static].cpu = 2 * ms
+			m.reap(static, keeperPID)
+		}
+		b.after(100*ms, Glance)
+	}
+	b.finish(m)
+	b.want(t, "[unseen children of make]", 1800*ms, 2000*ms)
+}
+
+func TestChildrenThatNobodyWaitsForDoNotSwallowLaterCPU(t *testing.T) {
+	m := newMachine()
+	b := open(t, m, runScope())
+	m.tasks[rootPID].name = "sh"
+	ignored := m.spawn(rootPID, "worker")
+	m.tasks[ignored].cpu = 5 * time.Second
+	b.after(time.Second, Sweep)
+	delete(m.tasks, ignored)
+	for range 4 {
+		b.after(time.Second, Sweep)
+	}
+	later := m.spawn(rootPID, "static")
+	m.tasks[later].cpu = time.Second
+	m.reap(later, keeperPID)
+	b.finish(m)
+	b.want(t, "worker", 5*time.Second, 5*time.Second+50*ms)
+	if b.total != 6*time.Second {
+		t.Errorf("the total is %v, want 6s", b.total)
+	}
+}
+
+func TestReusedPIDIsANewProcess(t *testing.T) {
+	m := newMachine()
+	b := open(t, m, runScope())
+	first := m.spawn(rootPID, "first")
+	m.spawn(initPID, "stranger")
+	m.tasks[first].cpu = 100 * ms
+	b.after(100*ms, Sweep)
+	m.reap(first, keeperPID)
+	m.newest = rootPID
+	m.tasks[m.spawn(initPID, "stranger")].cpu = time.Hour
+	for range 3 {
+		b.after(time.Second, Sweep)
+	}
+	if b.Member(first) != nil || b.total != 100*ms {
+		t.Errorf("a stranger was followed: %v", b.byProgram)
+	}
+}
+
+func TestOrphansAreKnownByTheirEnvironmentWithoutASubreaper(t *testing.T) {
+	m := newMachine()
+	scope := runScope()
+	scope.AdoptsOrphans = false
+	b := open(t, m, scope)
+	ours, theirs := m.spawn(initPID, "daemon"), m.spawn(initPID, "stranger")
+	m.tasks[ours].marked, m.tasks[ours].cpu, m.tasks[theirs].cpu = true, time.Second, time.Second
+	b.after(time.Second, Sweep)
+	b.want(t, "daemon", time.Second, time.Second)
+	b.want(t, "stranger", 0, 0)
+}
+
+func TestWatchCountsFromItsStart(t *testing.T) {
+	for root, want := range map[int]time.Duration{rootPID: 2 * time.Second, 0: 3 * time.Second} {
+		m := newMachine()
+		child := m.spawn(rootPID, "python3")
+		m.tasks[child].cpu, m.tasks[rootPID].childCPU = time.Hour, time.Hour
+		b := open(t, m, Scope{Root: root, Self: agentPID, CPUs: 2})
+		m.tasks[child].cpu += 2 * time.Second
+		m.tasks[initPID].cpu += time.Second
+		m.tasks[agentPID].cpu += time.Second
+		b.after(2*time.Second, Sweep)
+		m.reap(child, initPID)
+		b.after(time.Second, Sweep)
+		if b.total != want {
+			t.Errorf("with root %d the total is %v, want %v", root, b.total, want)
+		}
+	}
+	if _, err := New(newMachine(), Scope{Root: 99}); err == nil {
+		t.Error("watching a process that does not exist gave no error")
+	}
+}

@@ -1,0 +1,161 @@
+"""Plays a workload's caller: python3 caller.py SCENARIO [WRAPPER...] prints what it saw."""
+
+import os
+import resource
+import signal
+import subprocess
+import sys
+import time
+
+WRAPPER = sys.argv[2:]
+
+
+def start(code, **options):
+    """Starts Python code, and waits for its first line."""
+    prelude = "import os, resource, signal, subprocess, sys, time\n"
+    child = subprocess.Popen(
+        [*WRAPPER, sys.executable, "-uSc", prelude + code], stdout=subprocess.PIPE, text=True, **options
+    )
+    return child, child.stdout.readline().strip()
+
+
+def exists(pid):
+    try:
+        with open(f"/proc/{pid}/stat") as stat:
+            return stat.read().rpartition(") ")[2][0] != "Z"
+    except OSError:
+        return False
+
+
+def inherited():
+    def prepare():
+        for ignored in signal.SIGQUIT, signal.SIGTERM, signal.SIGUSR1, signal.SIGCHLD, 40:
+            signal.signal(ignored, signal.SIG_IGN)
+        signal.pthread_sigmask(signal.SIG_SETMASK, [signal.SIGHUP, signal.SIGUSR2])
+        resource.setrlimit(resource.RLIMIT_NOFILE, (100, 1000))
+        os.umask(0o027)
+        os.dup2(1, 9)
+        os.close(0)
+
+    code = """
+ignored = [s for s in (2, 3, 10, 12, 15, 17, 40, 41) if signal.getsignal(s) == signal.SIG_IGN]
+blocked = sorted(map(int, signal.pthread_sigmask(signal.SIG_BLOCK, [])))
+files = [fd for fd in range(10) if os.path.exists(f"/proc/self/fd/{fd}")]
+print(ignored, blocked, resource.getrlimit(resource.RLIMIT_NOFILE), oct(os.umask(0)), files)
+"""
+    child, line = start(code, preexec_fn=prepare, close_fds=False)
+    return line, child.wait()
+
+
+def deaths():
+    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+    scripts = ["exit 0", "exit 255", "kill -TERM $$", "kill -KILL $$", "kill -SEGV $$", "kill -PIPE $$"]
+    return [subprocess.run([*WRAPPER, "sh", "-c", script], check=False).returncode for script in scripts]
+
+
+# Real-time signals queue, so one that is delivered twice is counted twice.
+COUNT_SIGNALS = """
+signal.pthread_sigmask(signal.SIG_BLOCK, [40, 41])
+print("ready")
+while True:
+    print(signal.sigwaitinfo([40, 41]).si_signo)
+"""
+
+
+def count_signals(prepare, send):
+    child, _ = start(prepare + COUNT_SIGNALS, start_new_session=True)
+    seen = []
+    for _ in range(5):
+        send(child.pid, 40)
+        seen.append(child.stdout.readline().strip())
+        os.kill(child.pid, 41)
+        seen.append(child.stdout.readline().strip())
+    child.terminate()
+    return " ".join(seen), child.wait()
+
+
+LEAVE_GROUP = "os.getpgrp() == os.getpid() or os.setpgid(0, 0)\n"
+
+
+def signal_to_process():
+    return count_signals("", os.kill)
+
+
+def signal_to_group():
+    return count_signals("", os.killpg)
+
+
+def signal_to_left_group():
+    return count_signals(LEAVE_GROUP, os.killpg)
+
+
+def sigterm_spares_children():
+    code = """
+signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGTERM])
+unblock = lambda: signal.pthread_sigmask(signal.SIG_SETMASK, [])
+worker = subprocess.Popen(["cat"], stdin=subprocess.PIPE, preexec_fn=unblock)
+print("ready")
+signal.sigwait([signal.SIGTERM])
+time.sleep(0.2)
+worker.stdin.close()
+sys.exit(worker.wait() + 20)
+"""
+    child, _ = start(code, start_new_session=True)
+    child.terminate()
+    return child.wait()
+
+
+def killed(prepare, send):
+    child, pid = start(prepare + "print(os.getpid()); time.sleep(600)", start_new_session=True)
+    send(child.pid, signal.SIGKILL)
+    return child.wait(), child.stdout.read(), int(pid) > 0  # The read ends when the workload has.
+
+
+def sigkill_to_process():
+    return killed("", os.kill)
+
+
+def sigkill_to_group():
+    return killed("", os.killpg)
+
+
+def sigkill_to_left_group():
+    return killed(LEAVE_GROUP, os.killpg)
+
+
+def stop_and_continue():
+    seen = []
+    for whom, stop in ("group", signal.SIGTSTP), ("wrapper", signal.SIGTTIN), ("workload", signal.SIGSTOP):
+        child, pid = start("print(os.getpid()); print(input())", stdin=subprocess.PIPE, preexec_fn=os.setpgrp)
+        target = {"group": -child.pid, "wrapper": child.pid, "workload": int(pid)}[whom]
+        os.kill(target, stop)
+        stopped_by = os.WSTOPSIG(os.waitpid(child.pid, os.WUNTRACED)[1])
+        os.kill(target, signal.SIGCONT)
+        seen += [stopped_by, child.communicate("on\n")[0].strip(), child.returncode]
+    return seen
+
+
+def closed_stdout():
+    child, _ = start("print('ready'); os.close(1); sys.stdin.read(); os._exit(4)", stdin=subprocess.PIPE)
+    rest = child.stdout.read()
+    child.stdin.close()
+    return rest, child.wait()
+
+
+def daemon():
+    quiet = "stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL"
+    child, pid = start(f"print(subprocess.Popen(['sleep', '600'], {quiet}).pid); sys.exit(7)")
+    status = child.wait()
+    time.sleep(0.2)
+    alive = exists(pid)
+    os.kill(int(pid), signal.SIGKILL)
+    return status, alive
+
+
+def usage():
+    child, _ = start("while time.process_time() < 0.5: pass\nprint('done')")
+    _, status, used = os.wait4(child.pid, 0)
+    return status, used.ru_utime + used.ru_stime >= 0.48
+
+
+print(globals()[sys.argv[1]]())
