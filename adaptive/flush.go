@@ -30,7 +30,7 @@ func NewFlusher(idleWindow time.Duration) *Flusher {
 		longest = min(longest, idleWindow/2-min(idleWindow/20, time.Second))
 	}
 	// The first window counts as busy, so that even a sleeping run is on record at once.
-	return &Flusher{longest: longest, idleLength: busyWindow, busy: true}
+	return &Flusher{longest: longest, idleLength: 2 * busyWindow, busy: true}
 }
 
 // Observe takes the CPU that the workload used since the last call.
@@ -60,7 +60,7 @@ func (f *Flusher) Due(now time.Duration) bool {
 // Closed starts the next window.
 func (f *Flusher) Closed(now time.Duration) {
 	if f.busy {
-		f.idleLength = busyWindow
+		f.idleLength = 2 * busyWindow
 	} else {
 		f.idleLength = min(2*f.idleLength, f.longest)
 	}

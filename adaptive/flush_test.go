@@ -25,7 +25,7 @@ func closings(idleWindow, length time.Duration, busy func(time.Duration) bool) (
 func TestWindowsLastTenSecondsThenCloseOnIdleAndDouble(t *testing.T) {
 	got := closings(0, 250*time.Second, func(now time.Duration) bool { return now <= 25*time.Second })
 	var want []time.Duration
-	for _, second := range []int{10, 20, 26, 36, 56, 96, 156, 216} {
+	for _, second := range []int{10, 20, 26, 46, 86, 146, 206} {
 		want = append(want, time.Duration(second)*time.Second)
 	}
 	if !slices.Equal(got, want) {

@@ -17,8 +17,13 @@ const (
 	// SweepInterval is how often even a quiet workload is looked at, for new processes.
 	SweepInterval = time.Second
 
-	// reserveTime is how much of the budget may be saved up, and spent in a burst.
-	reserveTime = 10 * time.Second
+	// longestSkim is how long samples may go on without a look at processes and memory.
+	longestSkim = 100 * time.Millisecond
+
+	// reserveTime's worth of the budget may be saved up, and a burst spends it over about burstTime.
+	reserveTime, burstTime = 10 * time.Second, 2 * time.Second
+	// steadySpending is the part of the budget that steady work may take.
+	steadySpending = 0.6
 )
 
 // Config sets up a Pacer.
@@ -54,6 +59,9 @@ type Pacer struct {
 
 	now, nextSample time.Duration
 	lastAnomaly     time.Duration
+	// interval is the mean time between samples, and skims counts those since the last look.
+	interval time.Duration
+	skims    int
 	// quietSince starts the stretch in which the workload has used only quietCPU.
 	quietSince, quietCPU time.Duration
 	dozing               bool
@@ -79,7 +87,9 @@ func (p *Pacer) Observe(now time.Duration, reading Reading) {
 	p.now = now
 	p.budget.Spend(now, reading.Cost)
 	// One dear look, such as a flush, is a debt to repay and no guide to the next.
-	p.sampleCost += (min(reading.Cost, 4*p.sampleCost+50*time.Microsecond) - p.sampleCost) / 16
+	each := reading.Cost / time.Duration(p.skims+1)
+	p.sampleCost += (min(each, 3*p.sampleCost+200*time.Microsecond) - p.sampleCost) / 8
+	p.skims = 0
 
 	loadChanged, memoryChanged := p.load.changed(now, reading.CPU), p.memory.changed(now, reading.RSS)
 	wasDozing, quietFor := p.dozing, now-p.quietSince
@@ -89,13 +99,28 @@ func (p *Pacer) Observe(now time.Duration, reading Reading) {
 		p.lastAnomaly = now
 	}
 
-	interval := p.interval()
-	switch {
-	case reading.Sampled && now-p.nextSample < interval && now >= p.nextSample:
-		p.nextSample += p.jittered(interval) // from when it was due, or delays would lower the rate
-	case reading.Sampled, woke, p.nextSample > now+2*interval:
-		p.nextSample = now + p.jittered(interval)
+	if p.interval = p.chooseInterval(); reading.Sampled || woke || p.nextSample > now+2*p.interval {
+		p.scheduleSample(now)
 	}
+}
+
+// Skimmed takes note of a sample that was taken without a look. The next look reports its cost.
+func (p *Pacer) Skimmed(now time.Duration) {
+	p.skims++
+	p.scheduleSample(now)
+}
+
+// MaySkim reports whether the sample due at now can do without a look.
+func (p *Pacer) MaySkim(now time.Duration) bool {
+	return p.SampleDue(now) && now-p.now < longestSkim && p.now >= p.memory.climbEnds
+}
+
+func (p *Pacer) scheduleSample(now time.Duration) {
+	// Counted from when the last was due, or each delay would lower the rate.
+	if now < p.nextSample || now-p.nextSample >= p.interval {
+		p.nextSample = now
+	}
+	p.nextSample += scale(p.interval, 0.5+p.random.Float64())
 }
 
 func (p *Pacer) trackQuiet(reading Reading) {
@@ -112,28 +137,22 @@ func (p *Pacer) trackQuiet(reading Reading) {
 	}
 }
 
-// interval is the mean time between samples.
-func (p *Pacer) interval() time.Duration {
+func (p *Pacer) chooseInterval() time.Duration {
 	if p.fixed > 0 {
 		return p.fixed
 	}
-	// Steady work takes at most half of the budget, which leaves the rest to be saved up.
-	affordable := p.budget.timeToEarn(2 * p.sampleCost)
+	// What is saved beyond half of the reserve may raise the rate for a while. The
+	// other half is kept for naming processes and following climbs.
+	steadyShare := steadySpending * p.budget.share
+	surplus := max(p.budget.Balance(p.now)-p.budget.reserve/2, 0)
+	affordable := scale(p.sampleCost, 1/(steadyShare+float64(surplus)/float64(burstTime)))
 	wanted := min(
-		max(steadyInterval, affordable),
+		max(steadyInterval, scale(p.sampleCost, 1/steadyShare)),
 		max(startInterval, p.now/startSlowing),
 		max(anomalyInterval, (p.now-p.lastAnomaly)/anomalySlowing),
 	)
-	// The second half of the reserve is kept for naming processes and following climbs.
-	p.throttled = wanted < affordable && p.budget.Balance(p.now) < p.budget.reserve/2
-	if p.throttled {
-		return affordable
-	}
-	return wanted
-}
-
-func (p *Pacer) jittered(interval time.Duration) time.Duration {
-	return scale(interval, 0.5+p.random.Float64())
+	p.throttled = affordable > max(wanted, steadyInterval)
+	return max(wanted, affordable)
 }
 
 // Next is when to look again, unless something happens first.
@@ -166,7 +185,7 @@ func (p *Pacer) Dozing() (since time.Duration, dozing bool) { return p.quietSinc
 // It is spread as the wait for a running sampler's next tick would be, so that
 // the starts of short bursts are not favoured.
 func (p *Pacer) Tripwire() time.Duration {
-	interval := p.interval()
+	interval := p.interval
 	if p.now-p.quietSince >= SweepInterval && p.fixed == 0 && p.budget.Balance(p.now) > 0 {
 		interval = min(interval, anomalyInterval)
 	}
@@ -176,5 +195,5 @@ func (p *Pacer) Tripwire() time.Duration {
 // CanAfford reports whether the budget allows a look that was not scheduled.
 func (p *Pacer) CanAfford() bool { return p.budget.Balance(p.now) > p.sampleCost }
 
-// Throttled reports whether the budget is holding the rate below what is wanted.
+// Throttled reports whether the budget is holding the rate below even that of steady work.
 func (p *Pacer) Throttled() bool { return !p.dozing && (p.throttled || p.fixed == 0 && !p.CanAfford()) }

@@ -18,16 +18,14 @@ const (
 	verbCall = "call"
 )
 
+const napPause = 100 * time.Millisecond
+
 // loop looks at the workload whenever there is a reason to, until over says that it has ended.
 func (s *session) loop(over func() bool) {
 	for !over() {
 		select {
 		case <-s.timer.C:
-			if now := time.Since(s.started); now >= s.monitor.Next() {
-				s.look(monitor.Scheduled)
-			} else {
-				s.timer.Set(s.monitor.Next() - now)
-			}
+			s.keepSchedule()
 		case <-s.execs.rings:
 			if s.execs.heard(s.monitor.Pacer, time.Since(s.started)) {
 				s.look(monitor.Exec)
@@ -42,6 +40,22 @@ func (s *session) loop(over func() bool) {
 			task()
 		}
 	}
+}
+
+// keepSchedule takes the samples that are due. While they need no look it naps between them.
+func (s *session) keepSchedule() {
+	now := time.Since(s.started)
+	for now >= s.monitor.Next() {
+		if !s.monitor.Skim(now) {
+			s.look(monitor.Scheduled)
+			return
+		}
+		if now >= s.napFrom && !s.napper.Nap(s.monitor.Next()-now) {
+			s.napFrom = now + napPause
+		}
+		now = time.Since(s.started)
+	}
+	s.timer.Set(s.monitor.Next() - now)
 }
 
 // look takes a look, and prepares the next.

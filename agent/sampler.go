@@ -42,7 +42,7 @@ func sample(link *supervise.Link) error {
 			Keeper: link.Keeper, KeeperName: supervise.KeeperName, AdoptsOrphans: link.AdoptsOrphans,
 			Variable: control.Variable + "=" + order.Address,
 		},
-		helpers: []int{link.Supervisor, link.Keeper},
+		helpers: []int{link.Supervisor, link.Keeper}, inputs: []syscall.Conn{link},
 		address: order.Address, stdout: link.Stdout, stderr: link.Stderr,
 	})
 	if err != nil {

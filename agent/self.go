@@ -11,37 +11,47 @@ import (
 	"github.com/sandprof/sandprof/internal/rawsys"
 )
 
-// gVisorWakeCost is what one wake-up costs the host beyond what the guest's clock shows.
-const gVisorWakeCost = 600 * time.Microsecond
+// What a wake-up and a system call cost the host under gVisor's ptrace platform,
+// its dearest. The guest's own clock misses most of the first, and on a busy host
+// counts time spent waiting for a processor.
+const (
+	gVisorWakeCost = 500 * time.Microsecond
+	gVisorCallCost = 50 * time.Microsecond
+)
 
 // self measures the agent's own processes.
 type self struct {
-	fs *proc.FS
+	fs     *proc.FS
+	gVisor bool
 	// used holds each one's CPU, which stands once it has died.
-	used     map[int]time.Duration
-	sampling time.Duration
-	hidden   time.Duration
+	used  map[int]time.Duration
+	wakes int64
+	// spent is the cost of sampling at the last call of Cost.
+	spent time.Duration
 }
 
 func newSelf(fs *proc.FS, gVisor bool, helpers []int) *self {
-	s := &self{fs: fs, used: map[int]time.Duration{os.Getpid(): 0}}
+	s := &self{fs: fs, gVisor: gVisor, used: map[int]time.Duration{os.Getpid(): 0}}
 	for _, pid := range helpers {
 		s.used[pid] = 0
 	}
-	s.sampling, _ = rawsys.ProcessCPU(0)
-	if gVisor {
-		s.hidden = gVisorWakeCost
-	}
+	s.Cost()
 	return s
 }
 
+// Woke implements monitor.Self.
+func (s *self) Woke() { s.wakes++ }
+
 // Cost implements monitor.Self.
 func (s *self) Cost() time.Duration {
-	before := s.sampling
-	if now, err := rawsys.ProcessCPU(0); err == nil {
-		s.sampling = now
+	s.Woke()
+	before := s.spent
+	if s.gVisor {
+		s.spent = time.Duration(s.wakes)*gVisorWakeCost + time.Duration(rawsys.Calls())*gVisorCallCost
+	} else if now, err := rawsys.ProcessCPU(0); err == nil {
+		s.spent = now
 	}
-	return s.sampling - before + s.hidden
+	return s.spent - before
 }
 
 // Usage implements monitor.Self.

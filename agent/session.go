@@ -8,6 +8,7 @@ import (
 	"math/rand/v2"
 	"os"
 	"runtime"
+	"syscall"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -34,7 +35,9 @@ const surveyShare = 0.1
 type target struct {
 	scope tree.Scope
 	// helpers are the agent's other processes.
-	helpers        []int
+	helpers []int
+	// inputs are what the caller's own goroutines wait on.
+	inputs         []syscall.Conn
 	address        string
 	stdout, stderr io.Writer
 }
@@ -46,7 +49,10 @@ type session struct {
 	monitor *monitor.Monitor
 	output  *output
 
-	timer     *wake.Timer
+	timer  *wake.Timer
+	napper *wake.Napper
+	// napFrom is when other goroutines will have dealt with what ended the last nap.
+	napFrom   time.Duration
 	tripwires tripwires
 	execs     execListener
 	requests  <-chan control.Request
@@ -72,20 +78,19 @@ func newSession(config Config, target target) (*session, error) {
 	if err != nil {
 		return nil, err
 	}
-	s := &session{gVisor: gVisor, tasks: make(chan func()), tripwires: tripwires{Tripwires: wake.NewTripwires()}}
-	if s.timer, err = wake.NewTimer(); err != nil {
-		return nil, err
-	}
-	// Without the socket only flush is lost, and it says so itself.
-	s.requests, _ = control.Listen(target.address)
-
 	// The sandbox is the one around the workload, which need not be a sidecar's own.
 	resident := cmp.Or(scope.Keeper, scope.Root, self)
+	s := &session{gVisor: gVisor, tasks: make(chan func()), tripwires: newTripwires(fs)}
+	notes, err := s.openInputs(target, resident)
+	if err != nil {
+		return nil, err
+	}
+
 	stacks := profiler.New(profiler.NewProcThreads(fs), python.New(fs.Root()))
 	stream := randomName()
 	s.output = newOutput(config, stream, target.stdout, target.stderr)
 	parts := monitor.Parts{
-		Tree: processes, Profiler: stacks, Output: s.output,
+		Tree: processes, Profiler: stacks, Output: s.output, Notes: notes,
 		Memory: memory.NewMeter(memory.Config{
 			Processes: memory.ProcFiles{FS: fs}, Sandbox: memory.FindSandbox(fs, tier, self, resident),
 			GVisor: gVisor, SurveyShare: surveyShare * budget, OnPeak: stacks.NotePeak, LastStack: stacks.LastStack,
@@ -95,9 +100,6 @@ func newSession(config Config, target target) (*session, error) {
 		Flusher:   adaptive.NewFlusher(config.IdleWindow),
 		Self:      newSelf(fs, gVisor, target.helpers),
 	}
-	if s.execs, err = newExecListener(resident); err != nil {
-		parts.Notes = []window.Note{{Topic: window.TopicProcesses, Reason: err.Error() + ", so brief processes go unnamed"}}
-	}
 	sandbox := window.Sandbox{ID: config.ID, Tier: string(tier), Labels: config.Labels, CPUs: scope.CPUs}
 	if sandbox.ID == "" {
 		sandbox.ID = platforms.SandboxID(root)
@@ -106,6 +108,25 @@ func newSession(config Config, target target) (*session, error) {
 	parts.Recorder = recorder.New(sandbox, stream, window.InstantOf(s.started), randomName)
 	s.monitor = monitor.New(parts, window.InstantOf(s.started))
 	return s, nil
+}
+
+// openInputs opens all that can wake the loop, and says what is lost for want of any.
+func (s *session) openInputs(target target, resident int) (notes []window.Note, err error) {
+	inputs := target.inputs
+	if s.execs, err = newExecListener(resident); err == nil {
+		inputs = append(inputs, s.execs.watch)
+	} else {
+		notes = []window.Note{{Topic: window.TopicProcesses, Reason: err.Error() + ", so brief processes go unnamed"}}
+	}
+	// Without the socket only flush is lost, and it says so itself.
+	if server, err := control.Listen(target.address); err == nil {
+		s.requests, inputs = server.Requests, append(inputs, server)
+	}
+	if s.timer, err = wake.NewTimer(); err != nil {
+		return nil, err
+	}
+	s.napper, err = wake.NewNapper(inputs...)
+	return notes, err
 }
 
 func (s *session) now() monitor.Time {

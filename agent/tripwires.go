@@ -1,6 +1,7 @@
 package agent
 
 import (
+	"bytes"
 	"cmp"
 	"slices"
 	"time"
@@ -9,14 +10,37 @@ import (
 	"github.com/sandprof/sandprof/agent/internal/monitor"
 	"github.com/sandprof/sandprof/agent/internal/tree"
 	"github.com/sandprof/sandprof/agent/internal/wake"
+	"github.com/sandprof/sandprof/internal/proc"
+)
+
+// Older gVisor polls a CPU timer on the host, as often as the process's threads
+// could have run it down. A long quiet there gets few tripwires, and slack ones.
+const (
+	polledWires      = 2
+	polledPerThread  = 200 * time.Millisecond
+	polledAfterQuiet = 4 * time.Second
 )
 
 // tripwires keeps the processes of a quiet workload wired.
 type tripwires struct {
 	*wake.Tripwires
-	// They were set for the quiet that began at setFor, and again once that had lasted, if long is set.
-	setFor    time.Duration
-	set, long bool
+	polled bool
+	// They were last set at a stage of the quiet that began at setFor.
+	setFor time.Duration
+	stage  quietStage
+}
+
+type quietStage int
+
+const (
+	briefQuiet quietStage = iota + 1
+	longQuiet
+	polledQuiet
+)
+
+func newTripwires(fs *proc.FS) tripwires {
+	version, _ := fs.Read(fs.Root() + "/version")
+	return tripwires{Tripwires: wake.NewTripwires(), polled: bytes.HasPrefix(version, []byte("Linux version 4.4.0 #1 SMP Sun Jan 10"))}
 }
 
 func (t *tripwires) looked(m *monitor.Monitor, now time.Duration, changes *tree.Changes) {
@@ -24,18 +48,36 @@ func (t *tripwires) looked(m *monitor.Monitor, now time.Duration, changes *tree.
 		t.Remove(p.PID)
 	}
 	since, dozing := m.Pacer.Dozing()
-	long := now-since >= adaptive.SweepInterval
-	if !dozing || t.set && t.setFor == since && t.long == long {
+	if !dozing {
+		// Left in place, they would trip for nothing, or be polled.
+		t.RemoveAll()
 		return
 	}
-	t.set, t.setFor, t.long = true, since, long
-	// Those that ran last are the likeliest to run next.
-	wired := slices.DeleteFunc(slices.Clone(m.Tree.Members()), func(p *tree.Process) bool { return p.Helper || p.Zombie })
-	slices.SortFunc(wired, func(a, b *tree.Process) int { return cmp.Compare(b.Active, a.Active) })
-	for _, p := range wired[min(len(wired), wake.MaxTripwires):] {
-		t.Remove(p.PID)
+	stage, most := briefQuiet, wake.MaxTripwires
+	if now-since >= adaptive.SweepInterval {
+		stage = longQuiet
 	}
-	for _, p := range wired[:min(len(wired), wake.MaxTripwires)] {
-		t.Set(p.PID, m.Pacer.Tripwire())
+	if t.polled {
+		if most = polledWires; now-since >= polledAfterQuiet {
+			stage = polledQuiet
+		}
 	}
+	if t.setFor == since && t.stage == stage {
+		return
+	}
+	t.setFor, t.stage = since, stage
+	for _, p := range likeliestToRun(m.Tree.Members(), most) {
+		cpu := m.Pacer.Tripwire()
+		if stage == polledQuiet {
+			cpu = polledPerThread * time.Duration(max(p.Threads, 1))
+		}
+		t.Set(p.PID, cpu)
+	}
+}
+
+// likeliestToRun returns the processes that ran last.
+func likeliestToRun(members []*tree.Process, most int) []*tree.Process {
+	live := slices.DeleteFunc(slices.Clone(members), func(p *tree.Process) bool { return p.Helper || p.Zombie })
+	slices.SortStableFunc(live, func(a, b *tree.Process) int { return cmp.Compare(a.Active, b.Active) })
+	return live[max(len(live)-most, 0):]
 }

@@ -5,6 +5,7 @@
 package rawsys
 
 import (
+	"sync/atomic"
 	"syscall"
 	"unsafe"
 
@@ -26,7 +27,8 @@ func Open(path string) (File, error) {
 	cwd := unix.AT_FDCWD
 	fd, _, errno := syscall.RawSyscall6(unix.SYS_OPENAT, uintptr(cwd), uintptr(unsafe.Pointer(name)),
 		unix.O_RDONLY|unix.O_CLOEXEC|unix.O_NONBLOCK, 0, 0, 0)
-	if errno != 0 {
+	const callsInAnOpen = 3 // with the close, and the path's resolution
+	if calls.Add(callsInAnOpen); errno != 0 {
 		return NoFile, errno
 	}
 	return File(fd), nil
@@ -54,7 +56,13 @@ func (f *File) Close() {
 	}
 }
 
+var calls atomic.Int64
+
+// Calls counts the calls made so far. Under gVisor that tells their cost better than the guest's clock does.
+func Calls() int64 { return calls.Load() }
+
 func result(n uintptr, errno syscall.Errno) (int, error) {
+	calls.Add(1)
 	if errno != 0 {
 		return 0, errno
 	}

@@ -9,6 +9,7 @@ import (
 	"io"
 	"net"
 	"strings"
+	"syscall"
 	"time"
 )
 
@@ -31,8 +32,15 @@ type Request struct {
 	Reply func(error)
 }
 
-// Listen serves an address for as long as the process lives.
-func Listen(address string) (<-chan Request, error) {
+// Server takes requests for as long as the process lives.
+type Server struct {
+	// Conn is the socket that clients connect to.
+	syscall.Conn
+	Requests <-chan Request
+}
+
+// Listen serves an address.
+func Listen(address string) (*Server, error) {
 	listener, err := net.ListenUnix("unix", &net.UnixAddr{Name: address, Net: "unix"})
 	if err != nil {
 		return nil, err
@@ -54,7 +62,7 @@ func Listen(address string) (<-chan Request, error) {
 			}()
 		}
 	}()
-	return requests, nil
+	return &Server{Conn: listener, Requests: requests}, nil
 }
 
 func serve(client net.Conn, requests chan<- Request) {

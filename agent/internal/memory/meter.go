@@ -104,7 +104,7 @@ func (m *Meter) Update(now time.Duration, members []*tree.Process, changes *tree
 		delete(m.residents, p)
 	}
 	growth := m.sumRSS(now, members, sweep)
-	m.sandbox.update(now, sweep, &m.reading)
+	m.sandbox.update(now, changes.CPU > 0, sweep, &m.reading)
 	m.survey(now, members, sweep)
 	m.estimate()
 	m.blame(growth, sweep)

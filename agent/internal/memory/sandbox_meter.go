@@ -3,7 +3,7 @@ package memory
 import "time"
 
 const (
-	// Usage is read whenever RSS has moved by usageStep, and otherwise every usageGap.
+	// Usage is read whenever RSS has moved by usageStep, and otherwise every usageGap of work.
 	usageStep, usageGap = 2 << 20, 100 * time.Millisecond
 	// Its parts cost more, and are read when it has moved by partsStep and a
 	// twentieth, or by a little after partsGap.
@@ -38,12 +38,12 @@ func newSandboxMeter(source Sandbox) sandboxMeter {
 }
 
 // update fills in the sandbox's levels. With force it reads whatever the time.
-func (m *sandboxMeter) update(now time.Duration, force bool, reading *Reading) {
+func (m *sandboxMeter) update(now time.Duration, worked, force bool, reading *Reading) {
 	if !m.known {
 		return
 	}
 	peak := m.usage
-	if force || now-m.readAt >= usageGap || distance(reading.RSS.Peak, m.rssAtRead) >= usageStep {
+	if force || worked && now-m.readAt >= usageGap || distance(reading.RSS.Peak, m.rssAtRead) >= usageStep {
 		peak = m.read(now, force)
 		m.rssAtRead = reading.RSS.Value
 	}

@@ -88,7 +88,7 @@ func TestSandboxMemory(t *testing.T) {
 	} {
 		meter := newSandboxMeter(FindSandbox(lay(t, c.base, c.change), c.tier, pid, pid))
 		var r Reading
-		meter.update(0, true, &r)
+		meter.update(0, true, true, &r)
 		got := figures{
 			r.Sandbox.Source, r.Sandbox.Value / mebibyte, r.Cache.Value / mebibyte,
 			r.Tmpfs.Value / mebibyte, r.WorkingSet.Value / mebibyte, meter.limit / mebibyte,

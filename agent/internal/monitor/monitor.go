@@ -14,6 +14,9 @@ import (
 	"github.com/sandprof/sandprof/window"
 )
 
+// idleSweepGap spaces the readings of what seldom changes while no process runs.
+const idleSweepGap = 10 * time.Second
+
 // Time is a reading of both clocks.
 type Time struct {
 	// Run is the monotonic time since the start.
@@ -23,6 +26,8 @@ type Time struct {
 
 // Self measures the agent.
 type Self interface {
+	// Woke counts a wake-up that does not call Cost.
+	Woke()
 	// Cost is the CPU that sampling has cost since the last call.
 	Cost() time.Duration
 	// Usage is the CPU so far, and the present anonymous memory, of all the agent's processes.
@@ -87,18 +92,24 @@ func New(parts Parts, start window.Instant) *Monitor {
 // Next is the run time of the next scheduled look.
 func (m *Monitor) Next() time.Duration { return m.expected }
 
+// Skim takes the scheduled sample alone, if the workload is steady enough. If not, Look is needed.
+func (m *Monitor) Skim(now time.Duration) bool {
+	if !m.Pacer.MaySkim(now) || now >= m.Flusher.Deadline() || !m.Profiler.Skim() {
+		return false
+	}
+	m.Pacer.Skimmed(now)
+	m.Self.Woke()
+	m.schedule()
+	return true
+}
+
 // Look measures the workload, and closes the window if that is due. The changes last until the next look.
 func (m *Monitor) Look(now Time, cause Cause) *tree.Changes {
 	gap := m.closeBeforeGap(now)
 	flush := m.Flusher.Due(now.Run)
-	depth := tree.Glance
-	switch {
-	case cause == Asked:
-		depth = tree.Audit
-	case flush, gap != nil, cause == Tripped, now.Run-m.lastSweep >= adaptive.SweepInterval:
-		depth = tree.Sweep
-	case cause == Exec:
-		depth = tree.Search
+	depth := m.depthOfLook(now.Run, cause)
+	if flush || gap != nil {
+		depth = max(depth, tree.Sweep)
 	}
 	changes := m.Tree.Update(now.Run, depth)
 	m.resumeAfter(gap, now, changes.CPU)
@@ -111,6 +122,26 @@ func (m *Monitor) Look(now Time, cause Cause) *tree.Changes {
 	}
 	m.schedule()
 	return changes
+}
+
+func (m *Monitor) depthOfLook(now time.Duration, cause Cause) tree.Depth {
+	quietSince, dozing := m.Pacer.Dozing()
+	sweepGap := adaptive.SweepInterval
+	if dozing && m.lastSweep > quietSince {
+		sweepGap = idleSweepGap
+	}
+	switch {
+	case cause == Asked:
+		return tree.Audit
+	case now-m.lastSweep >= sweepGap:
+		return tree.Sweep
+	case dozing:
+		return tree.Poll
+	case cause == Exec:
+		return tree.Search
+	default:
+		return tree.Glance
+	}
 }
 
 func (m *Monitor) schedule() { m.expected = min(m.Pacer.Next(), m.Flusher.Deadline()) }

@@ -95,6 +95,7 @@ func (s *sandbox) Publish(_ *window.Window, record []byte, err error) {
 
 type self struct{}
 
+func (self) Woke()                                       {}
 func (self) Cost() time.Duration                         { return 30 * time.Microsecond }
 func (self) Usage() (cpu time.Duration, anonymous int64) { return 0, 0 }
 

@@ -21,6 +21,8 @@ const (
 	firstAttach, longestAttachGap = 2 * time.Millisecond, 2 * time.Second
 	// maxReaders bounds the processes that are attached at once.
 	maxReaders = 256
+	// A process that used CPU within restlessTime may well be running at the next sample.
+	restlessTime = 50 * time.Millisecond
 )
 
 // target is the profiler's view of one program in one process.
@@ -36,7 +38,9 @@ type target struct {
 	refusal error
 	// counted means that a window's Program.Processes includes it.
 	counted bool
-	threads threadSet
+	// enrolled is the name of its stacks in the open window, once it has one.
+	enrolled string
+	threads  threadSet
 	// lastStack is the last one read, innermost first.
 	lastStack []*window.Frame
 }
@@ -48,6 +52,9 @@ type Profiler struct {
 	targets  map[*tree.Process]*target
 	readers  int
 	buffer   []*window.Frame
+	// steady holds the threads that Skim may read. It is empty unless they were all that ran.
+	steady   []steadyThread
+	restless bool
 
 	tally    *tally
 	programs map[string]window.Program
@@ -65,6 +72,7 @@ func New(threads Threads, runtimes ...stacks.Runtime) *Profiler {
 
 // Account takes in what a look at the tree found.
 func (p *Profiler) Account(changes *tree.Changes) {
+	p.steady = p.steady[:0]
 	for _, process := range changes.Started {
 		if old := p.targets[process]; old != nil {
 			old.counted = true // what forked in order to exec never ran as itself
@@ -99,6 +107,7 @@ func (p *Profiler) targetOf(process *tree.Process) *target {
 
 // Sample reads the stack of each thread that is running.
 func (p *Profiler) Sample(now time.Duration, members []*tree.Process) {
+	p.steady, p.restless = p.steady[:0], false
 	for _, process := range members {
 		if process.Helper || process.Zombie || now-process.Active >= coldAfter && !process.Running {
 			continue
@@ -107,9 +116,14 @@ func (p *Profiler) Sample(now time.Duration, members []*tree.Process) {
 		if t.reader == nil && t.refusal == nil && t.used >= t.attachAt {
 			p.attach(t)
 		}
+		before := len(p.steady)
 		if t.reader != nil {
 			p.sampleThreads(t, now)
 		}
+		p.restless = p.restless || len(p.steady) == before && (process.Running || now-process.Active < restlessTime)
+	}
+	if p.restless {
+		p.steady = p.steady[:0]
 	}
 }
 
@@ -255,11 +269,13 @@ func (p *Profiler) Full() bool { return p.tally.full() }
 
 // Drain moves all that was gathered into w, and starts afresh.
 func (p *Profiler) Drain(w *window.Window) {
+	p.steady = p.steady[:0]
 	// In a fixed order, so that clones of a snapshot write the same bytes.
 	byPID := func(a, b *target) int { return cmp.Compare(a.process.PID, b.process.PID) }
 	for _, t := range slices.SortedFunc(maps.Values(p.targets), byPID) {
 		p.count(t)
 		p.settle(t)
+		t.enrolled = ""
 	}
 	if len(p.programs) > 0 {
 		w.Programs = p.programs

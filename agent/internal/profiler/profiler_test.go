@@ -51,6 +51,7 @@ func newInterpreter(threads int, step time.Duration) *interpreter {
 
 func (in *interpreter) Attach(int) (stacks.Reader, error) { return in, in.refusal }
 func (in *interpreter) Source() string                    { return "a test" }
+func (in *interpreter) Executing(tid int) bool            { return in.threads[tid-1].running }
 func (in *interpreter) Close()                            {}
 func (in *interpreter) Open(_, tid int) ThreadClock       { return in.threads[tid-1] }
 
@@ -129,7 +130,9 @@ func TestCPUGoesToStacksThatWereRunning(t *testing.T) {
 					worker.function = map[bool]string{true: "a", false: "b"}[i%200 < 20]
 				}
 				if in.pass(); i >= next {
-					in.sample()
+					if i%100 < 30 || !in.Skim() {
+						in.sample()
+					}
 					next = i + 1 + random.IntN(map[bool]int{true: 6, false: 60}[i < length/2])
 				}
 			}

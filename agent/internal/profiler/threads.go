@@ -1,11 +1,9 @@
 package profiler
 
 import (
-	"errors"
 	"slices"
 	"time"
 
-	"github.com/sandprof/sandprof/agent/internal/stacks"
 	"github.com/sandprof/sandprof/window"
 )
 
@@ -15,8 +13,6 @@ const (
 	coldAfter     = 500 * time.Millisecond
 	coldPerSample = 32
 	unexplained   = 2 * time.Millisecond
-	// maxUnpaid bounds the samples taken while a thread's coarse clock stands still.
-	maxUnpaid = 16
 )
 
 type thread struct {
@@ -147,68 +143,4 @@ func (s *threadSet) readClock(th *thread, now time.Duration) time.Duration {
 	gained := cpu - th.cpu
 	th.cpu, th.owed, th.active = cpu, th.owed+gained, now
 	return gained
-}
-
-func (p *Profiler) sampleThread(t *target, th *thread) {
-	if len(th.unpaid) >= maxUnpaid && th.owed == 0 {
-		return
-	}
-	frames, err := t.reader.Stack(th.id, p.buffer[:0])
-	if errors.Is(err, stacks.ErrGone) {
-		p.detach(t)
-		return
-	}
-	program := p.admitted(t.program)
-	switch {
-	case err != nil:
-		th.last = p.tally.bracketed(program, window.FrameTorn)
-		p.agent.Torn++
-	case len(frames) == 0:
-		th.last = p.tally.bracketed(program, window.FrameNative)
-	default:
-		th.last = p.tally.stack(program, frames)
-		p.buffer, t.lastStack = t.lastStack, frames
-	}
-	p.tally.count(th.last)
-	p.agent.Samples++
-	if p.agent.StackSources[program] == "" {
-		if p.agent.StackSources == nil {
-			p.agent.StackSources = map[string]string{}
-		}
-		p.agent.StackSources[program] = t.reader.Source()
-	}
-	th.unpaid = append(th.unpaid, th.last)
-	p.pay(t, th)
-}
-
-// pay shares what a thread is owed among its samples since it was last paid.
-func (p *Profiler) pay(t *target, th *thread) {
-	due := min(th.owed, t.unplaced)
-	if due == 0 {
-		return
-	}
-	th.owed -= due
-	for i, id := range th.unpaid {
-		due -= p.place(t, id, due/time.Duration(len(th.unpaid)-i))
-	}
-	th.unpaid = th.unpaid[:0]
-}
-
-func (p *Profiler) settleThreads(t *target) {
-	if t.threads.all == nil {
-		t.threads.only.owed = t.unplaced
-	}
-	for _, th := range t.threads.all {
-		p.settleThread(t, th)
-	}
-	p.settleThread(t, &t.threads.only)
-}
-
-// settleThread gives what is still owed to the thread's last sample, if it has one.
-func (p *Profiler) settleThread(t *target, th *thread) {
-	if len(th.unpaid) == 0 && th.last != 0 {
-		th.unpaid = append(th.unpaid, th.last)
-	}
-	p.pay(t, th)
-	th.owed, th.unpaid, th.last = 0, th.unpaid[:0], 0
 }

@@ -39,6 +39,9 @@ type Reader interface {
 	// runtime's code gives no frames and no error. Frames are never changed once
 	// returned, and the same place in the code tends to give the same pointer.
 	Stack(tid int, buffer []*window.Frame) ([]*window.Frame, error)
+	// Executing reports whether the last Stack found the thread running the runtime's
+	// own code, which spares asking the kernel. It is false where that is unknown.
+	Executing(tid int) bool
 	// Close releases the reader's descriptors.
 	Close()
 }

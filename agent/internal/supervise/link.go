@@ -88,6 +88,9 @@ func (l *Link) LeaveGroup(gVisor bool) {
 	_, _ = unix.Setsid()
 }
 
+// SyscallConn gives access to the descriptor that Next waits on.
+func (l *Link) SyscallConn() (syscall.RawConn, error) { return l.events.SyscallConn() }
+
 // Release lets the workload start.
 func (l *Link) Release() { _ = l.gate.Close() }
 

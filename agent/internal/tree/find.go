@@ -41,6 +41,7 @@ type finder struct {
 	// starts. That lags, because a pid is given out before its process is listed.
 	newest, from                    int
 	lastSearch, lastFull, lastChurn time.Duration
+	toldNewest                      bool
 	// ownShare is a running mean of how many new processes have belonged to the tree.
 	ownShare float64
 	pids     []int
@@ -53,7 +54,8 @@ func (t *Tree) findFirst() error {
 	if err != nil || len(pids) == 0 {
 		return fmt.Errorf("listing processes: %w", err)
 	}
-	if f.newest = t.kernel.Newest(); f.newest == 0 {
+	f.newest = t.kernel.Newest()
+	if f.toldNewest = f.newest != 0; !f.toldNewest {
 		f.newest = slices.Max(pids)
 	}
 	f.from = f.newest
@@ -97,7 +99,10 @@ func (t *Tree) findNew(depth Depth) {
 		return
 	}
 	f.lastSearch = t.now
-	newest := t.kernel.Newest()
+	newest := 0
+	if f.toldNewest {
+		newest = t.kernel.Newest()
+	}
 	if newest == f.newest && f.from == f.newest && depth < Audit {
 		return
 	}

@@ -83,7 +83,9 @@ const (
 	Glance Depth = iota
 	// Search also looks for new processes without fail.
 	Search
-	// Sweep also reads every CPU clock.
+	// Poll also reads every CPU clock.
+	Poll
+	// Sweep also reads the stat files of a few processes whose clocks stand still.
 	Sweep
 	// Audit reads all that there is.
 	Audit
@@ -150,7 +152,7 @@ func (t *Tree) look(now time.Duration, depth Depth) {
 		}
 		// Under gVisor a process can reap a child without its coarse clock moving.
 		p.stale = p.stale || depth == Audit || depth == Sweep && hasTurn
-		if p.stale || depth >= Sweep || !p.Helper && (hasTurn || now-p.Active < quietAfter) {
+		if p.stale || depth >= Poll || !p.Helper && (hasTurn || now-p.Active < quietAfter) {
 			t.read(p)
 		}
 	}

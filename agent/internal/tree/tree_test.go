@@ -88,7 +88,7 @@ func TestBooksBalanceWhateverTheTiming(t *testing.T) {
 			for range random.IntN(10) {
 				step()
 			}
-			b.after(time.Duration(1+random.IntN(100))*ms, Depth(random.IntN(3)))
+			b.after(time.Duration(1+random.IntN(100))*ms, Depth(random.IntN(4)))
 			if b.total > used {
 				t.Fatalf("seed %d: %v charged of %v used", seed, b.total, used)
 			}

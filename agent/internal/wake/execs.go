@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"syscall"
 
 	"golang.org/x/sys/unix"
 
@@ -57,6 +58,9 @@ func (e *Execs) Listen() {
 		n, _ = e.fd.Read(events[:])
 	}
 }
+
+// SyscallConn implements syscall.Conn.
+func (e *Execs) SyscallConn() (syscall.RawConn, error) { return e.file.SyscallConn() }
 
 // Close stops watching. The kernel takes some milliseconds over it.
 func (e *Execs) Close() { _ = e.file.Close() }

@@ -63,3 +63,10 @@ func (t *Tripwires) Remove(pid int) {
 		delete(t.timers, pid)
 	}
 }
+
+// RemoveAll removes every tripwire.
+func (t *Tripwires) RemoveAll() {
+	for pid := range t.timers {
+		t.Remove(pid)
+	}
+}

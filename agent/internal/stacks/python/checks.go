@@ -31,9 +31,6 @@ var (
 	unbatchedSchedule = schedule{probation: 2, audit: 128, process: 32, module: checkHeader}
 )
 
-// firstAudit puts the first check after probation early in the interval.
-const firstAudit = 8
-
 func (r *reader) schedule() *schedule {
 	if r.memory.Batches() {
 		return &batchedSchedule
@@ -47,7 +44,10 @@ func (r *reader) planChecks(least scrutiny) {
 	schedule := r.schedule()
 	for i := range r.frames {
 		f := &r.frames[i]
-		if i > 0 && f.code == r.frames[i-1].code {
+		if f.recalled {
+			continue
+		}
+		if i > 0 && f.code == r.frames[i-1].code && !r.frames[i-1].recalled {
 			f.entry = r.frames[i-1].entry
 			continue
 		}
@@ -78,13 +78,16 @@ func (r *reader) planChecks(least scrutiny) {
 	r.plan = r.snapshot.Plan(r.plan)
 }
 
-func (r *reader) scrutinyOf(f *frame, schedule *schedule, isRoot bool) scrutiny {
+func (c *code) onProbation(schedule *schedule) bool {
 	// reusedProbation is for an address that has held other code before.
 	const reusedProbation = 1024
+	return c.uses <= schedule.probation || c.reused && c.uses <= reusedProbation
+}
 
+func (r *reader) scrutinyOf(f *frame, schedule *schedule, isRoot bool) scrutiny {
 	c := f.entry
 	switch {
-	case c.uses <= schedule.probation, c.reused && c.uses <= reusedProbation, c.uses%schedule.audit == firstAudit:
+	case c.onProbation(schedule):
 		return checkContents
 	case c.isModule && !isRoot:
 		return schedule.module

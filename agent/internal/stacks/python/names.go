@@ -10,11 +10,23 @@ import (
 )
 
 // appendNames appends a window.Frame for each of r.frames.
-func (r *reader) appendNames(stack []*window.Frame) ([]*window.Frame, error) {
-	named, changed, err := r.namePass(stack, trust)
+func (r *reader) appendNames(t *thread, stack []*window.Frame) ([]*window.Frame, error) {
+	least, schedule := trust, r.schedule()
+	if t.samples%uint64(schedule.audit) == 0 {
+		least = checkContents
+	} else {
+		t.recall(r.frames)
+	}
+	named, changed, err := r.namePass(stack, least)
 	if err == nil && changed {
 		// Code is made and freed in groups, so more of this stack may be new.
+		for i := range r.frames {
+			r.frames[i].recalled = false
+		}
 		named, _, err = r.namePass(stack, checkContents)
+	}
+	if t.memos = t.memos[:0]; err == nil {
+		t.memorise(r.frames, schedule)
 	}
 	return named, err
 }
@@ -24,6 +36,10 @@ func (r *reader) namePass(stack []*window.Frame, least scrutiny) (named []*windo
 	r.snapshot.Take(r.memory, r.plan)
 	for i := range r.frames {
 		f := &r.frames[i]
+		if f.recalled {
+			stack = append(stack, f.place)
+			continue
+		}
 		if f.entry == nil || f.entry.replaced {
 			f.entry = r.codes.get(codeKey{r.id, f.code}) // an inner frame may have loaded it
 		}
@@ -35,14 +51,13 @@ func (r *reader) namePass(stack []*window.Frame, least scrutiny) (named []*windo
 			f.entry.context = f.context
 			changed = changed || known != f.entry && (known != nil || r.memory.Batches() && f.entry.isModule)
 		}
-		if f.entry.hidden {
+		if f.place = nil; f.entry.hidden {
 			continue
 		}
-		place := r.place(f)
-		if place == nil {
+		if f.place = r.place(f); f.place == nil {
 			return nil, false, errMoved
 		}
-		stack = append(stack, place)
+		stack = append(stack, f.place)
 	}
 	return stack, changed, nil
 }

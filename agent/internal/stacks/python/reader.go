@@ -112,6 +112,11 @@ func (r *reader) Stack(tid int, buffer []*window.Frame) ([]*window.Frame, error)
 	return buffer, stacks.ErrTorn
 }
 
+func (r *reader) Executing(tid int) bool {
+	t := r.threads[tid]
+	return t != nil && t.executing
+}
+
 func (r *reader) checkIsDue(t *thread) bool { return t.samples%r.schedule().process == 1 }
 
 // checkProcess reports whether the process still runs the same program, and looks for new interpreters in it.
@@ -126,11 +131,12 @@ func (r *reader) checkProcess() bool {
 
 func (r *reader) read(t *thread, from origin, stack []*window.Frame) ([]*window.Frame, error) {
 	truncated, err := r.collect(t, from)
+	t.executing = r.holdsInterpreter(t)
 	t.plan = r.snapshot.Plan(t.plan)
 	if err != nil {
 		return nil, err
 	}
-	if stack, err = r.appendNames(stack); err != nil {
+	if stack, err = r.appendNames(t, stack); err != nil {
 		return nil, err
 	}
 	if truncated {

@@ -3,6 +3,7 @@ package python
 import (
 	"maps"
 	"math/bits"
+	"slices"
 
 	"github.com/sandprof/sandprof/agent/internal/stacks"
 	"github.com/sandprof/sandprof/agent/internal/stacks/python/remote"
@@ -25,11 +26,14 @@ type thread struct {
 	tid, inner int
 	samples    uint64
 	recent     bool
+	// executing says that it held the interpreter in the last sample.
+	executing bool
 	// states are its PyThreadStates, newest interpreter first. A native thread has none.
 	states []state
 	// newest is the head of the main interpreter's list when states was found.
 	newest state
 	plan   []remote.Range
+	memos  []memo
 
 	// root identifies its outermost frame in the last sample, and is 0 if it had none.
 	root      uint64
@@ -45,6 +49,8 @@ type state struct {
 	top, cframe uint64
 	// chunk is the newest piece of the data stack.
 	chunk uint64
+	// active is known from 3.12.
+	active bool
 }
 
 func (r *reader) thread(tid int) *thread {
@@ -78,13 +84,14 @@ func (r *reader) readState(address uint64) (s state, next uint64, ok bool) {
 	if r.HasNativeID() {
 		owner = r.ThreadNativeID
 	}
-	data := r.snapshot.Bytes(address, max(r.ThreadNext, r.ThreadInterpreter, owner, r.ThreadFrame, r.ThreadChunk)+8)
+	data := r.snapshot.Bytes(address, max(r.ThreadNext, r.ThreadInterpreter, owner, r.ThreadFrame, r.ThreadChunk, r.ThreadStatus)+8)
 	if data == nil {
 		return state{}, 0, false
 	}
 	s = state{
 		address: address, interpreter: le.Uint64(data[r.ThreadInterpreter:]), owner: le.Uint64(data[owner:]),
 		top: le.Uint64(data[r.ThreadFrame:]), chunk: le.Uint64(data[r.ThreadChunk:]),
+		active: r.ThreadStatus != 0 && data[r.ThreadStatus]>>r.ThreadActiveBit&1 != 0,
 	}
 	if r.HasCFrame() {
 		s.top, s.cframe = 0, s.top
@@ -106,6 +113,15 @@ func (r *reader) readTops(t *thread) bool {
 		t.states[i] = s
 	}
 	return true
+}
+
+// holdsInterpreter reports whether one of a thread's states, as last read, is the one in use.
+func (r *reader) holdsInterpreter(t *thread) bool {
+	var current uint64
+	if r.RuntimeCurrentThread != 0 {
+		current, _ = r.snapshot.Word(r.Runtime + r.RuntimeCurrentThread)
+	}
+	return slices.ContainsFunc(t.states, func(s state) bool { return s.active || s.address == current })
 }
 
 // mayHaveNewState says whether to search again for a thread that has no frames.

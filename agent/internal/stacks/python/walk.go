@@ -5,6 +5,7 @@ import (
 
 	"github.com/sandprof/sandprof/agent/internal/stacks"
 	"github.com/sandprof/sandprof/agent/internal/stacks/python/remote"
+	"github.com/sandprof/sandprof/window"
 )
 
 // The values of a frame's owner, from 3.11.
@@ -42,8 +43,11 @@ type frame struct {
 	executing bool
 	// freed is set, before 3.11, if it has returned and nothing refers to it.
 	freed bool
+	// recalled is set if place comes from the last sample, and entry is then not looked up.
+	recalled bool
 
 	entry *code
+	place *window.Frame
 }
 
 func (r *reader) parseFrame(address uint64, data []byte) frame {

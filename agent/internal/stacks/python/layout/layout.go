@@ -24,11 +24,14 @@ const PublishedSize = 1024
 // Offsets are byte offsets into CPython's structures. testdata/probe.c names
 // the C member behind each. One that a version lacks is 0.
 type Offsets struct {
-	RuntimeInterpreters uint64
+	// RuntimeCurrentThread points, before 3.12, at the thread state that holds the GIL.
+	RuntimeInterpreters, RuntimeCurrentThread uint64
 
 	InterpreterNext, InterpreterThreads uint64
 
 	ThreadNext, ThreadInterpreter, ThreadPthread, ThreadNativeID, ThreadChunk uint64
+	// From 3.12, ThreadStatus has ThreadActiveBit set while the thread runs the interpreter.
+	ThreadStatus, ThreadActiveBit uint64
 	// ThreadFrame points at the current frame or, in 3.11 and 3.12, at a
 	// _PyCFrame that has it at CFrameCurrent.
 	ThreadFrame, CFrameCurrent uint64
@@ -142,7 +145,7 @@ func (l *Layout) readPublished(runtime []byte) bool {
 	}
 	read(maxInterpreter, &l.RuntimeInterpreters, &l.InterpreterNext, &l.InterpreterThreads)
 	read(maxStructure, &l.ThreadNext, &l.ThreadInterpreter, &l.ThreadPthread, &l.ThreadNativeID, &l.ThreadChunk,
-		&l.ThreadFrame, &l.FrameSize, &l.CodeBytecode, &l.TypeName, &l.TypeFlags, &l.BytesData, &l.StringASCII)
+		&l.ThreadStatus, &l.ThreadFrame, &l.FrameSize, &l.CodeBytecode, &l.TypeName, &l.TypeFlags, &l.BytesData, &l.StringASCII)
 	if !valid || min(l.FrameSize, l.CodeBytecode, l.BytesData, l.StringASCII) < 32 {
 		return false
 	}
@@ -162,7 +165,7 @@ func (l *Layout) deriveUnpublished() {
 	l.FrameContext = l.FramePrevious + 8
 	l.CodeStackSize, l.CodeLocals = l.CodeFirstLine-4, l.CodeFirstLine+4
 	l.StringCompact = l.StringASCII + 16
-	l.StringKindBit = 2
+	l.StringKindBit, l.ThreadActiveBit = 2, 4
 	if l.Version.Minor() == 13 {
 		l.FrameStackTop = l.FrameInstruction + 8
 	} else if l.FreeThreaded {

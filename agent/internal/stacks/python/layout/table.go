@@ -5,9 +5,9 @@ package layout
 // fixed holds the offsets of each minor version that publishes none.
 var fixed = map[int]Offsets{
 	8: {
-		RuntimeInterpreters: 32,
-		InterpreterThreads:  8,
-		ThreadNext:          8, ThreadInterpreter: 16, ThreadPthread: 176, ThreadFrame: 24,
+		RuntimeInterpreters: 32, RuntimeCurrentThread: 1368,
+		InterpreterThreads: 8,
+		ThreadNext:         8, ThreadInterpreter: 16, ThreadPthread: 176, ThreadFrame: 24,
 		FramePrevious: 24, FrameCode: 32, FrameInstruction: 104, FrameContext: 40, FrameSize: 108,
 		CodeName: 112, CodeFile: 104, CodeLines: 120, CodeFirstLine: 40, CodeFlags: 36,
 		ObjectType: 8, ObjectLength: 16,
@@ -16,9 +16,9 @@ var fixed = map[int]Offsets{
 		StringLength: 16, StringState: 32, StringKindBit: 2, StringASCII: 48, StringCompact: 72,
 	},
 	9: {
-		RuntimeInterpreters: 32,
-		InterpreterThreads:  8,
-		ThreadNext:          8, ThreadInterpreter: 16, ThreadPthread: 176, ThreadFrame: 24,
+		RuntimeInterpreters: 32, RuntimeCurrentThread: 568,
+		InterpreterThreads: 8,
+		ThreadNext:         8, ThreadInterpreter: 16, ThreadPthread: 176, ThreadFrame: 24,
 		FramePrevious: 24, FrameCode: 32, FrameInstruction: 104, FrameContext: 40, FrameSize: 108,
 		CodeName: 112, CodeFile: 104, CodeLines: 120, CodeFirstLine: 40, CodeFlags: 36,
 		ObjectType: 8, ObjectLength: 16,
@@ -27,9 +27,9 @@ var fixed = map[int]Offsets{
 		StringLength: 16, StringState: 32, StringKindBit: 2, StringASCII: 48, StringCompact: 72,
 	},
 	10: {
-		RuntimeInterpreters: 32,
-		InterpreterThreads:  8,
-		ThreadNext:          8, ThreadInterpreter: 16, ThreadPthread: 176, ThreadFrame: 24,
+		RuntimeInterpreters: 32, RuntimeCurrentThread: 568,
+		InterpreterThreads: 8,
+		ThreadNext:         8, ThreadInterpreter: 16, ThreadPthread: 176, ThreadFrame: 24,
 		FramePrevious: 24, FrameCode: 32, FrameInstruction: 96, FrameContext: 40, FrameSize: 100,
 		CodeName: 112, CodeFile: 104, CodeLines: 120, CodeFirstLine: 40, CodeFlags: 36,
 		ObjectType: 8, ObjectLength: 16,
@@ -38,9 +38,9 @@ var fixed = map[int]Offsets{
 		StringLength: 16, StringState: 32, StringKindBit: 2, StringASCII: 48, StringCompact: 72,
 	},
 	11: {
-		RuntimeInterpreters: 40,
-		InterpreterThreads:  16,
-		ThreadNext:          8, ThreadInterpreter: 16, ThreadPthread: 152, ThreadNativeID: 160, ThreadChunk: 296, ThreadFrame: 56,
+		RuntimeInterpreters: 40, RuntimeCurrentThread: 576,
+		InterpreterThreads: 16,
+		ThreadNext:         8, ThreadInterpreter: 16, ThreadPthread: 152, ThreadNativeID: 160, ThreadChunk: 296, ThreadFrame: 56,
 		CFrameCurrent: 8,
 		FramePrevious: 48, FrameCode: 32, FrameInstruction: 56, FrameOwner: 69, FrameIsEntry: 68, FrameStackTop: 64, FrameSize: 72,
 		CodeName: 128, CodeFile: 112, CodeLines: 136, CodeFirstLine: 72, CodeStackSize: 68, CodeLocals: 76, CodeBytecode: 184,
@@ -52,7 +52,7 @@ var fixed = map[int]Offsets{
 	12: {
 		RuntimeInterpreters: 40,
 		InterpreterThreads:  72,
-		ThreadNext:          8, ThreadInterpreter: 16, ThreadPthread: 136, ThreadNativeID: 144, ThreadChunk: 232, ThreadFrame: 56,
+		ThreadNext:          8, ThreadInterpreter: 16, ThreadPthread: 136, ThreadNativeID: 144, ThreadChunk: 232, ThreadStatus: 24, ThreadActiveBit: 4, ThreadFrame: 56,
 		FramePrevious: 8, FrameInstruction: 56, FrameOwner: 70, FrameStackTop: 64, FrameContext: 16, FrameSize: 72,
 		CodeName: 128, CodeFile: 112, CodeLines: 136, CodeFirstLine: 68, CodeStackSize: 64, CodeLocals: 72, CodeBytecode: 192,
 		ObjectType: 8, ObjectLength: 16,
@@ -67,7 +67,7 @@ var published = map[int]Offsets{
 	13: {
 		RuntimeInterpreters: 40,
 		InterpreterNext:     64, InterpreterThreads: 72,
-		ThreadNext: 168, ThreadInterpreter: 176, ThreadPthread: 192, ThreadNativeID: 200, ThreadChunk: 208, ThreadFrame: 184,
+		ThreadNext: 168, ThreadInterpreter: 176, ThreadPthread: 192, ThreadNativeID: 200, ThreadChunk: 208, ThreadStatus: 216, ThreadFrame: 184,
 		FramePrevious: 232, FrameCode: 240, FrameInstruction: 248, FrameOwner: 264, FrameSize: 256,
 		CodeName: 296, CodeFile: 280, CodeLines: 304, CodeFirstLine: 312, CodeBytecode: 344,
 		ObjectType: 360, ObjectLength: 520,
@@ -78,7 +78,7 @@ var published = map[int]Offsets{
 	14: {
 		RuntimeInterpreters: 40,
 		InterpreterNext:     64, InterpreterThreads: 72,
-		ThreadNext: 192, ThreadInterpreter: 200, ThreadPthread: 216, ThreadNativeID: 224, ThreadChunk: 232, ThreadFrame: 208,
+		ThreadNext: 192, ThreadInterpreter: 200, ThreadPthread: 216, ThreadNativeID: 224, ThreadChunk: 232, ThreadStatus: 240, ThreadFrame: 208,
 		FramePrevious: 256, FrameCode: 264, FrameInstruction: 272, FrameOwner: 288, FrameSize: 280, FrameCopy: 304,
 		CodeCopies: 392, CodeName: 336, CodeFile: 320, CodeLines: 344, CodeFirstLine: 352, CodeBytecode: 384,
 		ObjectType: 408, ObjectLength: 600,
@@ -89,7 +89,7 @@ var published = map[int]Offsets{
 	15: {
 		RuntimeInterpreters: 40,
 		InterpreterNext:     64, InterpreterThreads: 72,
-		ThreadNext: 192, ThreadInterpreter: 200, ThreadPthread: 240, ThreadNativeID: 248, ThreadChunk: 256, ThreadFrame: 208,
+		ThreadNext: 192, ThreadInterpreter: 200, ThreadPthread: 240, ThreadNativeID: 248, ThreadChunk: 256, ThreadStatus: 264, ThreadFrame: 208,
 		FramePrevious: 320, FrameCode: 328, FrameInstruction: 336, FrameOwner: 352, FrameSize: 344, FrameCopy: 368,
 		CodeCopies: 456, CodeName: 400, CodeFile: 384, CodeLines: 408, CodeFirstLine: 416, CodeBytecode: 448,
 		ObjectType: 472, ObjectLength: 696,

@@ -40,6 +40,17 @@ static void threads(void) {
 #else
     MEMBER(InterpreterThreads, PyInterpreterState, tstate_head);
 #endif
+#if MINOR >= 12
+    BOTH(ThreadStatus, PyThreadState, _status, thread_state.status);
+    PyThreadState thread;
+    unsigned status;
+    memset(&thread, 0, sizeof thread);
+    thread._status.active = 1;
+    memcpy(&status, &thread._status, sizeof status);
+    VALUE(ThreadActiveBit, __builtin_ctz(status));
+#else
+    MEMBER(RuntimeCurrentThread, _PyRuntimeState, gilstate.tstate_current);
+#endif
 #if MINOR >= 13
     BOTH(ThreadFrame, PyThreadState, current_frame, thread_state.current_frame);
 #elif MINOR >= 11

@@ -1,0 +1,112 @@
+package profiler
+
+import (
+	"errors"
+	"time"
+
+	"github.com/sandprof/sandprof/agent/internal/stacks"
+	"github.com/sandprof/sandprof/window"
+)
+
+// maxUnpaid bounds a thread's samples between two readings of its clock that differ.
+const maxUnpaid = 128
+
+type steadyThread struct {
+	target *target
+	thread *thread
+}
+
+// Skim samples without a look at the tree, at half the cost. That works while
+// the threads of the last Sample go on running their runtime's code, and their
+// samples are paid by the next. It reports whether it took a sample.
+func (p *Profiler) Skim() bool {
+	for i, s := range p.steady {
+		frames, err := s.target.reader.Stack(s.thread.id, p.buffer[:0])
+		if err != nil || !s.target.reader.Executing(s.thread.id) || len(s.thread.unpaid) >= maxUnpaid {
+			p.steady = p.steady[:0]
+			return i > 0
+		}
+		p.record(s.target, s.thread, frames, nil)
+	}
+	return len(p.steady) > 0
+}
+
+// sampleThread reads the stack of a thread that the kernel says is running.
+func (p *Profiler) sampleThread(t *target, th *thread) {
+	if len(th.unpaid) >= maxUnpaid && th.owed == 0 {
+		return
+	}
+	frames, err := t.reader.Stack(th.id, p.buffer[:0])
+	if errors.Is(err, stacks.ErrGone) {
+		p.detach(t)
+		p.restless = true
+		return
+	}
+	if t.reader.Executing(th.id) {
+		p.steady = append(p.steady, steadyThread{t, th})
+	} else {
+		p.restless = true
+	}
+	p.record(t, th, frames, err)
+	p.pay(t, th)
+}
+
+func (p *Profiler) record(t *target, th *thread, frames []*window.Frame, err error) {
+	switch {
+	case err != nil:
+		th.last = p.tally.bracketed(p.enrol(t), window.FrameTorn)
+		p.agent.Torn++
+	case len(frames) == 0:
+		th.last = p.tally.bracketed(p.enrol(t), window.FrameNative)
+	default:
+		th.last = p.tally.stack(p.enrol(t), frames)
+		p.buffer, t.lastStack = t.lastStack, frames
+	}
+	p.tally.count(th.last)
+	p.agent.Samples++
+	th.unpaid = append(th.unpaid, th.last)
+}
+
+// enrol returns the name that a target's stacks have in the open window, and notes their source.
+func (p *Profiler) enrol(t *target) string {
+	if t.enrolled == "" {
+		t.enrolled = p.admitted(t.program)
+		if p.agent.StackSources == nil {
+			p.agent.StackSources = map[string]string{}
+		}
+		p.agent.StackSources[t.enrolled] = t.reader.Source()
+	}
+	return t.enrolled
+}
+
+// pay shares what a thread is owed among its samples since it was last paid.
+func (p *Profiler) pay(t *target, th *thread) {
+	due := min(th.owed, t.unplaced)
+	if due == 0 {
+		return
+	}
+	th.owed -= due
+	for i, id := range th.unpaid {
+		due -= p.place(t, id, due/time.Duration(len(th.unpaid)-i))
+	}
+	th.unpaid = th.unpaid[:0]
+}
+
+func (p *Profiler) settleThreads(t *target) {
+	if t.threads.all == nil {
+		t.threads.only.owed = t.unplaced
+	}
+	for _, th := range t.threads.all {
+		p.settleThread(t, th)
+	}
+	p.settleThread(t, &t.threads.only)
+}
+
+// settleThread gives what is still owed to the thread's last sample, if it has one.
+func (p *Profiler) settleThread(t *target, th *thread) {
+	if len(th.unpaid) == 0 && th.last != 0 {
+		th.unpaid = append(th.unpaid, th.last)
+	}
+	p.pay(t, th)
+	th.owed, th.unpaid, th.last = 0, th.unpaid[:0], 0
+}
