@@ -18,7 +18,12 @@ func needFlow(t *testing.T, name string, flow *report.Flow) *report.Flow {
 func TestDiskBytes(t *testing.T) {
 	t.Parallel()
 	withWorkloads(t, func(t *testing.T, s *rig.Sandbox) {
-		succeed(t, s, profiled("", "sh", "-c", "python3 disk.py 64; true")...)
+		script := "python3 disk.py 64; true"
+		if s.Place == rig.Runsc {
+			// gVisor drops a process's counts when it ends, so they must be read while it lives.
+			script = "python3 disk.py 64 sandprof-agent flush; true"
+		}
+		succeed(t, s, profiled("", "sh", "-c", script)...)
 		got := reportOf(t, s, "out")
 		calls := needFlow(t, "read and write", got.Calls)
 		wantNear(t, "MiB written", mebibytes(calls.OutBytes), 64, 0.05)

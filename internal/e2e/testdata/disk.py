@@ -1,6 +1,7 @@
-"""disk.py MIB: write that much to storage, read it back, and leave the kernel's counts."""
+"""disk.py MIB [COMMAND...]: write that much to storage, read it back, leave the kernel's counts, and run a command."""
 
 import os
+import subprocess
 import sys
 
 from burn import leave
@@ -14,3 +15,5 @@ with open("data", "w+b", buffering=0) as data:
         pass
 with open("/proc/self/io") as counts:
     leave("truth", **{name.rstrip(":"): int(value) for name, value in map(str.split, counts)})
+if sys.argv[2:]:
+    subprocess.run(sys.argv[2:], check=True)
