@@ -7,10 +7,8 @@ package flamegraph
 
 import (
 	"errors"
-	"fmt"
 	"math"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/sandprof/sandprof/flamegraph/internal/render"
@@ -23,19 +21,13 @@ type Graph struct {
 	profile render.Profile
 }
 
-// Selection narrows a graph. Its zero value selects everything.
+// Selection narrows a graph to a stretch of time. Its zero value selects everything.
 type Selection struct {
-	// Sandbox is the id of the only sandbox to include, or enough of its start.
-	Sandbox  string
 	From, To Bound
 }
 
 // Build returns the graph of the selected part of streams, as window.Resolve gives them.
 func Build(streams []*window.Stream, selection Selection) (*Graph, error) {
-	streams, err := pickSandbox(streams, selection.Sandbox)
-	if err != nil {
-		return nil, err
-	}
 	recorded, err := extent(streams)
 	if err != nil {
 		return nil, err
@@ -78,29 +70,6 @@ func Diff(base, current *Graph, normalize bool) (*Graph, error) {
 
 // CPU is the graph's total, and for a diff the current side's.
 func (g *Graph) CPU() time.Duration { return time.Duration(g.profile.Source.CPU) }
-
-func pickSandbox(streams []*window.Stream, prefix string) ([]*window.Stream, error) {
-	if prefix == "" || len(streams) == 0 {
-		return streams, nil
-	}
-	ids := sandboxIDs(streams)
-	fitting := slices.DeleteFunc(slices.Clone(ids), func(id string) bool { return !strings.HasPrefix(id, prefix) })
-	switch {
-	case len(fitting) == 0:
-		return nil, fmt.Errorf("no sandbox's id starts with %q; the source has %s", prefix, listSome(ids))
-	case len(fitting) > 1 && fitting[0] != prefix:
-		return nil, fmt.Errorf("sandbox %q is ambiguous: it fits %s", prefix, listSome(fitting))
-	}
-	return slices.DeleteFunc(slices.Clone(streams), func(s *window.Stream) bool { return s.Sandbox.ID != fitting[0] }), nil
-}
-
-func listSome(ids []string) string {
-	const most = 4
-	if len(ids) > most {
-		return fmt.Sprintf("%q and %d more", ids[:most], len(ids)-most)
-	}
-	return fmt.Sprintf("%q", ids)
-}
 
 // sandboxIDs returns the distinct ids, sorted.
 func sandboxIDs(streams []*window.Stream) []string {

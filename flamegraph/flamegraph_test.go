@@ -87,11 +87,9 @@ func TestBranchesAddAndTheirSharedPastCountsOnce(t *testing.T) {
 	wantFolded(t, build(t, windows, flamegraph.Selection{}), map[string]float64{"past": 1, "left": 2, "right": 3})
 }
 
-func TestSandboxesAddUnlessOneIsPicked(t *testing.T) {
+func TestSandboxesAdd(t *testing.T) {
 	windows := slices.Concat(record(t, "one", busy("sh", time.Second)), record(t, "one-more", busy("sh", 2*time.Second)))
 	wantFolded(t, build(t, windows, flamegraph.Selection{}), map[string]float64{"sh": 3})
-	wantFolded(t, build(t, windows, flamegraph.Selection{Sandbox: "one"}), map[string]float64{"sh": 1})
-	wantFolded(t, build(t, windows, flamegraph.Selection{Sandbox: "one-"}), map[string]float64{"sh": 2})
 }
 
 func TestProgramTotalsOverruleStacksAndTimeline(t *testing.T) {
@@ -123,8 +121,6 @@ func TestBuildNamesWhatIsWrong(t *testing.T) {
 		want      string
 	}{
 		{nil, flamegraph.Selection{}, "no windows"},
-		{streams, flamegraph.Selection{Sandbox: "other"}, `no sandbox's id starts with "other"; the source has ["box"]`},
-		{window.Resolve(slices.Concat(record(t, "ab", nil), record(t, "ac", nil))), flamegraph.Selection{Sandbox: "a"}, `ambiguous: it fits ["ab" "ac"]`},
 		{streams, between(t, "10s", ""), "outside the recording, which starts at 2026-03-04T09:30:00Z and lasts 10.0 s"},
 		{streams, between(t, "", "-1m"), "outside the recording"},
 		{streams, between(t, "8s", "-8s"), "ends before it starts"},

@@ -10,9 +10,6 @@ import (
 	"github.com/sandprof/sandprof/window"
 )
 
-// frameLost is the root frame for CPU that running totals prove but no window holds.
-const frameLost = "[lost windows]"
-
 // addWindow adds a window's stacks, all scaled alike to the CPU that it used within chosen.
 func addWindow(builder *tree.Builder, w *window.Window, chosen span) {
 	inside := cpuWithin(w, chosen)
@@ -88,7 +85,7 @@ func cpuWithin(w *window.Window, chosen span) time.Duration {
 // addLost adds the part of a stream's lost CPU that was used within chosen.
 func addLost(builder *tree.Builder, stream *window.Stream, chosen span) {
 	for _, gap := range gaps(stream) {
-		builder.Add([]window.Frame{{Function: frameLost}}, tree.Weight{Usage: tree.Usage{CPU: int64(chosen.share(gap.cpu, gap.span))}})
+		builder.Add([]window.Frame{{Function: window.LostProgram}}, tree.Weight{Usage: tree.Usage{CPU: int64(chosen.share(gap.cpu, gap.span))}})
 	}
 }
 

@@ -37,7 +37,7 @@ func (h *history) course() course {
 	}
 	c := course{wall: overlay.Union(spans)}
 	for i, p := range h.windows {
-		spans[len(h.gaps)+i].Slices = slicesOf(p.Window)
+		spans[len(h.gaps)+i].Slices = p.Slices()
 	}
 
 	trend := trend{wall: c.wall}
@@ -53,23 +53,6 @@ func (h *history) course() course {
 	})
 	c.trend = trend.finish()
 	return c
-}
-
-// slicesOf returns a window's timeline, or the whole window as one slice if it has none.
-func slicesOf(w *window.Window) []window.Slice {
-	if len(w.Timeline) > 0 {
-		return w.Timeline
-	}
-	peakOf := func(gauge *window.Gauge) int64 {
-		if gauge == nil {
-			return 0
-		}
-		return gauge.Peak
-	}
-	return []window.Slice{{
-		Wall: w.Wall, Idle: w.Idle, CPU: w.CPU(),
-		RSS: peakOf(w.Memory.RSS), PSS: peakOf(w.Memory.PSS), Heap: peakOf(w.Memory.Heap), Sandbox: peakOf(w.Memory.Sandbox),
-	}}
 }
 
 // trend spreads moments over equal steps of wall time, so the time between runs takes no room.

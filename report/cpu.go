@@ -11,9 +11,6 @@ import (
 	"github.com/sandprof/sandprof/window"
 )
 
-// lostProgram holds the CPU that running totals show missing windows to have had.
-const lostProgram = "[lost windows]"
-
 const (
 	maxFunctions = 50
 	// maxNamed bounds each list of the programs that something concerns.
@@ -42,7 +39,7 @@ func (h *history) programs() (CPU, []Program) {
 	}
 	for _, stream := range h.streams() {
 		if stream.Lost.CPU > 0 {
-			add(lostProgram, window.Program{CPU: stream.Lost.CPU})
+			add(window.LostProgram, window.Program{CPU: stream.Lost.CPU})
 		}
 		agent += stream.Lost.AgentCPU
 	}

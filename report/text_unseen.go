@@ -34,7 +34,7 @@ func (s *Sandbox) unseenSection(rows int) []string {
 }
 
 func (s *Sandbox) unseen() []string {
-	gaps := s.Delivery.losses(s.CPU.ByProgram[lostProgram])
+	gaps := s.Delivery.losses(s.CPU.ByProgram[window.LostProgram])
 	for _, note := range s.Notes {
 		gaps = append(gaps, note.text())
 	}
@@ -104,7 +104,7 @@ func (s *Sandbox) unexplainedCPU() (lines []string) {
 	for _, p := range s.Programs {
 		parent, isChildren := strings.CutPrefix(p.Name, "[unseen children of ")
 		switch {
-		case !window.IsBracketed(p.Name) || p.Name == lostProgram:
+		case !window.IsBracketed(p.Name) || p.Name == window.LostProgram:
 		case isChildren:
 			brief, parents = brief+p.CPUSeconds, append(parents, strings.TrimSuffix(parent, "]"))
 		case p.Name == window.OtherPrograms:

@@ -85,7 +85,7 @@ func combine(earlier, later *Window, limits stackLimits) *Window {
 	sum.Level = sum.leastLevel()
 	sum.Tip, sum.Last, sum.Totals = later.LastID(), next.Last, next.Totals
 
-	sum.Timeline = slices.Concat(earlier.trend(), later.trend())
+	sum.Timeline = slices.Concat(earlier.Slices(), later.Slices())
 	sum.Wall = plus(sum.Wall, next.Wall)
 	sum.Idle = plus(sum.Idle, next.Idle)
 	sum.Paused = plus(sum.Paused, next.Paused)

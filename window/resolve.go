@@ -6,6 +6,9 @@ import (
 	"slices"
 )
 
+// LostProgram is the name under which every view shows a stream's Lost.CPU.
+const LostProgram = "[lost windows]"
+
 // Stream is what is known of one start of an agent.
 type Stream struct {
 	// Sandbox is as the last window describes it.

@@ -50,8 +50,8 @@ func (s Slice) join(next Slice) Slice {
 	}
 }
 
-// trend returns the window's timeline, or the whole window as one slice if it has none.
-func (w *Window) trend() []Slice {
+// Slices returns the window's timeline, or the whole window as one slice if it has none.
+func (w *Window) Slices() []Slice {
 	if len(w.Timeline) > 0 || w.Wall == 0 && w.CPU() == 0 {
 		return w.Timeline
 	}

@@ -31,12 +31,18 @@ A TIME is an offset from the start (30s) or from the end (-5m), or an RFC 3339 t
 	Short:        map[string]string{"o": "output"},
 }
 
+// graphSelection is the part of a source that is drawn.
+type graphSelection struct {
+	flamegraph.Selection
+	sandbox string
+}
+
 type flamegraphFlags struct {
 	kind, format, output, diff string
 	lines, normalize           bool
-	selection                  flamegraph.Selection
+	selection                  graphSelection
 	// baseOverrides turn selection into the base's.
-	baseOverrides []func(*flamegraph.Selection) error
+	baseOverrides []func(*graphSelection) error
 }
 
 func (f *flamegraphFlags) define() *flag.FlagSet {
@@ -50,23 +56,23 @@ func (f *flamegraphFlags) define() *flag.FlagSet {
 	flags.StringVar(&f.diff, "diff", "", "show the change from the source `BASE`")
 	flags.BoolVar(&f.normalize, "normalize", false, "with --diff, scale BASE to the same total, to compare shares")
 
-	selector := func(name, usage string, set func(s *flamegraph.Selection, text string) error) {
+	selector := func(name, usage string, set func(s *graphSelection, text string) error) {
 		flags.Func(name, usage, func(text string) error { return set(&f.selection, text) })
 		value, _ := flag.UnquoteUsage(flags.Lookup(name))
 		flags.Func("base-"+name, "use this `"+value+"` for BASE in place of --"+name+"'s", func(text string) error {
-			f.baseOverrides = append(f.baseOverrides, func(s *flamegraph.Selection) error { return set(s, text) })
-			return set(&flamegraph.Selection{}, text)
+			f.baseOverrides = append(f.baseOverrides, func(s *graphSelection) error { return set(s, text) })
+			return set(&graphSelection{}, text)
 		})
 	}
-	selector("sandbox", "show only the sandbox whose id is or starts with `ID`", func(s *flamegraph.Selection, id string) error {
-		s.Sandbox = id
+	selector("sandbox", "show only the sandbox whose id is or starts with `ID`", func(s *graphSelection, id string) error {
+		s.sandbox = id
 		return nil
 	})
-	selector("from", "start at `TIME`", func(s *flamegraph.Selection, text string) (err error) {
+	selector("from", "start at `TIME`", func(s *graphSelection, text string) (err error) {
 		s.From, err = flamegraph.ParseBound(text)
 		return err
 	})
-	selector("to", "end at `TIME`", func(s *flamegraph.Selection, text string) (err error) {
+	selector("to", "end at `TIME`", func(s *graphSelection, text string) (err error) {
 		s.To, err = flamegraph.ParseBound(text)
 		return err
 	})
@@ -146,12 +152,16 @@ func (f *flamegraphFlags) graph(sources []string, stdin io.Reader, stderr io.Wri
 	return flamegraph.Diff(base, current, f.normalize)
 }
 
-func loadGraph(paths []string, selection flamegraph.Selection, stdin io.Reader, stderr io.Writer) (*flamegraph.Graph, error) {
+func loadGraph(paths []string, selection graphSelection, stdin io.Reader, stderr io.Writer) (*flamegraph.Graph, error) {
 	contents, err := source.Read(paths, stdin)
 	if err != nil {
 		return nil, err
 	}
-	graph, err := flamegraph.Build(window.Resolve(contents.Windows), selection)
+	streams, err := ofSandbox(selection.sandbox, window.Resolve(contents.Windows), func(s *window.Stream) string { return s.Sandbox.ID })
+	if err != nil {
+		return nil, err
+	}
+	graph, err := flamegraph.Build(streams, selection.Selection)
 	if err != nil {
 		return nil, err
 	}

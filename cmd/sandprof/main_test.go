@@ -58,6 +58,10 @@ func TestCommandsThatSucceed(t *testing.T) {
 		"report --sandbox=wor -":   "Sandbox worker\n",
 		"report - --json":          `"id": "web-2"`,
 		"report --json=false -- -": "3 sandboxes",
+
+		"flamegraph - --format folded":                "[not sampled] 3000000000\n",
+		"flamegraph - --format folded --sandbox web":  "[not sampled] 1000000000\n",
+		"flamegraph - --format folded --sandbox web-": "[not sampled] 1000000000\n",
 	} {
 		if status, out, complaint := invoke(t, log, strings.Fields(line)...); status != 0 || complaint != "" || !strings.Contains(out, want) {
 			t.Errorf("sandprof %s: status %d, stderr %q, and %q is not in:\n%s", line, status, complaint, want, out)
@@ -82,6 +86,9 @@ func TestCommandsThatFailSayWhyInOneLine(t *testing.T) {
 		"report " + os.DevNull:   {1, os.DevNull},
 		"report - --sandbox we":  {1, `ambiguous: it fits "web", "web-2"`},
 		"report - --sandbox x":   {1, `the source has "a", "b", "c", "web" and 1 more`},
+
+		"flamegraph - --sandbox we": {1, `ambiguous: it fits "web", "web-2"`},
+		"flamegraph - --sandbox x":  {1, `no sandbox's id starts with "x"`},
 	} {
 		status, out, complaint := invoke(t, log, strings.Fields(line)...)
 		if status != want.status || out != "" || strings.Count(complaint, "\n") != 1 || !strings.Contains(complaint, want.cause) {

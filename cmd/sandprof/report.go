@@ -2,9 +2,7 @@ package main
 
 import (
 	"flag"
-	"fmt"
 	"io"
-	"strings"
 
 	"github.com/sandprof/sandprof/exporters/source"
 	"github.com/sandprof/sandprof/internal/settings"
@@ -42,46 +40,12 @@ func reportCommand(args []string, stdin io.Reader, stdout, _ io.Writer) error {
 		return err
 	}
 	r := report.Build(contents.Windows, contents.Corrupt)
-	if *sandbox != "" {
-		if r.Sandboxes, err = chooseSandbox(r.Sandboxes, *sandbox); err != nil {
-			return err
-		}
+	r.Sandboxes, err = ofSandbox(*sandbox, r.Sandboxes, func(s report.Sandbox) string { return s.ID })
+	if err != nil {
+		return err
 	}
 	if *asJSON {
 		return r.WriteJSON(stdout)
 	}
 	return r.WriteText(stdout)
-}
-
-// chooseSandbox returns the one sandbox that has this id, or else starts with it.
-func chooseSandbox(all []report.Sandbox, id string) ([]report.Sandbox, error) {
-	var matches []report.Sandbox
-	for _, s := range all {
-		if s.ID == id {
-			return []report.Sandbox{s}, nil
-		}
-		if strings.HasPrefix(s.ID, id) {
-			matches = append(matches, s)
-		}
-	}
-	switch len(matches) {
-	case 0:
-		return nil, fmt.Errorf("no sandbox's id starts with %q; the source has %s", id, someIDs(all))
-	case 1:
-		return matches, nil
-	default:
-		return nil, fmt.Errorf("--sandbox %q is ambiguous: it fits %s", id, someIDs(matches))
-	}
-}
-
-func someIDs(sandboxes []report.Sandbox) string {
-	const most = 4
-	var ids []string
-	for i, s := range sandboxes {
-		if i == most {
-			return fmt.Sprintf("%s and %d more", strings.Join(ids, ", "), len(sandboxes)-most)
-		}
-		ids = append(ids, fmt.Sprintf("%q", s.ID))
-	}
-	return strings.Join(ids, ", ")
 }

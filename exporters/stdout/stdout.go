@@ -26,8 +26,8 @@ const (
 	summaryHead = lineStart + `summary"`
 )
 
-// MaxSummaryBytes is the size of the largest JSON object that Summary writes whole.
-const MaxSummaryBytes = maxWrite - len(summaryHead) - len("\n")
+// maxSummaryBytes is the size of the largest JSON object that Summary writes whole.
+const maxSummaryBytes = maxWrite - len(summaryHead) - len("\n")
 
 // Exporter writes lines, each in one write of at most 4096 bytes. It is safe for concurrent use.
 type Exporter struct {
@@ -58,8 +58,8 @@ func (e *Exporter) Export(w *window.Window, record []byte) error {
 }
 
 // Summary writes a JSON object as one line, with "sandprof":"summary" added to
-// it. In place of one over MaxSummaryBytes it writes a line that says so, and
-// returns an error.
+// it. In place of one that would not fit in 4096 bytes it writes a line that says
+// so, and returns an error.
 func (e *Exporter) Summary(summary any) error {
 	object, err := json.Marshal(summary)
 	if err != nil {
@@ -69,8 +69,8 @@ func (e *Exporter) Summary(summary any) error {
 		return errors.New("write summary: not a JSON object")
 	}
 	var tooLarge error
-	if len(object) > MaxSummaryBytes {
-		tooLarge = fmt.Errorf("the summary has %d bytes and a line holds %d; run sandprof report on this log", len(object), MaxSummaryBytes)
+	if len(object) > maxSummaryBytes {
+		tooLarge = fmt.Errorf("the summary has %d bytes and a line holds %d; run sandprof report on this log", len(object), maxSummaryBytes)
 		object = fmt.Appendf(nil, `{"error":%q}`, tooLarge)
 	}
 	line := []byte(summaryHead)

@@ -125,8 +125,8 @@ func TestASummaryFitsOneWriteOrSaysSo(t *testing.T) {
 		fails   bool
 	}{
 		{struct{}{}, `{"sandprof":"summary"}`, false},
-		{sized(MaxSummaryBytes), `"id":"xxx`, false},
-		{sized(MaxSummaryBytes + 1), `"error":"the summary has`, true},
+		{sized(maxSummaryBytes), `"id":"xxx`, false},
+		{sized(maxSummaryBytes + 1), `"error":"the summary has`, true},
 	} {
 		var out writes
 		err := New(&out).Summary(c.summary)
