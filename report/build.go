@@ -39,7 +39,7 @@ func (h *history) sandbox(corrupt int) Sandbox {
 		End:      latest.end().Time().UTC(),
 		Runs:     len(h.runs),
 
-		WallSeconds:       (course.wall + h.evictedWall()).Seconds(),
+		WallSeconds:       plus(course.wall, h.evictedWall()).Seconds(),
 		IdleSeconds:       course.idle.Seconds(),
 		PausedSeconds:     h.timeBefore(func(w *window.Window) time.Duration { return w.Paused }).Seconds(),
 		UnobservedSeconds: h.timeBefore(func(w *window.Window) time.Duration { return w.Unobserved }).Seconds(),

@@ -40,9 +40,9 @@ func (h *history) agent() (agent Agent) {
 	var throttled time.Duration
 	for _, p := range h.windows {
 		agent.PeakAnonymousBytes = max(agent.PeakAnonymousBytes, p.Agent.PeakAnonymous)
-		agent.Samples += p.Agent.Samples
-		agent.TornSamples += p.Agent.Torn
-		throttled += p.Agent.Throttled
+		agent.Samples = plus(agent.Samples, p.Agent.Samples)
+		agent.TornSamples = plus(agent.TornSamples, p.Agent.Torn)
+		throttled = plus(throttled, p.Agent.Throttled)
 	}
 	agent.ThrottledSeconds = throttled.Seconds()
 	return agent

@@ -15,6 +15,8 @@ const (
 	maxFunctions = 50
 	// maxNamed bounds each list of the programs that something concerns.
 	maxNamed = 8
+	// maxFigure bounds a sum. As nanoseconds it is 146 years, and survives a trip through seconds.
+	maxFigure = 1 << 62
 )
 
 func (h *history) programs() (CPU, []Program) {
@@ -23,9 +25,10 @@ func (h *history) programs() (CPU, []Program) {
 	var agent, total time.Duration
 	add := func(name string, used window.Program) {
 		sum := sums[name]
+		used.CPU = min(used.CPU, maxFigure-total)
 		sums[name] = window.Program{
 			CPU:       sum.CPU + used.CPU,
-			Processes: sum.Processes + used.Processes,
+			Processes: plus(sum.Processes, used.Processes),
 			PeakRSS:   max(sum.PeakRSS, used.PeakRSS),
 		}
 		total += used.CPU
@@ -35,13 +38,13 @@ func (h *history) programs() (CPU, []Program) {
 			add(name, used)
 		}
 		maps.Copy(sources, w.Agent.StackSources)
-		agent += w.Agent.CPU
+		agent = plus(agent, w.Agent.CPU)
 	}
 	for _, stream := range h.streams() {
 		if stream.Lost.CPU > 0 {
 			add(window.LostProgram, window.Program{CPU: stream.Lost.CPU})
 		}
-		agent += stream.Lost.AgentCPU
+		agent = plus(agent, stream.Lost.AgentCPU)
 	}
 
 	cpu := CPU{TotalSeconds: total.Seconds(), AgentSeconds: agent.Seconds(), ByProgram: map[string]float64{}}
@@ -77,10 +80,10 @@ func (h *history) functions() ([]Function, []Unresolved) {
 				if unresolved[leaf.Function] == nil {
 					unresolved[leaf.Function] = map[string]time.Duration{}
 				}
-				unresolved[leaf.Function][program] += cpu
+				unresolved[leaf.Function][program] = plus(unresolved[leaf.Function][program], cpu)
 			default:
 				sum := lines[leaf]
-				lines[leaf] = selfTime{sum.cpu + cpu, sum.samples + sample.Value[window.ValueSamples]}
+				lines[leaf] = selfTime{plus(sum.cpu, cpu), plus(sum.samples, sample.Value[window.ValueSamples])}
 			}
 		}
 	}
@@ -113,7 +116,7 @@ func hottest(lines map[window.Frame]selfTime) []Function {
 	for frame, self := range lines {
 		function := window.Frame{Function: frame.Function, File: frame.File}
 		t := tallies[function]
-		t.cpu, t.samples = t.cpu+self.cpu, t.samples+self.samples
+		t.cpu, t.samples = plus(t.cpu, self.cpu), plus(t.samples, self.samples)
 		if self.cpu > t.lineCPU || self.cpu == t.lineCPU && frame.Line < t.line {
 			t.line, t.lineCPU = frame.Line, self.cpu
 		}
@@ -133,7 +136,7 @@ func byFrame(unresolved map[string]map[string]time.Duration) (frames []Unresolve
 	totals := map[string]time.Duration{}
 	for frame, programs := range unresolved {
 		for _, cpu := range programs {
-			totals[frame] += cpu
+			totals[frame] = plus(totals[frame], cpu)
 		}
 	}
 	itself := func(cpu time.Duration) time.Duration { return cpu }
@@ -148,6 +151,10 @@ func largestFirst[V any](values map[string]V, size func(V) time.Duration) []stri
 		return cmp.Or(cmp.Compare(size(values[b]), size(values[a])), cmp.Compare(a, b))
 	})
 }
+
+// plus adds figures that are never negative, and stops short of overflow: Decode
+// bounds each window's, but not how many windows a guest sends.
+func plus[T ~int64](a, b T) T { return a + min(b, maxFigure-a) }
 
 func first[T any](items []T, n int) []T { return items[:min(n, len(items))] }
 

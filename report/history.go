@@ -81,10 +81,13 @@ func (h *history) streams() []*window.Stream {
 // evictedWall is the wall time of runs that are known from a ledger only. It cannot show whether they overlapped.
 func (h *history) evictedWall() (wall time.Duration) {
 	for _, ledger := range h.ledgers {
-		wall += ledger.Lost.Wall
+		wall = plus(wall, ledger.Lost.Wall)
 	}
 	return wall
 }
+
+// latestStart, in 2116, keeps a chain of made-up lengths from overflowing the clock.
+const latestStart = 1 << 62
 
 // add places each window no earlier than the end of the one it follows. So a
 // clock that was set back makes no overlap, while the branches of a fork do.
@@ -106,7 +109,7 @@ func (h *history) add(stream *window.Stream) {
 			gap = missingBetween(before, w)
 		}
 		if linked || before.Window != nil && stream.Branches == 1 {
-			p.start = max(p.start, before.end().Add(gap.Wall))
+			p.start = min(max(p.start, before.end().Add(gap.Wall)), latestStart)
 		}
 		start := p.start.Add(-gap.Wall)
 		if gap.Wall > 0 {

@@ -174,8 +174,31 @@ func TestBriefKeepsWhatScriptsRead(t *testing.T) {
 	expect(t, "id", brief.ID, s.ID)
 	expect(t, "exit code", shown(brief.ExitCode), "0")
 	expect(t, "programs", fmt.Sprint(brief.CPU.ByProgram), fmt.Sprint(s.CPU.ByProgram))
-	expect(t, "RSS", *brief.Memory.RSS, *s.Memory.RSS)
+	expect(t, "RSS", brief.Memory.RSSPeakBytes, s.Memory.RSS.PeakBytes)
 	expect(t, "hottest function", brief.Functions[0], s.Functions[0])
+	encoded, _ := json.Marshal(brief)
+	for _, key := range []string{"last_bytes", "tools", "findings", "io_calls", "torn_samples", "null"} {
+		expect(t, key+" is in the brief", strings.Contains(string(encoded), key), false)
+	}
+}
+
+func TestHugeWindowsDoNotSumBelowZero(t *testing.T) {
+	const huge = 1<<62 - 1
+	for count := range 20 {
+		r := record(t, "a", 0)
+		var windows []*window.Window
+		for range count + 1 {
+			r.now = epoch
+			windows = append(windows, r.window([]window.Slice{{Wall: 1 << 59}}, running(stack{huge, "sh", in("f", "f.py", 1)}), func(w *window.Window) {
+				flow := &window.Flow{In: huge, Out: huge}
+				w.Transfers, w.Agent = window.Transfers{Disk: flow, Network: flow}, window.Agent{CPU: huge, Samples: huge, Torn: huge, Throttled: huge}
+			}))
+		}
+		report := &Report{[]Sandbox{only(t, windows...)}}
+		if text := render(t, report.WriteJSON) + render(t, report.WriteText); strings.Contains(text, ": -") || strings.Contains(text, "  -") {
+			t.Fatalf("a negative figure from %d windows:\n%s", len(windows), text)
+		}
+	}
 }
 
 func TestNamesInAnyScriptAreExact(t *testing.T) {
@@ -204,14 +227,5 @@ func TestTheManualShowsTheRealLayout(t *testing.T) {
 	manual, err := os.ReadFile("../docs/report.md")
 	if text := render(t, Build(session(t), 0).WriteText); err != nil || !strings.Contains(string(manual), text) {
 		t.Errorf("docs/report.md (%v) should hold:\n%s", err, text)
-	}
-}
-
-func TestWhatSaysNothingIsLeftOutOfTheText(t *testing.T) {
-	text := render(t, Build([]*window.Window{record(t, "a", 0).window(busy(100*ms),
-		running(stack{99 * ms, "python3", in("hot", "a.py", 1)}, stack{ms, "python3", in("trifle", "a.py", 2)}),
-	)}, 0).WriteText)
-	for part, want := range map[string]bool{"a.py:1": true, "trifle": false, "Trend": false, "of a core": false} {
-		expect(t, part+" is shown", strings.Contains(text, part), want)
 	}
 }

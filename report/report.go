@@ -21,7 +21,7 @@ type Sandbox struct {
 	End      time.Time         `json:"end,omitzero"`
 
 	// Runs counts the starts of an agent. Program, ExitCode and ExitSignal are the last run's.
-	Runs       int    `json:"runs"`
+	Runs       int    `json:"runs,omitempty"`
 	Program    string `json:"program,omitempty"`
 	ExitCode   *int   `json:"exit_code,omitempty"`
 	ExitSignal int    `json:"exit_signal,omitempty"`
@@ -53,10 +53,10 @@ type Sandbox struct {
 	// Trend divides WallSeconds into equal steps.
 	Trend []Step `json:"trend,omitempty"`
 
-	Tools    []Tool    `json:"tools"`
-	Findings []Finding `json:"findings"`
+	Tools    []Tool    `json:"tools,omitzero"`
+	Findings []Finding `json:"findings,omitzero"`
 	Notes    []Note    `json:"notes,omitempty"`
-	Agent    Agent     `json:"agent"`
+	Agent    Agent     `json:"agent,omitzero"`
 	Delivery Delivery  `json:"delivery"`
 }
 

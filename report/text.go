@@ -24,6 +24,9 @@ const (
 // tooShortForRates is the wall time, in seconds, below which a run is all start-up.
 const tooShortForRates = 0.5
 
+// agentSettled is the wall time, in seconds, from which the agent's start is a small part of its cost.
+const agentSettled = 5
+
 // WriteText writes one screen: the report of a lone sandbox, or a table of several.
 // No text from a guest reaches the terminal unescaped.
 func (r *Report) WriteText(out io.Writer) error {
@@ -103,7 +106,7 @@ func (s *Sandbox) outcome() string {
 }
 
 func (s *Sandbox) timeSection() []string {
-	wall := seconds(s.WallSeconds) + ", " + s.idleTime()
+	wall := join(", ", seconds(s.WallSeconds), s.idleTime())
 	if outside := join(" and ",
 		when(s.PausedSeconds > 0, seconds(s.PausedSeconds)+" paused"),
 		when(s.UnobservedSeconds > 0, seconds(s.UnobservedSeconds)+" unobserved"),
@@ -111,7 +114,7 @@ func (s *Sandbox) timeSection() []string {
 		wall += "; besides " + outside
 	}
 	cpu := seconds(s.CPU.TotalSeconds)
-	if s.WallSeconds > 0 {
+	if s.WallSeconds >= tooShortForRates {
 		cpu += ", or " + cores(s.CPU.TotalSeconds/s.WallSeconds) + " on average"
 	}
 	if s.Delivery.Branches > 1 {
@@ -122,7 +125,8 @@ func (s *Sandbox) timeSection() []string {
 
 func (s *Sandbox) idleTime() string {
 	if s.IdleSeconds == 0 {
-		return "never idle"
+		// Missing windows do not say whether they were idle.
+		return when(s.WallSeconds >= tooShortForRates && s.Delivery.Missing == 0, "never idle")
 	}
 	return fmt.Sprintf("idle for %s (%s)", seconds(s.IdleSeconds), share(s.IdleSeconds, s.WallSeconds))
 }
@@ -152,19 +156,26 @@ func (s *Sandbox) trendLines() []string {
 	for _, step := range s.Trend {
 		cpu, rss, sandbox = append(cpu, step.CPUCores), append(rss, float64(step.RSSBytes)), append(sandbox, float64(step.SandboxBytes))
 	}
+	var lines []string
+	draw := func(values []float64, top float64, caption string) {
+		// A line that moves by less than one of its eight heights says no more than the mean.
+		if slices.Max(values)-slices.Min(values) > top/8 {
+			lines = append(lines, screen.Sparkline(values, top)+"  "+caption)
+		}
+	}
 	// A full column is at least one core, so that a quiet sandbox does not look busy.
-	lines := []string{screen.Sparkline(cpu, max(slices.Max(cpu), 1)) + "  CPU, up to " + cores(slices.Max(cpu))}
+	draw(cpu, max(slices.Max(cpu), 1), "CPU, up to "+cores(slices.Max(cpu)))
 	if top := slices.Max(rss); top > 0 {
-		lines = append(lines, screen.Sparkline(rss, top)+"  RSS, up to "+size(s.Memory.RSSPeakBytes))
-	} else if top := slices.Max(sandbox); top > 0 {
-		lines = append(lines, screen.Sparkline(sandbox, top)+"  sandbox, up to "+size(s.Memory.SandboxPeakBytes))
+		draw(rss, top, "RSS, up to "+size(s.Memory.RSSPeakBytes))
+	} else {
+		draw(sandbox, slices.Max(sandbox), "sandbox, up to "+size(s.Memory.SandboxPeakBytes))
 	}
 	return margin("Trend", lines)
 }
 
 func (s *Sandbox) agentCost() string {
 	cpu := seconds(s.CPU.AgentSeconds) + " of CPU"
-	if s.WallSeconds >= tooShortForRates {
+	if s.WallSeconds >= agentSettled {
 		cpu += " (" + share(s.CPU.AgentSeconds, s.WallSeconds) + " of a core)"
 	}
 	memory := when(s.Agent.PeakAnonymousBytes > 0, "up to "+size(s.Agent.PeakAnonymousBytes)+" of memory"+when(s.Runs > 1, " a run"))

@@ -32,7 +32,8 @@ func (r *Report) overview() []string {
 	}
 
 	lines := []string{
-		fmt.Sprintf("%s used %s of CPU in %s of wall time, %s of it idle", count(len(r.Sandboxes), "sandbox"), seconds(cpu), seconds(wall), share(idle, wall)),
+		fmt.Sprintf("%s used %s of CPU in %s of wall time", count(len(r.Sandboxes), "sandbox"), seconds(cpu), seconds(wall)) +
+			when(wall > 0, ", "+share(idle, wall)+" of it idle"),
 		capital(join("; ", when(killed > 0, fmt.Sprintf("%d ran out of memory", killed)),
 			when(incomplete > 0, fmt.Sprintf("%d unfinished or with windows missing", incomplete)),
 			"the agents used "+seconds(agent)+" of CPU")),

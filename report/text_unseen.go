@@ -11,12 +11,20 @@ import (
 	"github.com/sandprof/sandprof/window"
 )
 
-// worthSaying is the least share of CPU, samples or time whose absence gets a line.
-const worthSaying = 0.01
+const (
+	// worthSaying is the least share of CPU, samples or time whose absence gets a line.
+	worthSaying = 0.01
+	// leastSeconds keeps a large share of next to nothing from getting one.
+	leastSeconds = 0.05
+	// fewSamples is the count below which a function's share may be out by 10 points.
+	fewSamples = 100
+)
+
+func matters(part, whole float64) bool { return part >= max(leastSeconds, worthSaying*whole) }
 
 // unseenSection says what was not seen and why, the gravest first.
 func (s *Sandbox) unseenSection(rows int) []string {
-	gaps := s.unseen()
+	gaps := append(s.unseen(), s.absentFigures()...)
 	if len(gaps) == 0 {
 		return nil
 	}
@@ -33,27 +41,69 @@ func (s *Sandbox) unseenSection(rows int) []string {
 	return lines
 }
 
+// unseen describes what is missing from the record, and from the account of CPU.
 func (s *Sandbox) unseen() []string {
 	gaps := s.Delivery.losses(s.CPU.ByProgram[window.LostProgram])
 	for _, note := range s.Notes {
-		gaps = append(gaps, note.text())
+		if note.concernsCPU() && s.noteMatters(note) {
+			gaps = append(gaps, note.text())
+		}
 	}
 	gaps = append(gaps, s.unexplainedCPU()...)
 	if a := s.Agent; a.oftenTorn() {
 		gaps = append(gaps, fmt.Sprintf("%s of stack samples moved while being read, because the workload is never paused",
 			share(float64(a.TornSamples), float64(a.Samples))))
 	}
-	if throttled := s.Agent.ThrottledSeconds; throttled > 0 && throttled >= worthSaying*s.WallSeconds {
-		gaps = append(gaps, "Fewer samples for "+seconds(throttled)+", to keep within --cpu-budget")
+	if samples := s.Agent.Samples; samples > 0 && samples < fewSamples && len(s.Functions) > 0 {
+		gaps = append(gaps, "The functions' shares are rough, being from "+count(samples, "stack sample")+"; --rate takes more")
+	} else if matters(s.Agent.ThrottledSeconds, s.WallSeconds) {
+		gaps = append(gaps, "Fewer samples for "+seconds(s.Agent.ThrottledSeconds)+", to keep within --cpu-budget")
 	}
-	if s.UnobservedSeconds > 0 {
+	if matters(s.UnobservedSeconds, s.WallSeconds) {
 		gaps = append(gaps, "The workload ran for "+seconds(s.UnobservedSeconds)+" while the agent could not")
 	}
 	return gaps
 }
 
+// absentFigures gives the other notes, most of which hold for every run in such a sandbox.
+func (s *Sandbox) absentFigures() (lines []string) {
+	for _, note := range s.Notes {
+		if !note.concernsCPU() && s.noteMatters(note) {
+			lines = append(lines, note.text())
+		}
+	}
+	return lines
+}
+
+func (n Note) concernsCPU() bool {
+	return n.Topic == string(window.TopicStacks) || n.Topic == string(window.TopicProcesses)
+}
+
+// noteMatters reports whether a note explains something that a reader would miss.
+func (s *Sandbox) noteMatters(note Note) bool {
+	switch window.Topic(note.Topic) {
+	case window.TopicOOM:
+		return s.OOMKilled == nil
+	case window.TopicHeap:
+		// One brief run, or one window, says so although the others had readings.
+		return len(note.Programs) > 0 || s.Memory.Heap == nil && s.WallSeconds >= tooShortForRates
+	case window.TopicStacks:
+		// The list may be cut, and a program folded into others: their CPU is then unknown.
+		unknown := len(note.Programs) == 0 || len(note.Programs) == maxNamed
+		var cpu float64
+		for _, program := range note.Programs {
+			used, known := s.CPU.ByProgram[program]
+			cpu, unknown = cpu+used, unknown || !known
+		}
+		return unknown || cpu >= worthSaying*s.CPU.TotalSeconds
+	default:
+		return true
+	}
+}
+
 func (a Agent) oftenTorn() bool {
-	return a.TornSamples > 0 && float64(a.TornSamples) >= worthSaying*float64(a.Samples)
+	const leastTorn = 5
+	return float64(a.TornSamples) >= max(leastTorn, worthSaying*float64(a.Samples))
 }
 
 // losses describes the damage to the record itself.
@@ -122,7 +172,7 @@ func (s *Sandbox) unexplainedCPU() (lines []string) {
 
 	slices.SortStableFunc(parts, func(a, b part) int { return cmp.Compare(b.seconds, a.seconds) })
 	for _, p := range parts {
-		if p.seconds > 0 && p.seconds >= worthSaying*s.CPU.TotalSeconds {
+		if matters(p.seconds, s.CPU.TotalSeconds) {
 			lines = append(lines, share(p.seconds, s.CPU.TotalSeconds)+" of CPU "+p.why)
 		}
 	}

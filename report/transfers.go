@@ -13,8 +13,7 @@ func (h *history) addedFlow(pick func(*window.Window) *window.Flow) (total *Flow
 			if total == nil {
 				total = &Flow{}
 			}
-			total.InBytes += flow.In
-			total.OutBytes += flow.Out
+			total.add(flow, 1)
 		}
 	}
 	return total
@@ -27,8 +26,7 @@ func (h *history) networkFlow() *Flow {
 	known := false
 	h.oneAtATime(func(w *window.Window) bool { return w.Transfers.Network != nil }, func(p placed, share float64) {
 		flow := p.Transfers.Network
-		total.InBytes += int64(math.Round(share * float64(flow.In)))
-		total.OutBytes += int64(math.Round(share * float64(flow.Out)))
+		total.add(flow, share)
 		largest = Flow{max(largest.InBytes, flow.In), max(largest.OutBytes, flow.Out)}
 		known = true
 	})
@@ -36,4 +34,9 @@ func (h *history) networkFlow() *Flow {
 		return nil
 	}
 	return &Flow{max(total.InBytes, largest.InBytes), max(total.OutBytes, largest.OutBytes)}
+}
+
+func (f *Flow) add(flow *window.Flow, share float64) {
+	f.InBytes = plus(f.InBytes, int64(math.Round(share*float64(flow.In))))
+	f.OutBytes = plus(f.OutBytes, int64(math.Round(share*float64(flow.Out))))
 }

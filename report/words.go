@@ -14,7 +14,7 @@ import (
 )
 
 func seconds(s float64) string {
-	return units.Duration(time.Duration(math.Round(s * float64(time.Second))))
+	return units.Duration(time.Duration(min(math.Round(s*float64(time.Second)), maxFigure)))
 }
 
 func size(bytes int64) string { return units.Bytes(bytes) }
