@@ -239,11 +239,12 @@ func (c *cleaner) oomKills(w *Window) {
 		}
 	}
 	if c.tooMany("OOM kills", len(w.OOMKills), MaxOOMKills) {
-		last := &w.OOMKills[MaxOOMKills-1]
-		for _, kill := range w.OOMKills[MaxOOMKills:] {
-			last.Count = plus(last.Count, kill.Count)
+		// The latest is the one that a report describes, and often the one that ended the run.
+		latest := w.OOMKills[len(w.OOMKills)-1]
+		for _, kill := range w.OOMKills[MaxOOMKills-1 : len(w.OOMKills)-1] {
+			latest.Count = plus(latest.Count, kill.Count)
 		}
-		w.OOMKills = w.OOMKills[:MaxOOMKills]
+		w.OOMKills = append(w.OOMKills[:MaxOOMKills-1], latest)
 	}
 }
 

@@ -46,7 +46,7 @@ type Classes struct {
 	Stack     int64 `json:"stack,omitempty"`
 }
 
-// MaxOOMKills bounds Window.OOMKills; further ones add to the last one's Count.
+// MaxOOMKills bounds Window.OOMKills; beyond it, the latest kill's Count stands for those left out.
 const MaxOOMKills = 8
 
 // OOMKill records that the kernel killed part of the workload for want of memory.

@@ -102,6 +102,9 @@ func TestMergeKeepsPeaksEventsAndTheTrend(t *testing.T) {
 	if !got.Last || got.Exit.Code != 3 || len(got.Notes) != 1 || len(got.OOMKills) != window.MaxOOMKills || windowtest.SumOf(got).OOMKills != 13 {
 		t.Errorf("events are %+v, %+v and %+v", got.Exit, got.Notes, got.OOMKills)
 	}
+	if kill := got.OOMKills[len(got.OOMKills)-1]; kill.At != windows[240].End() {
+		t.Errorf("the last OOM kill is %+v, which is not the latest", kill)
+	}
 	for i, slice := range got.Timeline {
 		want := int64(1<<30 + 8*i + 7)
 		if i == 100/8 {
