@@ -17,6 +17,7 @@ func (f *folder) age(entries []entry, book *ledger) error {
 	var oldest *batch
 	runs := f.candidates(closed)
 	for _, floor := range [...]int{usefulProfile, bareProfile} {
+		var hopeful []run
 		for _, r := range runs {
 			b := oldest
 			if isOldest := r.files[0] == closed[0]; b == nil || !isOldest {
@@ -31,7 +32,12 @@ func (f *folder) age(entries []entry, book *ledger) error {
 			if b.thin(f.enough(b), floor); b.size <= f.enough(b) {
 				return f.replace(b, book)
 			}
+			// Loading is most of the cost, and is wasted on a run with too few stacks to give up.
+			if b == oldest || b.size-greatestSaving(b.items(), bareProfile) <= f.enough(b) {
+				hopeful = append(hopeful, r)
+			}
 		}
+		runs = hopeful
 	}
 	after, err := f.sequelOf(oldest.files, entries)
 	if err != nil {

@@ -96,7 +96,7 @@ func TestAThousandStreamsAreKeptOrCounted(t *testing.T) {
 	t.Parallel()
 	dir, sum := t.TempDir(), &windowtest.Sum{}
 	watcher := newStream(t, dir, MinBytes, 9999, sum).watchBound()
-	for seed := range uint64(1100) {
+	for seed := range uint64(rounds(1100, 400)) {
 		s := newStream(t, dir, MinBytes, seed, sum)
 		switch seed % 5 {
 		case 0: // killed
@@ -140,7 +140,7 @@ func TestAThousandBreaksAreKeptOrCounted(t *testing.T) {
 	dir, sum := t.TempDir(), &windowtest.Sum{}
 	s := newStream(t, dir, MinBytes, 1, sum)
 	s.put(s.Idle(time.Second, windowtest.Spike(8<<30, "ld")))
-	for i := range 1100 {
+	for i := range rounds(1100, 450) {
 		s.Pause(time.Minute)
 		for range 1 + i%3/2 {
 			s.put(s.Idle(time.Second))
@@ -163,7 +163,7 @@ func TestClonesShareAFolder(t *testing.T) {
 	clone := &stream{s.Clone(2), new(*s.Writer), t, sum}
 	s.Pause(time.Second)
 	clone.Pause(time.Hour)
-	for range 200 {
+	for range rounds(200, 160) {
 		s.put(s.Busy(5))
 		clone.put(clone.Busy(5))
 	}
@@ -281,7 +281,7 @@ func writeAndReadAtOnce(t *testing.T, patience time.Duration) {
 		s := newStream(t, dir, MinBytes, uint64(i), &sums[i])
 		s.patience = patience
 		running.Go(func() {
-			for range 100 {
+			for range rounds(100, 64) {
 				s.put(s.Busy(3))
 				if appended.Add(1)%50 == 0 {
 					progress <- true
@@ -299,13 +299,15 @@ func writeAndReadAtOnce(t *testing.T, patience time.Duration) {
 			t.Errorf("read %d of at least %d windows, with %d missing", v.sum.Originals, before, v.missing)
 		}
 	}
+	merged := false
 	for i, s := range readBack(t, dir).streams {
+		merged = merged || s.Windows[0].Merged > 0
 		if got := windowtest.SumOf(s.Windows...); got != sums[i] || s.Branches != 1 {
 			t.Errorf("stream %d has %d branches\ngot  %+v\nwant %+v", i, s.Branches, got, sums[i])
 		}
 	}
-	if used, _ := usage(t, dir); used > MinBytes {
-		t.Errorf("the folder takes %d bytes", used)
+	if used, _ := usage(t, dir); used > MinBytes || !merged {
+		t.Errorf("the folder takes %d bytes; it had to merge windows: %v", used, merged)
 	}
 }
 

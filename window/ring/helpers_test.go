@@ -11,6 +11,15 @@ import (
 	"github.com/sandprof/sandprof/window"
 )
 
+// rounds shortens a loop under the race detector, which makes the ring ten times
+// slower. The shorter loop must still overflow the ring.
+func rounds(usual, underRace int) int {
+	if raceDetector {
+		return underRace
+	}
+	return usual
+}
+
 // stream is an agent that writes to a ring.
 type stream struct {
 	*windowtest.Agent
