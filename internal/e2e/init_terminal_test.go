@@ -25,10 +25,20 @@ func (k keyboard) press(keys, awaited string) {
 	}
 }
 
-func TestJobControlInAnInteractiveShell(t *testing.T) {
+// atATerminal leaves out Debian 12's gVisor, whose terminals turn no key into a signal.
+func atATerminal(t *testing.T, test func(t *testing.T, s *rig.Sandbox)) {
 	rig.Need(t, "bash")
-	rig.EachPlace(t, func(t *testing.T, s *rig.Sandbox) {
-		s.Terminal, s.Env = true, append(s.Env, "PS1=prompt> ", "TERM=dumb")
+	for _, place := range []rig.Place{rig.Native, rig.Runc} {
+		t.Run(string(place), func(t *testing.T) {
+			s := rig.New(t, place)
+			s.Terminal, s.Env = true, append(s.Env, "PS1=prompt> ", "TERM=dumb")
+			test(t, s)
+		})
+	}
+}
+
+func TestJobControlInAnInteractiveShell(t *testing.T) {
+	atATerminal(t, func(t *testing.T, s *rig.Sandbox) {
 		p := s.Start(t, "bash", "--norc", "-i")
 		k := keyboard{t, p}
 		p.Await(t, "prompt> ")
@@ -51,9 +61,8 @@ func TestJobControlInAnInteractiveShell(t *testing.T) {
 }
 
 func TestInteractiveShellAsTheWorkload(t *testing.T) {
-	rig.Need(t, "bash")
-	rig.EachPlace(t, func(t *testing.T, s *rig.Sandbox) {
-		s.Terminal, s.PID1, s.Env = true, s.Place != rig.Native, append(s.Env, "PS1=prompt> ", "TERM=dumb")
+	atATerminal(t, func(t *testing.T, s *rig.Sandbox) {
+		s.PID1 = s.Place != rig.Native
 		p := s.Start(t, profiled("", "bash", "--norc", "-i")...)
 		k := keyboard{t, p}
 		p.Await(t, "prompt> ")

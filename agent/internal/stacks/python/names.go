@@ -11,11 +11,11 @@ import (
 
 // appendNames appends a window.Frame for each of r.frames.
 func (r *reader) appendNames(t *thread, stack []*window.Frame) ([]*window.Frame, error) {
-	least, schedule := trust, r.schedule()
+	least, schedule, last := trust, r.schedule(), r.memos.of(t)
 	if t.samples%uint64(schedule.audit) == 0 {
 		least = checkContents
 	} else {
-		t.recall(r.frames)
+		last.recall(r.frames)
 	}
 	named, changed, err := r.namePass(stack, least)
 	if err == nil && changed {
@@ -25,8 +25,8 @@ func (r *reader) appendNames(t *thread, stack []*window.Frame) ([]*window.Frame,
 		}
 		named, _, err = r.namePass(stack, checkContents)
 	}
-	if t.memos = t.memos[:0]; err == nil {
-		t.memorise(r.frames, schedule)
+	if last.frames = last.frames[:0]; err == nil {
+		last.memorise(r.frames, schedule)
 	}
 	return named, err
 }

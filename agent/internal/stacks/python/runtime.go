@@ -30,6 +30,7 @@ type shared struct {
 	snapshot remote.Snapshot
 	codes    codeCache
 	calls    callSet
+	memos    memoTable
 	seed     maphash.Seed
 	readers  uint64
 	// pass numbers each naming of a stack.

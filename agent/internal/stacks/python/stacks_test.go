@@ -45,6 +45,25 @@ func checkParked(t *testing.T, reader stacks.Reader, threads map[string]parkedTh
 	}
 }
 
+func TestOnlyAThreadInTheInterpreterIsExecuting(t *testing.T) {
+	eachPython(t, func(t *testing.T, python rig.Interpreter) {
+		waiting := start(t, python.Path, "testdata/waits.py")
+		parked := parkedThreads(t, waiting)["names"].TID
+		busy := start(t, python.Path, "-c", "def hot():\n  while True: pass\nprint(1, flush=True)\nhot()")
+		busy.number(t)
+		for _, c := range []struct {
+			pid, tid int
+			stack    string
+			want     bool
+		}{{waiting.pid, parked, "park", false}, {busy.pid, busy.pid, "hot", true}} {
+			reader := attach(t, New("/proc"), c.pid)
+			if awaitStack(t, reader, c.tid, c.stack); reader.Executing(c.tid) != c.want {
+				t.Errorf("in %s, Executing is %v", c.stack, !c.want)
+			}
+		}
+	})
+}
+
 func TestStacksMatchTheInterpretersOwn(t *testing.T) {
 	eachPython(t, func(t *testing.T, python rig.Interpreter) {
 		p := start(t, python.Path, "testdata/waits.py")

@@ -33,7 +33,6 @@ type thread struct {
 	// newest is the head of the main interpreter's list when states was found.
 	newest state
 	plan   []remote.Range
-	memos  []memo
 
 	// root identifies its outermost frame in the last sample, and is 0 if it had none.
 	root      uint64
@@ -118,7 +117,7 @@ func (r *reader) readTops(t *thread) bool {
 // holdsInterpreter reports whether one of a thread's states, as last read, is the one in use.
 func (r *reader) holdsInterpreter(t *thread) bool {
 	var current uint64
-	if r.RuntimeCurrentThread != 0 {
+	if r.RuntimeCurrentThread != 0 && r.memory.Batches() { // a call of its own would save nothing
 		current, _ = r.snapshot.Word(r.Runtime + r.RuntimeCurrentThread)
 	}
 	return slices.ContainsFunc(t.states, func(s state) bool { return s.active || s.address == current })
