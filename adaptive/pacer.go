@@ -22,8 +22,9 @@ const (
 
 	// reserveTime's worth of the budget may be saved up, and a burst spends it over about burstTime.
 	reserveTime, burstTime = 10 * time.Second, 2 * time.Second
-	// steadySpending is the part of the budget that steady work may take.
-	steadySpending = 0.6
+	// samplingPart of the budget is for samples. The rest is for the looks that name
+	// new processes, follow climbs and watch over a quiet workload.
+	samplingPart = 0.6
 )
 
 // Config sets up a Pacer.
@@ -51,11 +52,11 @@ type Reading struct {
 
 // Pacer decides when the agent next looks at the workload.
 type Pacer struct {
-	fixed  time.Duration
-	budget Budget
-	random *rand.Rand
-	load   loadWatch
-	memory memoryWatch
+	fixed             time.Duration
+	sampling, looking Budget
+	random            *rand.Rand
+	load              loadWatch
+	memory            memoryWatch
 
 	now, nextSample time.Duration
 	lastAnomaly     time.Duration
@@ -72,8 +73,11 @@ type Pacer struct {
 
 // NewPacer returns the pacer of a run that starts at time 0.
 func NewPacer(config Config) *Pacer {
+	budget := func(part float64) Budget {
+		return NewBudget(part*config.Budget, scale(reserveTime, part*config.Budget))
+	}
 	p := &Pacer{
-		budget: NewBudget(config.Budget, scale(reserveTime, config.Budget)),
+		sampling: budget(samplingPart), looking: budget(1 - samplingPart),
 		random: rand.New(rand.NewPCG(config.Seed, 0)), //nolint:gosec // jitter needs no secrecy
 	}
 	if config.Rate > 0 {
@@ -85,11 +89,7 @@ func NewPacer(config Config) *Pacer {
 // Observe takes the result of a look.
 func (p *Pacer) Observe(now time.Duration, reading Reading) {
 	p.now = now
-	p.budget.Spend(now, reading.Cost)
-	// One dear look, such as a flush, is a debt to repay and no guide to the next.
-	each := reading.Cost / time.Duration(p.skims+1)
-	p.sampleCost += (min(each, 3*p.sampleCost+200*time.Microsecond) - p.sampleCost) / 8
-	p.skims = 0
+	p.pay(reading)
 
 	loadChanged, memoryChanged := p.load.changed(now, reading.CPU), p.memory.changed(now, reading.RSS)
 	wasDozing, quietFor := p.dozing, now-p.quietSince
@@ -101,6 +101,20 @@ func (p *Pacer) Observe(now time.Duration, reading Reading) {
 
 	if p.interval = p.chooseInterval(); reading.Sampled || woke || p.nextSample > now+2*p.interval {
 		p.scheduleSample(now)
+	}
+}
+
+func (p *Pacer) pay(reading Reading) {
+	each := reading.Cost / time.Duration(p.skims+1)
+	// One dear look, such as a flush, is a debt to repay and no guide to the next.
+	p.sampleCost += (min(each, 3*p.sampleCost+200*time.Microsecond) - p.sampleCost) / 8
+	p.skims = 0
+	if !reading.Sampled {
+		p.looking.Spend(p.now, each)
+		reading.Cost -= each
+	}
+	if p.fixed == 0 {
+		p.sampling.Spend(p.now, reading.Cost)
 	}
 }
 
@@ -120,7 +134,7 @@ func (p *Pacer) scheduleSample(now time.Duration) {
 	if now < p.nextSample || now-p.nextSample >= p.interval {
 		p.nextSample = now
 	}
-	p.nextSample += scale(p.interval, 0.5+p.random.Float64())
+	p.nextSample = max(p.nextSample+scale(p.interval, 0.5+p.random.Float64()), p.sampling.solventAt(now))
 }
 
 func (p *Pacer) trackQuiet(reading Reading) {
@@ -141,37 +155,28 @@ func (p *Pacer) chooseInterval() time.Duration {
 	if p.fixed > 0 {
 		return p.fixed
 	}
-	// What is saved beyond half of the reserve may raise the rate for a while. The
-	// other half is kept for naming processes and following climbs.
-	steadyShare := steadySpending * p.budget.share
-	surplus := max(p.budget.Balance(p.now)-p.budget.reserve/2, 0)
-	affordable := scale(p.sampleCost, 1/(steadyShare+float64(surplus)/float64(burstTime)))
+	savings := max(p.sampling.Balance(p.now), 0)
+	affordable := scale(p.sampleCost, 1/(p.sampling.share+float64(savings)/float64(burstTime)))
 	wanted := min(
-		max(steadyInterval, scale(p.sampleCost, 1/steadyShare)),
+		max(steadyInterval, p.sampling.timeToEarn(p.sampleCost)),
 		max(startInterval, p.now/startSlowing),
 		max(anomalyInterval, (p.now-p.lastAnomaly)/anomalySlowing),
 	)
-	p.throttled = affordable > max(wanted, steadyInterval)
+	p.throttled = affordable > steadyInterval
 	return max(wanted, affordable)
 }
 
 // Next is when to look again, unless something happens first.
 func (p *Pacer) Next() time.Duration {
-	next := p.now + SweepInterval
+	gap := SweepInterval
+	if !p.dozing && p.now < p.memory.climbEnds {
+		gap = p.memory.lookEvery
+	}
+	next := max(p.now+gap, p.looking.solventAt(p.now))
 	if p.dozing {
-		return max(next, p.solventAt())
+		return next
 	}
-	if p.now < p.memory.climbEnds {
-		next = p.now + p.memory.lookEvery
-	}
-	if p.fixed > 0 {
-		return min(max(next, p.solventAt()), p.nextSample)
-	}
-	return max(min(next, p.nextSample), p.solventAt())
-}
-
-func (p *Pacer) solventAt() time.Duration {
-	return p.now + p.budget.timeToEarn(max(-p.budget.Balance(p.now), 0))
+	return min(next, p.nextSample)
 }
 
 // SampleDue reports whether a look at now should read stacks.
@@ -186,14 +191,17 @@ func (p *Pacer) Dozing() (since time.Duration, dozing bool) { return p.quietSinc
 // the starts of short bursts are not favoured.
 func (p *Pacer) Tripwire() time.Duration {
 	interval := p.interval
-	if p.now-p.quietSince >= SweepInterval && p.fixed == 0 && p.budget.Balance(p.now) > 0 {
+	if p.now-p.quietSince >= SweepInterval && p.fixed == 0 {
 		interval = min(interval, anomalyInterval)
 	}
 	return time.Millisecond + scale(interval, p.random.Float64())
 }
 
-// CanAfford reports whether the budget allows a look that was not scheduled.
-func (p *Pacer) CanAfford() bool { return p.budget.Balance(p.now) > p.sampleCost }
+// CanLook reports whether the budget allows a look that was not scheduled.
+func (p *Pacer) CanLook(now time.Duration) bool { return p.looking.Balance(now) > p.sampleCost }
+
+// CanSample reports whether the budget allows a sample that was not scheduled.
+func (p *Pacer) CanSample(now time.Duration) bool { return p.sampling.Balance(now) > 0 }
 
 // Throttled reports whether the budget is holding the rate below even that of steady work.
-func (p *Pacer) Throttled() bool { return !p.dozing && (p.throttled || p.fixed == 0 && !p.CanAfford()) }
+func (p *Pacer) Throttled() bool { return !p.dozing && p.throttled }

@@ -85,10 +85,16 @@ func TestFixedRateIsKeptWhateverItCosts(t *testing.T) {
 	d := newDrive(Config{Budget: 0.02, Rate: 100}, 2*ms)
 	_, samples := d.run(100 * time.Second)
 	wantCount(t, "samples", samples, 9800, 10200)
+	d.load = 0
+	d.run(2 * time.Second)
+	if !d.CanSample(d.now) || !d.CanLook(d.now) || d.Next() > d.now+SweepInterval {
+		t.Errorf("after a pause at %v, the next look is at %v", d.now, d.Next())
+	}
 }
 
 func TestSpendingStaysInsideTheBudget(t *testing.T) {
-	const budget, length = 0.01, 5 * time.Minute
+	// Each part of the budget can be overdrawn by one look.
+	const budget, length, dearest = 0.01, 5 * time.Minute, 1 << 14 * time.Microsecond
 	for seed := range uint64(30) {
 		random := rand.New(rand.NewPCG(seed, 2))
 		d := newDrive(Config{Budget: budget, Seed: seed}, cheap)
@@ -96,7 +102,7 @@ func TestSpendingStaysInsideTheBudget(t *testing.T) {
 			d.cost = time.Duration(1+random.IntN(1<<random.IntN(15))) * time.Microsecond
 			d.load, d.rss = float64(random.IntN(4)), random.Int64N(1<<32)
 			d.run(max(d.Next()-d.now, 0) + time.Duration(1+random.IntN(3000))*ms)
-			if allowed := scale(d.now+reserveTime, budget) + d.cost; d.spent > allowed {
+			if allowed := scale(d.now+reserveTime, budget) + 2*dearest; d.spent > allowed {
 				t.Fatalf("seed %d: %v spent by %v, of %v allowed", seed, d.spent, d.now, allowed)
 			}
 		}

@@ -39,6 +39,8 @@ type Config struct {
 	// Rate fixes the stack rate, in hertz.
 	Rate      float64
 	CPUBudget float64
+	// NoCPUTimers keeps timers off the CPU clocks of a quiet workload, which they make coarser.
+	NoCPUTimers bool
 	// Quiet turns off the summary that is printed to a terminal.
 	Quiet bool
 }

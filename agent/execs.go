@@ -62,7 +62,7 @@ func (e *execListener) looked(pacer *adaptive.Pacer, now time.Duration, changes 
 }
 
 func (e *execListener) affordable(pacer *adaptive.Pacer, now time.Duration) bool {
-	return pacer.CanAfford() && (now-e.lastChurn <= recentChurn || e.falseAlarms.Balance(now) > 0)
+	return pacer.CanLook(now) && (now-e.lastChurn <= recentChurn || e.falseAlarms.Balance(now) > 0)
 }
 
 func (e *execListener) close() {

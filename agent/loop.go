@@ -1,23 +1,12 @@
 package agent
 
 import (
-	"errors"
-	"fmt"
-	"strconv"
-	"strings"
 	"time"
 
-	"github.com/sandprof/sandprof/agent/internal/control"
 	"github.com/sandprof/sandprof/agent/internal/monitor"
 )
 
-// The requests that an agent serves.
-const (
-	verbFlush = "flush"
-	// verbCall comes from a nested run, with its pid and its --out.
-	verbCall = "call"
-)
-
+// napPause is how long the loop does without naps once input has ended one.
 const napPause = 100 * time.Millisecond
 
 // loop looks at the workload whenever there is a reason to, until over says that it has ended.
@@ -31,7 +20,7 @@ func (s *session) loop(over func() bool) {
 				s.look(monitor.Exec)
 			}
 		case <-s.tripwires.C:
-			if _, dozing := s.monitor.Pacer.Dozing(); dozing && s.monitor.Pacer.CanAfford() {
+			if _, dozing := s.monitor.Pacer.Dozing(); dozing && s.monitor.Pacer.CanSample(time.Since(s.started)) {
 				s.look(monitor.Tripped)
 			}
 		case request := <-s.requests:
@@ -71,31 +60,4 @@ func (s *session) flush() {
 	s.look(monitor.Asked)
 	s.monitor.Flush()
 	s.timer.Set(s.monitor.Next() - time.Since(s.started))
-}
-
-func (s *session) serve(request control.Request) {
-	switch request.Verb {
-	case verbFlush:
-		s.flush()
-		tried := s.output.box.Barrier()
-		go func() { request.Reply(tried()) }()
-	case verbCall:
-		request.Reply(s.beginCall(request.Argument))
-	default:
-		request.Reply(fmt.Errorf("unknown request %q", request.Verb))
-	}
-}
-
-func (s *session) beginCall(argument string) error {
-	number, out, _ := strings.Cut(argument, " ")
-	pid, err := strconv.Atoi(number)
-	if err != nil {
-		return errors.New("a call needs a pid")
-	}
-	s.look(monitor.Exec)
-	s.monitor.BeginCall(pid)
-	if out != "" && out != absolute(s.output.folder) {
-		return fmt.Errorf("this run is inside another, whose profile includes it; nothing is written to %s", out)
-	}
-	return nil
 }

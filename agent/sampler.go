@@ -5,6 +5,7 @@ import (
 	"os"
 	"os/signal"
 	"syscall"
+	"time"
 
 	"github.com/sandprof/sandprof/agent/internal/control"
 	"github.com/sandprof/sandprof/agent/internal/monitor"
@@ -100,15 +101,18 @@ func (w *wrapped) handle(event supervise.Event) {
 		// SIGKILL may be next.
 		w.session.flush()
 	default:
-		w.interruptDescendants(event.Interrupt)
+		w.interruptDescendants(event.Interrupt, event.Before)
 	}
 }
 
 // interruptDescendants signals what the keyboard would have reached besides the workload.
-func (w *wrapped) interruptDescendants(interrupt syscall.Signal) {
+func (w *wrapped) interruptDescendants(interrupt syscall.Signal, before int) {
 	w.session.look(monitor.Asked)
+	now := w.session.now().Run
 	for _, p := range w.session.monitor.Tree.Members() {
-		if p != w.root && !p.Helper && p.Group == w.root.Group {
+		// An old process may have a higher pid, from before pids wrapped round.
+		older := p.PID < before || now-p.Born > time.Second
+		if older && p != w.root && !p.Helper && p.Group == w.root.Group {
 			_ = syscall.Kill(p.PID, interrupt)
 		}
 	}

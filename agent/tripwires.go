@@ -24,7 +24,7 @@ const (
 // tripwires keeps the processes of a quiet workload wired.
 type tripwires struct {
 	*wake.Tripwires
-	polled bool
+	off, polled bool
 	// They were last set at a stage of the quiet that began at setFor.
 	setFor time.Duration
 	stage  quietStage
@@ -38,9 +38,9 @@ const (
 	polledQuiet
 )
 
-func newTripwires(fs *proc.FS) tripwires {
+func newTripwires(fs *proc.FS, off bool) tripwires {
 	version, _ := fs.Read(fs.Root() + "/version")
-	return tripwires{Tripwires: wake.NewTripwires(), polled: bytes.HasPrefix(version, []byte("Linux version 4.4.0 #1 SMP Sun Jan 10"))}
+	return tripwires{Tripwires: wake.NewTripwires(), off: off, polled: bytes.HasPrefix(version, []byte("Linux version 4.4.0 #1 SMP Sun Jan 10"))}
 }
 
 func (t *tripwires) looked(m *monitor.Monitor, now time.Duration, changes *tree.Changes) {
@@ -48,7 +48,7 @@ func (t *tripwires) looked(m *monitor.Monitor, now time.Duration, changes *tree.
 		t.Remove(p.PID)
 	}
 	since, dozing := m.Pacer.Dozing()
-	if !dozing {
+	if !dozing || t.off {
 		// Left in place, they would trip for nothing, or be polled.
 		t.RemoveAll()
 		return

@@ -26,6 +26,8 @@ func profilingFlags(name string, config *agent.Config) *flag.FlagSet {
 		"flush within half of `DURATION`, the time after which the platform freezes an idle sandbox")
 	settings.RateVar(flags, &config.Rate, "rate", leastRate, mostRate, "read stacks `HZ` times a second (default: the rate adapts)")
 	settings.ShareVar(flags, &config.CPUBudget, "cpu-budget", leastBudget, "use at most `SHARE` of one core")
+	flags.BoolVar(&config.NoCPUTimers, "no-cpu-timers", false,
+		"set no timers on an idle workload's CPU clocks; work may then go unsampled for a second")
 	flags.BoolVar(&config.Quiet, "quiet", false, "print no summary to the terminal")
 	return flags
 }

@@ -13,8 +13,8 @@ import (
 	"time"
 
 	"github.com/prometheus/procfs"
-	"golang.org/x/sys/unix"
 
+	"github.com/sandprof/sandprof/internal/rawsys"
 	"github.com/sandprof/sandprof/internal/rig"
 )
 
@@ -27,6 +27,11 @@ type workload struct {
 	depth int
 }
 
+// Austin now and then fails to attach, and writes no stacks.
+const peerAttempts = 3
+
+var errPeerFailed = errors.New("the peer failed")
+
 // cpuTrial measures, in percent of a core, all that is started but the workload itself.
 func cpuTrial(place rig.Place, p profiler, w workload, warmUp, span time.Duration) *trial {
 	name := fmt.Sprintf("%s, %s at depth %d, %s", place, w.mode, w.depth, p.name)
@@ -34,9 +39,14 @@ func cpuTrial(place rig.Place, p profiler, w workload, warmUp, span time.Duratio
 		name += fmt.Sprintf(" at %d Hz", p.rate)
 	}
 	return &trial{name: name, run: func(b *bench) ([]float64, error) {
-		return b.inSandbox(place, func(s *rig.Sandbox) ([]float64, error) {
-			return b.overhead(s, p, w, b.scaled(warmUp), b.scaled(span))
-		})
+		for attempt := 1; ; attempt++ {
+			figures, err := b.inSandbox(place, func(s *rig.Sandbox) ([]float64, error) {
+				return b.overhead(s, p, w, b.scaled(warmUp), b.scaled(span))
+			})
+			if !errors.Is(err, errPeerFailed) || attempt == peerAttempts {
+				return figures, err
+			}
+		}
 	}}
 }
 
@@ -137,14 +147,13 @@ func (b *bench) coreShares(pids []int, span time.Duration) (map[int]float64, err
 
 // cpuTimes reads each process's CPU clock, which counts in nanoseconds for all its threads, dead ones too.
 func cpuTimes(pids []int) ([]time.Duration, error) {
-	const schedulerClock = 2 // As in clock_getcpuclockid.
 	var times []time.Duration
 	for _, pid := range pids {
-		var reading unix.Timespec
-		if err := unix.ClockGettime(int32(^pid<<3|schedulerClock), &reading); err != nil {
+		used, err := rawsys.ProcessCPU(pid)
+		if err != nil {
 			return nil, fmt.Errorf("process %d ended while it was measured: %w", pid, err)
 		}
-		times = append(times, time.Duration(reading.Nano()))
+		times = append(times, used)
 	}
 	return times, nil
 }

@@ -2,6 +2,7 @@ package main
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -86,10 +87,10 @@ func peer(name, program string, rate int, arguments ...string) profiler {
 		},
 		verify: func(s *rig.Sandbox) error {
 			output, err := os.ReadFile(filepath.Join(s.Dir, "out"))
-			if err != nil {
-				return err
+			if err = cmp.Or(err, namesTheWork(output)); err != nil {
+				return fmt.Errorf("%w: %w", errPeerFailed, err)
 			}
-			return namesTheWork(output)
+			return nil
 		},
 	}
 }

@@ -34,6 +34,8 @@ const (
 	attach = time.Second
 	// The agent is measured over whole windows, so that closing them is paid for.
 	oneWindow = 10 * time.Second
+	// Idle windows close at 21 s and 61 s, and then only once a minute.
+	idleSettle, idleWindow = 22 * time.Second, 45 * time.Second
 	// The peers and the bare workload do the same thing all the time.
 	moment = 4 * time.Second
 )
@@ -70,7 +72,7 @@ func rows() []row {
 		},
 		{
 			name: "native-idle", what: "adaptive, idle", unit: ofACore, limit: 0.03, relative: true,
-			ours: native(sandprof(adaptive), idle, oneWindow, 2*oneWindow), peers: peersAt100Hz(idle),
+			ours: native(sandprof(adaptive), idle, idleSettle, idleWindow), peers: peersAt100Hz(idle),
 		},
 		{
 			name: "gvisor-20hz", what: "in gVisor at 20 Hz", unit: ofACore, limit: 0.06, relative: true,
@@ -83,7 +85,7 @@ func rows() []row {
 		},
 		{
 			name: "gvisor-idle", what: "in gVisor, adaptive, idle", unit: ofACore, limit: 0.25,
-			ours: inGVisor(sandprof(adaptive), idle, oneWindow, 2*oneWindow),
+			ours: inGVisor(sandprof(adaptive), idle, idleSettle, idleWindow),
 		},
 		{name: "memory-steady", what: "anonymous memory, steady", unit: " MiB", limit: 6, ours: figure{trial: suite, index: steadyMemory}},
 		{name: "memory-peak", what: "anonymous memory, peak", unit: " MiB", limit: 12, ours: figure{trial: suite, index: peakMemory}},

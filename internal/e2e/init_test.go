@@ -22,23 +22,27 @@ func init() {
 func TestCallerSeesNoDifference(t *testing.T) {
 	const onceEach = "('40 41 40 41 40 41 40 41 40 41', -15)"
 	scenarios := map[string]string{
-		"inherited":               "('[3, 10, 15, 17, 40] [1, 12] (100, 1000) 0o27 [1, 2, 9]', 0)",
-		"deaths":                  "[0, 255, -15, -9, -11, -13]",
-		"signal_to_process":       onceEach,
-		"signal_to_group":         onceEach,
-		"signal_to_left_group":    onceEach,
-		"sigterm_spares_children": "20",
-		"sigkill_to_process":      "(-9, '', True)",
-		"sigkill_to_group":        "(-9, '', True)",
-		"sigkill_to_left_group":   "(-9, '', True)",
-		"stop_and_continue":       "[20, 'on', 0, 21, 'on', 0, 19, 'on', 0]",
-		"closed_stdout":           "('', 4)",
-		"daemon":                  "(7, True)",
-		"usage":                   "(0, True)",
+		"inherited":                       "('[3, 10, 15, 17, 40] [1, 12] (100, 1000) 0o27 [1, 2, 9]', 0)",
+		"deaths":                          "[0, 255, -15, -9, -11, -13]",
+		"signal_to_process":               onceEach,
+		"signal_to_group":                 onceEach,
+		"signal_to_left_group":            onceEach,
+		"sigterm_spares_children":         "20",
+		"sigkill_to_process":              "(-9, '', True)",
+		"sigkill_to_group":                "(-9, '', True)",
+		"sigkill_to_left_group":           "(-9, '', True)",
+		"stop_and_continue":               "[20, 'on', 0, 21, 'on', 0, 19, 'on', 0]",
+		"stop_group_and_continue_process": "('on', 0)",
+		"queued_group_signals":            "(10, -15)",
+		"cleanup_after_sigint":            "20",
+		"inherited_lock":                  "(True, 0)",
+		"closed_stdout":                   "('', 4)",
+		"daemon":                          "(7, True)",
+		"usage":                           "(0, True)",
 	}
 	withWorkloads(t, func(t *testing.T, s *rig.Sandbox) {
 		for scenario, want := range scenarios {
-			if scenario == "stop_and_continue" && s.Place == rig.Runsc {
+			if strings.HasPrefix(scenario, "stop_") && s.Place == rig.Runsc {
 				continue // Under load, Debian 12's gVisor can leave even a bare process stopped for good.
 			}
 			t.Run(scenario, func(t *testing.T) {

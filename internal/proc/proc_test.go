@@ -10,10 +10,10 @@ import (
 )
 
 func TestParseStat(t *testing.T) {
-	const line = "2 (a) R (b) S 1 7 1 0 -1 4194304 30 0 4 0 112 20 5 6 20 -5 2 0 25 231944192 100 18446744073709551615 0 0\n"
+	const line = "2 (a) R (b) S 1 7 1 0 -1 4194304 30 0 4 0 112 20 5 6 20 -5 2 0 25 231944192 100 18446744073709551615 4096 8192 65536 0 0\n"
 	got, err := ParseStat([]byte(line))
 	want := Stat{
-		Name: []byte("a) R (b"), State: 'S', Parent: 1, Group: 7, Faults: 34, Threads: 2, Started: 25,
+		Name: []byte("a) R (b"), State: 'S', Parent: 1, Group: 7, Faults: 34, Threads: 2, Started: 25, Image: 4096 ^ 65536,
 		CPU: 1320 * time.Millisecond, ChildCPU: 110 * time.Millisecond, RSS: 100 * int64(os.Getpagesize()),
 	}
 	if err != nil || fmt.Sprint(got) != fmt.Sprint(want) {
@@ -82,7 +82,7 @@ func TestListerStartsWhereItIsTold(t *testing.T) {
 }
 
 func FuzzParsers(f *testing.F) {
-	f.Add([]byte("2 (a) S 1 7 1 0 -1 0 0 0 0 0 1 2 5 6 20 0 2 0 25 1 100 1 0"))
+	f.Add([]byte("2 (a) S 1 7 1 0 -1 0 0 0 0 0 1 2 5 6 20 0 2 0 25 1 100 1 0 0 0 0 0"))
 	f.Add([]byte("00400000-0041f000 r--p 00000000 00:16 4 /x\nPss: 4 kB\n"))
 	f.Fuzz(func(t *testing.T, text []byte) {
 		if stat, err := ParseStat(text); err == nil && !strings.Contains(string(text), "("+string(stat.Name)+")") {

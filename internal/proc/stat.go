@@ -27,6 +27,8 @@ type Stat struct {
 	// Started tells a process from an earlier one with its pid.
 	Started int64
 	RSS     int64
+	// Image changes when the process replaces its program. It is 0 where the kernel does not tell.
+	Image int64
 }
 
 // Running reports whether the task is on a processor or waiting for one.
@@ -39,7 +41,7 @@ func ParseStat(text []byte) (Stat, error) {
 	if nameStart < 0 || nameEnd < nameStart || len(text) < nameEnd+4 {
 		return Stat{}, ErrMalformed
 	}
-	const lastField, kernelThreadFlag = 24, 0x00200000
+	const lastField, kernelThreadFlag = 28, 0x00200000
 	var fields [lastField + 1]int64
 	field := 3
 	for _, c := range text[nameEnd+3:] {
@@ -54,7 +56,12 @@ func ParseStat(text []byte) (Stat, error) {
 	if field <= lastField {
 		return Stat{}, ErrMalformed
 	}
+	var image int64
+	if code, stack := fields[26], fields[28]; stack != 0 {
+		image = code ^ stack
+	}
 	return Stat{
+		Image:        image,
 		Name:         text[nameStart+1 : nameEnd],
 		State:        text[nameEnd+2],
 		Parent:       int(fields[4]),

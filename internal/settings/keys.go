@@ -7,7 +7,7 @@ import (
 )
 
 // allKeys lists the flags of every command, since one file serves them all.
-const allKeys = "out export id label idle-window max-disk rate cpu-budget pid quiet " + // sandprof-agent
+const allKeys = "out export id label idle-window max-disk rate cpu-budget no-cpu-timers pid quiet " + // sandprof-agent
 	"json sandbox " + // sandprof report
 	"type format output lines diff normalize from to base-sandbox base-from base-to" // sandprof flamegraph
 

@@ -4,6 +4,7 @@ package control
 
 import (
 	"bufio"
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -28,6 +29,8 @@ const (
 // Request is one client's line, split at its first space.
 type Request struct {
 	Verb, Argument string
+	// PID and UID are the client's. Older gVisor gives the agent's own instead.
+	PID, UID int
 	// Reply must be called once, from any goroutine.
 	Reply func(error)
 }
@@ -50,7 +53,7 @@ func Listen(address string) (*Server, error) {
 		places := make(chan struct{}, maxClients)
 		for {
 			places <- struct{}{}
-			client, err := listener.Accept()
+			client, err := listener.AcceptUnix()
 			if err != nil {
 				time.Sleep(time.Second) // out of descriptors, most likely
 				<-places
@@ -65,7 +68,7 @@ func Listen(address string) (*Server, error) {
 	return &Server{Conn: listener, Requests: requests}, nil
 }
 
-func serve(client net.Conn, requests chan<- Request) {
+func serve(client *net.UnixConn, requests chan<- Request) {
 	defer func() { _ = client.Close() }()
 	line, err := readLine(client, sendTime)
 	if err != nil {
@@ -73,7 +76,11 @@ func serve(client net.Conn, requests chan<- Request) {
 	}
 	result := make(chan error, 1)
 	verb, argument, _ := strings.Cut(line, " ")
-	requests <- Request{Verb: verb, Argument: argument, Reply: func(err error) { result <- err }}
+	peer, err := credentials(client)
+	if err != nil {
+		return
+	}
+	requests <- Request{Verb: verb, Argument: argument, PID: int(peer.Pid), UID: int(peer.Uid), Reply: func(err error) { result <- err }}
 	answer := "ok"
 	if err := <-result; err != nil {
 		answer = "error " + strings.ReplaceAll(err.Error(), "\n", " ")
@@ -82,7 +89,18 @@ func serve(client net.Conn, requests chan<- Request) {
 	_, _ = io.WriteString(client, answer+"\n")
 }
 
-// ErrNoAgent means that nothing listens at an address.
+func credentials(client *net.UnixConn) (peer *syscall.Ucred, err error) {
+	raw, err := client.SyscallConn()
+	if err != nil {
+		return nil, err
+	}
+	failure := raw.Control(func(fd uintptr) {
+		peer, err = syscall.GetsockoptUcred(int(fd), syscall.SOL_SOCKET, syscall.SO_PEERCRED)
+	})
+	return peer, cmp.Or(failure, err)
+}
+
+// ErrNoAgent means that nothing listens at an address, or that what does is not the caller's agent.
 var ErrNoAgent = errors.New("no agent is running")
 
 // Call sends a request, and returns the agent's answer as an error.
@@ -99,10 +117,14 @@ func Call(address, verb, argument string, patience time.Duration) error {
 	if err != nil {
 		return fmt.Errorf("the agent did not answer: %w", err)
 	}
-	if answer == "ok" {
+	switch answer {
+	case "ok":
 		return nil
+	case "error " + ErrNoAgent.Error():
+		return ErrNoAgent
+	default:
+		return errors.New(strings.TrimPrefix(answer, "error "))
 	}
-	return errors.New(strings.TrimPrefix(answer, "error "))
 }
 
 func readLine(peer net.Conn, patience time.Duration) (string, error) {

@@ -116,7 +116,7 @@ func (m *Meter) sumRSS(now time.Duration, members []*tree.Process, sweep bool) (
 	var total, steady, spike, largest int64
 	var grower, holder string
 	for _, p := range members {
-		if p.Helper {
+		if p.RSS == 0 && m.residents[p] == nil {
 			continue
 		}
 		r := m.follow(now, p, sweep)
@@ -164,7 +164,7 @@ func (m *Meter) follow(now time.Duration, p *tree.Process, sweep bool) *resident
 	if fresh {
 		// A fork starts with its parent's pages, which are no growth until a survey shares them out.
 		r.survey.anonymous, r.statusAt = r.anonymous, now
-		if p.Preexisting {
+		if p.Preexisting || p.Forked {
 			r.floor = p.RSS
 		}
 	}

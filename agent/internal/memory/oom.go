@@ -52,7 +52,8 @@ func (m *Meter) WatchForKills(now time.Duration, ended []*tree.Process, sweep bo
 	if w.unmatched == 0 {
 		return
 	}
-	// The kernel kills the largest process, so a victim was not far below any that is left.
+	// The kernel kills the largest process, so a victim held a real share,
+	// and was not far below any that is left.
 	var victim *tree.Process
 	var victimSize, largest int64
 	for _, p := range ended {
@@ -63,7 +64,7 @@ func (m *Meter) WatchForKills(now time.Duration, ended []*tree.Process, sweep bo
 	for p := range m.residents {
 		largest = max(largest, p.RSS)
 	}
-	if victim == nil || victimSize < largest/2 {
+	if victim == nil || victimSize < max(largest/2, w.sandboxBefore/50) {
 		return
 	}
 	w.kills = append(w.kills, Kill{PID: victim.PID, OOMKill: window.OOMKill{

@@ -55,11 +55,12 @@ func (m *Monitor) recordExit(now Time, end *End) {
 
 func (m *Monitor) takeKills(now Time) {
 	for _, kill := range m.Memory.Kills() {
-		if kill.At = now.Wall; len(m.kills) < window.MaxOOMKills {
-			m.kills = append(m.kills, kill)
-		} else {
-			m.kills[len(m.kills)-1].Count += kill.Count
+		kill.At = now.Wall
+		if len(m.kills) == window.MaxOOMKills {
+			kill.Count += m.kills[len(m.kills)-1].Count
+			m.kills = m.kills[:len(m.kills)-1]
 		}
+		m.kills = append(m.kills, kill)
 	}
 }
 

@@ -38,6 +38,8 @@ type target struct {
 	refusal error
 	// counted means that a window's Program.Processes includes it.
 	counted bool
+	// transient means that it is not to be counted if it goes on to exec.
+	transient bool
 	// enrolled is the name of its stacks in the open window, once it has one.
 	enrolled string
 	threads  threadSet
@@ -75,7 +77,7 @@ func (p *Profiler) Account(changes *tree.Changes) {
 	p.steady = p.steady[:0]
 	for _, process := range changes.Started {
 		if old := p.targets[process]; old != nil {
-			old.counted = true // what forked in order to exec never ran as itself
+			old.counted = old.counted || old.transient
 			p.retire(old)
 		}
 		p.targetOf(process)
@@ -99,7 +101,7 @@ func (p *Profiler) Account(changes *tree.Changes) {
 func (p *Profiler) targetOf(process *tree.Process) *target {
 	t := p.targets[process]
 	if t == nil {
-		t = &target{process: process, program: process.Program, attachAt: firstAttach}
+		t = &target{process: process, program: process.Program, attachAt: firstAttach, transient: process.Forked || process.RSS == 0}
 		p.targets[process] = t
 	}
 	return t
@@ -168,6 +170,7 @@ func (p *Profiler) detach(t *target) {
 		p.readers--
 	}
 	t.threads.close()
+	p.restless = true
 	t.reader, t.process.Sampled, t.used, t.attachAt = nil, false, 0, firstAttach
 }
 

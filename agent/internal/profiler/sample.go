@@ -39,7 +39,6 @@ func (p *Profiler) sampleThread(t *target, th *thread) {
 	frames, err := t.reader.Stack(th.id, p.buffer[:0])
 	if errors.Is(err, stacks.ErrGone) {
 		p.detach(t)
-		p.restless = true
 		return
 	}
 	if t.reader.Executing(th.id) {

@@ -6,6 +6,7 @@ import (
 	"os/signal"
 	"strconv"
 	"syscall"
+	"unsafe"
 
 	"golang.org/x/sys/unix"
 )
@@ -74,13 +75,39 @@ func inheritedFiles() ([]int32, error) {
 	return files, nil
 }
 
+// lockedFiles marks the files on which the caller took a POSIX lock before it
+// started this program. Such a lock stays with the process, and goes at any close.
+func lockedFiles(files []int32) (locked uint64) {
+	for i, fd := range files {
+		conflict := unix.Flock_t{Type: unix.F_WRLCK}
+		if fd > 2 && unix.FcntlFlock(uintptr(fd), unix.F_OFD_GETLK, &conflict) == nil && int(conflict.Pid) == os.Getpid() {
+			locked |= 1 << i
+		}
+	}
+	return locked
+}
+
+// commandLine returns the memory of the arguments as the kernel laid them out, which os.Args points into.
+func commandLine() []byte {
+	start, length := unsafe.StringData(os.Args[0]), 0
+	for _, arg := range os.Args {
+		if arg != "" && unsafe.Pointer(unsafe.StringData(arg)) != unsafe.Add(unsafe.Pointer(start), length) || start == nil {
+			return nil
+		}
+		length += len(arg) + 1
+	}
+	return unsafe.Slice(start, length)
+}
+
 // releaseCallerFiles lets the other end of a pipe see it close when the workload closes it.
 //
 //go:nosplit
 //go:norace
 func releaseCallerFiles(p *plan) {
-	for _, fd := range p.callerFiles {
-		closeFile(fd)
+	for i, fd := range p.callerFiles {
+		if p.lockedFiles>>uint(i)&1 == 0 {
+			closeFile(fd)
+		}
 	}
 	closeFile(p.samplerFiles.stdout)
 	closeFile(p.samplerFiles.stderr)

@@ -16,6 +16,12 @@ const witnessTime = time.Second
 func becomeKeeper(p *plan) {
 	s := p.state
 	releaseCallerFiles(p)
+	// With the supervisor's command line, a pkill -f meant for that would pass for a signal to the group.
+	for i := range p.commandLine {
+		if p.commandLine[i] = 0; i < len(KeeperName) && i < len(p.commandLine)-1 {
+			p.commandLine[i] = KeeperName[i]
+		}
+	}
 	closeFile(s.relay.write)
 	closeFile(s.status.read)
 	closeFile(s.events.read)
@@ -46,7 +52,7 @@ func (s *state) keep() {
 		if !s.await(s.signals, s.relay.read, timeout) {
 			timeout = forever
 			for signal := range s.witnessed {
-				s.witnessed[signal] = 0
+				s.witnessed[signal].count = 0
 			}
 		}
 		if s.witness() {
@@ -76,9 +82,15 @@ func (s *state) keep() {
 //go:norace
 func (s *state) witness() (saw bool) {
 	for s.nextSignal() {
-		if s.info.Signo != uint32(unix.SIGCHLD) && s.info.Signo <= signalCount {
-			s.witnessed[s.info.Signo], saw = s.info.Pid+1, true
+		if s.info.Signo == uint32(unix.SIGCHLD) || s.info.Signo > signalCount || int32(s.info.Pid) == s.supervisor {
+			continue
 		}
+		seen := &s.witnessed[s.info.Signo]
+		if seen.sender != s.info.Pid {
+			seen.sender, seen.count = s.info.Pid, 0
+		}
+		seen.count++
+		saw = true
 	}
 	return saw
 }
@@ -91,15 +103,21 @@ func (s *state) passOn(signal syscall.Signal, sender uint32) {
 	if s.ended || uint(signal) > signalCount {
 		return
 	}
-	toGroup := s.witnessed[signal] == sender+1
-	s.witnessed[signal] = 0
+	seen := &s.witnessed[signal]
+	toGroup := seen.count > 0 && seen.sender == sender
+	// Two quick presses of a key can reach the keeper as one signal, and the supervisor as two.
+	if fromKeyboard := sender == 0 && (signal == unix.SIGINT || signal == unix.SIGQUIT); toGroup && !fromKeyboard {
+		seen.count--
+	}
 	switch {
+	case !toGroup && (signal == unix.SIGINT || signal == unix.SIGQUIT):
+		// These stand for the keyboard, which reaches a shell's running child too,
+		// but not what the shell starts in answer.
+		newest := nextPID()
+		_ = kill(s.workload, signal)
+		s.send(s.events, messageInterrupt, newest, uint32(signal))
 	case !toGroup:
 		_ = kill(s.workload, signal)
-		if signal == unix.SIGINT || signal == unix.SIGQUIT {
-			// These stand for the keyboard, which reaches a shell's running child too.
-			s.send(s.events, messageInterrupt, 0, uint32(signal))
-		}
 	case processGroup(s.workload) == s.workload && processGroup(0) == s.supervisor:
 		// Unwrapped, the workload would have led this group and so could not have left it.
 		_ = kill(-s.workload, signal)
@@ -107,6 +125,18 @@ func (s *state) passOn(signal syscall.Signal, sender uint32) {
 	if signal == unix.SIGTERM {
 		s.send(s.events, messageSignal, 0, uint32(signal))
 	}
+}
+
+// nextPID uses up a pid and returns it, or -1. Not every kernel tells it in another way.
+//
+//go:nosplit
+//go:norace
+func nextPID() int32 {
+	pid := fork()
+	if pid == 0 {
+		exit(0)
+	}
+	return pid
 }
 
 //go:nosplit

@@ -53,8 +53,8 @@ type state struct {
 	ended                                 bool
 	endStatus                             uint32
 
-	// witnessed holds, by signal, 1 + the sender of one that reached the keeper.
-	witnessed [signalCount + 1]uint32
+	// witnessed holds, by signal, those that reached the keeper and have not been relayed.
+	witnessed [signalCount + 1]struct{ sender, count uint32 }
 
 	droppable [maxDroppable]span
 	message   message
@@ -69,8 +69,10 @@ type plan struct {
 	*state
 	command, self *program
 	samplerFiles  samplerFiles
+	lockedFiles   uint64  // a bit for each of the first callerFiles on which this process holds a lock
 	callerFiles   []int32 // every descriptor that came from the caller
 	threads       int32   // the supervisor's task folder
+	commandLine   []byte  // the memory that ps reads it from
 	keeperName    *byte
 	forkFailed    string
 }
@@ -106,14 +108,16 @@ func Exec(workload Workload) {
 
 func newPlan(workload Workload, samplerEnv []string) (*plan, error) {
 	p := &plan{
-		command:    newProgram(workload.Args, workload.Env),
-		keeperName: cString(KeeperName),
-		forkFailed: "sandprof-agent: not profiling: the process limit leaves no room for the agent\n",
+		command:     newProgram(workload.Args, workload.Env),
+		keeperName:  cString(KeeperName),
+		commandLine: commandLine(),
+		forkFailed:  "sandprof-agent: not profiling: the process limit leaves no room for the agent\n",
 	}
 	var err error
 	if p.callerFiles, err = inheritedFiles(); err != nil {
 		return nil, err
 	}
+	p.lockedFiles = lockedFiles(p.callerFiles)
 	droppable, err := droppableMemory()
 	if err != nil {
 		return nil, err

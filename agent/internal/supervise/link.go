@@ -36,13 +36,14 @@ type Link struct {
 	leadsGroup   bool
 }
 
-// Event is news from the keeper. One of its fields is set.
+// Event is one piece of news from the keeper.
 type Event struct {
 	// Terminating means that the workload has been sent SIGTERM.
 	Terminating bool
 	// Interrupt is a signal that the workload has had, and that its descendants
-	// in the same process group should get.
+	// in the same process group should get, if they started before pid Before did.
 	Interrupt syscall.Signal
+	Before    int
 	End       *End
 }
 
@@ -101,7 +102,7 @@ func (l *Link) Next() (Event, error) {
 	case err != nil:
 		return Event{}, err
 	case m.kind == messageInterrupt:
-		return Event{Interrupt: syscall.Signal(m.value)}, nil
+		return Event{Interrupt: syscall.Signal(m.value), Before: int(m.pid)}, nil
 	case m.kind == messageSignal:
 		return Event{Terminating: true}, nil
 	default:

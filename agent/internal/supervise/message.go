@@ -15,7 +15,8 @@ const (
 	messageStatus
 	// messageSignal carries a signal, and its sender's pid.
 	messageSignal
-	// messageInterrupt asks the sampler to pass a signal to the workload's descendants.
+	// messageInterrupt asks the sampler to pass a signal to the workload's
+	// descendants, up to its pid.
 	messageInterrupt
 )
 

@@ -78,6 +78,9 @@ func (s *state) relaySignal(signal syscall.Signal, sender int32) {
 	case s.status.read < 0:
 		_ = kill(s.workload, signal)
 	default:
+		if signal == unix.SIGCONT {
+			_ = kill(s.keeper, signal) // it stops with the group
+		}
 		s.send(s.relay, messageSignal, sender, uint32(signal))
 	}
 }
@@ -136,7 +139,7 @@ func (s *state) awaitSampler() {
 			break
 		}
 		s.await(s.signals, -1, left)
-		for s.nextSignal() { //nolint:revive // there is no workload left to signal
+		for s.nextSignal() { // there is no workload left to signal
 		}
 	}
 	closeFile(s.relay.write)

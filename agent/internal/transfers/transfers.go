@@ -37,12 +37,13 @@ type Meter struct {
 	// balance is what has been counted and not yet put in a window. It is negative
 	// while a child has gone and its reaper has not been read.
 	balance counts
+	unread  bool
 	network network
 }
 
 // NewMeter starts counting from now. The network is that of process pid.
 func NewMeter(fs *proc.FS, gVisor bool, members []*tree.Process, pid int) *Meter {
-	m := &Meter{fs: fs, inherits: !gVisor, seen: map[*tree.Process]*seen{}, network: network{root: fs.Root(), pid: pid}}
+	m := &Meter{fs: fs, inherits: !gVisor, seen: map[*tree.Process]*seen{}, network: newNetwork(fs, pid, gVisor)}
 	for _, p := range members {
 		m.read(0, p)
 	}
@@ -61,13 +62,14 @@ func (m *Meter) Update(now time.Duration, members []*tree.Process, changes *tree
 			}
 		}
 		if reaper := m.seen[p.Reaper]; reaper != nil {
-			reaper.stale = true
+			reaper.stale, m.unread = true, true
 		}
 		delete(m.seen, p)
 	}
 	if !sweep {
 		return
 	}
+	m.unread = false
 	// Parents come first, so a child that is reaped meanwhile is not counted twice.
 	for _, p := range members {
 		if last := m.seen[p]; last == nil || last.stale || p.Active >= last.at || p.Helper && len(changes.Ended) > 0 {
@@ -118,9 +120,13 @@ func (m *Meter) Drain(w *window.Window) {
 	default:
 		w.Transfers.Disk, w.Transfers.Calls = flow(diskIn, diskOut), flow(callsIn, callsOut)
 	}
-	// A debt that is left belongs to a child that nobody waited for.
-	m.balance = counts{}
-	if m.network.last == nil {
+	// Once every reaper has been read, a debt belongs to a child that nobody waited for.
+	for i, count := range m.balance {
+		if m.balance[i] = 0; m.unread {
+			m.balance[i] = min(count, 0)
+		}
+	}
+	if m.network.last == nil || m.network.lost {
 		note(window.TopicNetwork, "/proc/net/dev cannot be read")
 	} else {
 		w.Transfers.Network, m.network.moved = new(m.network.moved), window.Flow{}

@@ -19,12 +19,12 @@ const (
 )
 
 type task struct {
-	name          string
-	parent        int
-	cpu, childCPU time.Duration
-	started       int64
-	asleep        bool
-	marked        bool
+	name                string
+	parent              int
+	cpu, childCPU       time.Duration
+	started, image, rss int64
+	asleep              bool
+	marked              bool
 }
 
 // machine is a kernel that tests drive. Like a real one, it tells children's time only in ticks.
@@ -117,7 +117,7 @@ func (m *machine) Stat(pid int) (proc.Stat, error) {
 	}
 	return proc.Stat{
 		Name: []byte(found.name), State: state, Parent: found.parent, Threads: 1,
-		ChildCPU: found.childCPU.Truncate(proc.Tick), Started: found.started,
+		ChildCPU: found.childCPU.Truncate(proc.Tick), Started: found.started, Image: found.image, RSS: found.rss,
 	}, nil
 }
 

@@ -64,15 +64,13 @@ func (l *ledger) ended(p *Process, now time.Duration) {
 			l.chiefReaper = p.Program
 		}
 	}
+	unobserved, weight := now-p.seen, briefLife
 	if p.Zombie {
-		return // its clock had stopped
-	}
-	unobserved := now - p.seen
-	l.room += unobserved * time.Duration(min(max(p.Threads, 1), l.cpus))
-	weight := briefLife
-	if p.Running {
+		unobserved, weight = 0, briefLife/10 // its clock had all but stopped
+	} else if p.Running {
 		weight = max(unobserved, briefLife)
 	}
+	l.room += unobserved * time.Duration(min(max(p.Threads, 1), l.cpus))
 	if at := slices.IndexFunc(l.claims, func(c claim) bool { return c.program == p.Program }); at >= 0 {
 		l.claims[at].weight += weight
 	} else if len(l.claims) < maxClaims {

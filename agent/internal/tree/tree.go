@@ -17,6 +17,8 @@ const (
 	// A process that has used no CPU for quietAfter is looked at only in turn, quietPerLook at a time.
 	quietAfter   = 250 * time.Millisecond
 	quietPerLook = 4
+	// A fork's memory counts once it has gone forkSettles without an exec.
+	forkSettles = 100 * time.Millisecond
 )
 
 // Process is one member of the tree.
@@ -28,6 +30,8 @@ type Process struct {
 	// Born is when it was first seen, and Preexisting that it was older than the agent.
 	Born        time.Duration
 	Preexisting bool
+	// Forked means that it still runs the program that it had from its parent.
+	Forked bool
 	// Running is the state of its first thread.
 	Running, Zombie bool
 	Threads         int
@@ -42,11 +46,11 @@ type Process struct {
 	// Reaper is, once it has ended, the member whose counters took over its own, if any.
 	Reaper *Process
 
-	parent        int
-	name          string
-	started       int64
-	cpu, childCPU time.Duration
-	seen          time.Duration
+	parent         int
+	name           string
+	started, image int64
+	cpu, childCPU  time.Duration
+	seen           time.Duration
 	// stale asks for its stat file to be read although its clock may not have moved.
 	stale, reaping, gone bool
 }
@@ -191,25 +195,11 @@ func (t *Tree) apply(p *Process, stat *proc.Stat) {
 	if p.Helper {
 		return
 	}
-	if p.RSS = stat.RSS; p.PID == t.scope.Root && string(stat.Name) == t.scope.KeeperName {
-		p.RSS = 0 // it is still a copy of the agent
-	}
-	if p.name != string(stat.Name) || p.Program == "" {
-		p.name = string(stat.Name)
-		p.Program = t.programOf(p)
-		p.Active, t.finder.lastChurn = t.now, t.now
-		t.changes.Started = append(t.changes.Started, p)
-	}
-}
-
-func (t *Tree) programOf(p *Process) string {
-	switch {
-	case p.name == "":
-		return "[unnamed]"
-	case p.PID == t.scope.Root && p.name == t.scope.KeeperName:
-		return t.scope.RootProgram
-	default:
-		return t.kernel.Program(p.PID, p.name)
+	t.identify(p, stat)
+	// A copy that is about to exec may even share its parent's address space.
+	fresh := t.now > 0 && !p.Preexisting && t.now-p.Born < forkSettles
+	if p.RSS = stat.RSS; p.Forked && fresh || t.isLauncher(p) {
+		p.RSS, p.stale = 0, true
 	}
 }
 

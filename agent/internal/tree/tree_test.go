@@ -192,6 +192,31 @@ func TestOrphansAreKnownByTheirEnvironmentWithoutASubreaper(t *testing.T) {
 	b.want(t, "stranger", 0, 0)
 }
 
+func TestProgramFollowsExecAndNotTitles(t *testing.T) {
+	m := newMachine()
+	b := open(t, m, runScope())
+	root := m.tasks[rootPID]
+	step := func(task *task, name string, image int64) {
+		task.name, task.image, task.rss = name, image, 300<<20
+		task.cpu += ms
+		b.after(10*ms, Search)
+	}
+	step(root, "node", 1)
+	step(root, "npm pw=secret", 1)
+	child := m.spawn(rootPID, "")
+	step(m.tasks[child], "npm pw=secret", 1)
+	if p := b.Member(child); p.Program != "node" || p.RSS != 0 {
+		t.Errorf("a fresh fork is %q, and holds %d bytes of its own", p.Program, p.RSS)
+	}
+	if b.after(forkSettles, Glance); b.Member(child).RSS == 0 {
+		t.Error("a fork that stays has no RSS")
+	}
+	step(m.tasks[child], "db: pw=secret", 2)
+	if want := (map[string]time.Duration{"node": 3 * ms, "db": ms}); !maps.Equal(b.byProgram, want) {
+		t.Errorf("programs are %v, want %v", b.byProgram, want)
+	}
+}
+
 func TestWatchCountsFromItsStart(t *testing.T) {
 	for root, want := range map[int]time.Duration{rootPID: 2 * time.Second, 0: 3 * time.Second} {
 		m := newMachine()

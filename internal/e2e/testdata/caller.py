@@ -1,5 +1,6 @@
 """Plays a workload's caller: python3 caller.py SCENARIO [WRAPPER...] prints what it saw."""
 
+import fcntl
 import os
 import resource
 import signal
@@ -16,6 +17,7 @@ def start(code, **options):
     child = subprocess.Popen(
         [*WRAPPER, sys.executable, "-uSc", prelude + code], stdout=subprocess.PIPE, text=True, **options
     )
+    assert child.stdout
     return child, child.stdout.readline().strip()
 
 
@@ -89,6 +91,51 @@ def signal_to_left_group():
     return count_signals(LEAVE_GROUP, os.killpg)
 
 
+def queued_group_signals():
+    child, _ = start(COUNT_SIGNALS, start_new_session=True)
+    for _ in range(10):
+        os.killpg(child.pid, 40)
+    os.kill(child.pid, 41)
+    seen = list(iter(child.stdout.readline, "41\n"))
+    child.terminate()
+    return len(seen), child.wait()
+
+
+def cleanup_after_sigint():
+    code = """
+try:
+    print("ready")
+    time.sleep(600)
+except KeyboardInterrupt:
+    sys.exit(subprocess.run(["sleep", "0.3"]).returncode + 20)
+"""
+    child, _ = start(code)
+    child.send_signal(signal.SIGINT)
+    return child.wait()
+
+
+def inherited_lock():
+    code = """
+import fcntl, os, sys
+fd = os.open("lock", os.O_RDWR | os.O_CREAT)
+os.set_inheritable(fd, True)
+fcntl.lockf(fd, fcntl.LOCK_EX)
+os.execvp(sys.argv[1], sys.argv[1:])
+"""
+    child = subprocess.Popen(
+        [sys.executable, "-c", code, *WRAPPER, "sh", "-c", "echo; cat"], stdin=subprocess.PIPE, stdout=subprocess.PIPE
+    )
+    child.stdout.readline()
+    with open("lock", "w") as other:
+        try:
+            fcntl.lockf(other, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            held = False
+        except OSError:
+            held = True
+    child.stdin.close()
+    return held, child.wait()
+
+
 def sigterm_spares_children():
     code = """
 signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGTERM])
@@ -133,6 +180,14 @@ def stop_and_continue():
         os.kill(target, signal.SIGCONT)
         seen += [stopped_by, child.communicate("on\n")[0].strip(), child.returncode]
     return seen
+
+
+def stop_group_and_continue_process():
+    child, _ = start("print('ready'); print(input())", stdin=subprocess.PIPE, preexec_fn=os.setpgrp)
+    os.killpg(child.pid, signal.SIGSTOP)
+    os.waitpid(child.pid, os.WUNTRACED)
+    os.kill(child.pid, signal.SIGCONT)
+    return child.communicate("on\n")[0].strip(), child.returncode
 
 
 def closed_stdout():
