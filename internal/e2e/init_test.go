@@ -42,8 +42,9 @@ func TestCallerSeesNoDifference(t *testing.T) {
 	}
 	withWorkloads(t, func(t *testing.T, s *rig.Sandbox) {
 		for scenario, want := range scenarios {
-			if strings.HasPrefix(scenario, "stop_") && s.Place == rig.Runsc {
-				continue // Under load, Debian 12's gVisor can leave even a bare process stopped for good.
+			// Even bare, Debian 12's gVisor drops locks at exec, and under load can leave a process stopped for good.
+			if s.Place == rig.Runsc && (scenario == "inherited_lock" || strings.HasPrefix(scenario, "stop_")) {
+				continue
 			}
 			t.Run(scenario, func(t *testing.T) {
 				for how, wrapper := range map[string][]string{"bare": nil, "wrapped": profiled("")} {

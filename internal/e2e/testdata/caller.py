@@ -125,6 +125,7 @@ os.execvp(sys.argv[1], sys.argv[1:])
     child = subprocess.Popen(
         [sys.executable, "-c", code, *WRAPPER, "sh", "-c", "echo; cat"], stdin=subprocess.PIPE, stdout=subprocess.PIPE
     )
+    assert child.stdin and child.stdout
     child.stdout.readline()
     with open("lock", "w") as other:
         try:
