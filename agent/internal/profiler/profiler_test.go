@@ -79,6 +79,11 @@ func (in *interpreter) pass() {
 }
 
 func (in *interpreter) sample() {
+	in.account()
+	in.Sample(in.now, []*tree.Process{in.process})
+}
+
+func (in *interpreter) account() {
 	var total time.Duration
 	for _, th := range in.threads {
 		total += th.cpu.Truncate(th.step)
@@ -88,7 +93,6 @@ func (in *interpreter) sample() {
 	}
 	in.Account(&tree.Changes{Charges: []tree.Charge{{Process: in.process, Program: "python3", CPU: total - in.charged}}})
 	in.charged = total
-	in.Sample(in.now, []*tree.Process{in.process})
 }
 
 // shares drains the window, checks that it balances, and gives each innermost frame's share.
@@ -144,6 +148,21 @@ func TestCPUGoesToStacksThatWereRunning(t *testing.T) {
 			}
 		}
 	}
+}
+
+func TestWindowThatClosesBetweenSamplesKeepsItsStacks(t *testing.T) {
+	in := newInterpreter(2, 1)
+	in.threads[1].function, in.threads[1].running = "work", true
+	for range 10 {
+		in.pass()
+		in.sample()
+	}
+	for range 10 {
+		in.pass()
+	}
+	in.account()
+	shares, _ := in.shares(t)
+	wantShare(t, shares, "work", 1)
 }
 
 func TestSleepingThreadsAreHardlyRead(t *testing.T) {

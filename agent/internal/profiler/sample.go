@@ -95,6 +95,7 @@ func (p *Profiler) settleThreads(t *target) {
 	if t.threads.all == nil {
 		t.threads.only.owed = t.unplaced
 	}
+	t.threads.advance(t.unplaced)
 	for _, th := range t.threads.all {
 		p.settleThread(t, th)
 	}

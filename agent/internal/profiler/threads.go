@@ -21,8 +21,9 @@ type thread struct {
 	cpu   time.Duration
 	// owed is CPU that waits for the thread to be caught running. A sleeping
 	// thread's stack says nothing of where its time went.
-	owed   time.Duration
-	active time.Duration
+	owed    time.Duration
+	active  time.Duration
+	running bool
 	// unpaid are the samples that will share owed, and last is the latest in this window.
 	unpaid []nodeID
 	last   nodeID
@@ -68,7 +69,7 @@ func (p *Profiler) sampleThreads(t *target, now time.Duration) {
 		if t.reader == nil {
 			return
 		}
-		if now-th.active < coldAfter && th.clock.Running() {
+		if th.running = now-th.active < coldAfter && th.clock.Running(); th.running {
 			p.sampleThread(t, th)
 		}
 	}
@@ -131,6 +132,22 @@ func (p *Profiler) readClocks(t *target, now time.Duration) {
 	}
 	if set.sought <= unexplained {
 		set.coldNext = 0
+	}
+}
+
+// advance shares the process's CPU since the threads' clocks were read among
+// those that were running then, as if their clocks had been read again.
+func (s *threadSet) advance(unplaced time.Duration) {
+	var running time.Duration
+	for _, th := range s.all {
+		if unplaced -= th.owed; th.running {
+			running++
+		}
+	}
+	for _, th := range s.all {
+		if th.running && unplaced > 0 {
+			th.cpu, th.owed = th.cpu+unplaced/running, th.owed+unplaced/running
+		}
 	}
 }
 
