@@ -18,7 +18,8 @@ const (
 	SweepInterval = time.Second
 
 	// longestSkim is how long samples may go on without a look at processes and memory.
-	longestSkim = 100 * time.Millisecond
+	// It is longer where the kernel's high-water marks catch a spike meanwhile.
+	longestSkim, longestMarkedSkim = 100 * time.Millisecond, 250 * time.Millisecond
 
 	// reserveTime's worth of the budget may be saved up, and a burst spends it over about burstTime.
 	reserveTime, burstTime = 10 * time.Second, 2 * time.Second
@@ -33,6 +34,8 @@ type Config struct {
 	Rate float64
 	// Budget is the share of one core that the agent may use.
 	Budget float64
+	// MarksPeaks means that the kernel keeps each process's highest RSS.
+	MarksPeaks bool
 	// Seed starts the jitter that keeps samples out of step with periodic work.
 	Seed uint64
 }
@@ -52,7 +55,7 @@ type Reading struct {
 
 // Pacer decides when the agent next looks at the workload.
 type Pacer struct {
-	fixed             time.Duration
+	fixed, skimFor    time.Duration
 	sampling, looking Budget
 	random            *rand.Rand
 	load              loadWatch
@@ -79,6 +82,9 @@ func NewPacer(config Config) *Pacer {
 	p := &Pacer{
 		sampling: budget(samplingPart), looking: budget(1 - samplingPart),
 		random: rand.New(rand.NewPCG(config.Seed, 0)), //nolint:gosec // jitter needs no secrecy
+	}
+	if p.skimFor = longestSkim; config.MarksPeaks {
+		p.skimFor = longestMarkedSkim
 	}
 	if config.Rate > 0 {
 		p.fixed = scale(time.Second, 1/config.Rate)
@@ -126,7 +132,7 @@ func (p *Pacer) Skimmed(now time.Duration) {
 
 // MaySkim reports whether the sample due at now can do without a look.
 func (p *Pacer) MaySkim(now time.Duration) bool {
-	return p.SampleDue(now) && now-p.now < longestSkim && p.now >= p.memory.climbEnds
+	return p.SampleDue(now) && now-p.now < p.skimFor && p.now >= p.memory.climbEnds
 }
 
 func (p *Pacer) scheduleSample(now time.Duration) {

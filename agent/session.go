@@ -96,7 +96,7 @@ func newSession(config Config, target target) (*session, error) {
 			GVisor: gVisor, SurveyShare: surveyShare * budget, OnPeak: stacks.NotePeak, LastStack: stacks.LastStack,
 		}),
 		Transfers: transfers.NewMeter(fs, gVisor, processes.Members(), resident),
-		Pacer:     adaptive.NewPacer(adaptive.Config{Rate: config.Rate, Budget: budget, Seed: rand.Uint64()}), //nolint:gosec // for jitter
+		Pacer:     adaptive.NewPacer(adaptive.Config{Rate: config.Rate, Budget: budget, MarksPeaks: !gVisor, Seed: rand.Uint64()}), //nolint:gosec // for jitter
 		Flusher:   adaptive.NewFlusher(config.IdleWindow),
 		Self:      newSelf(fs, gVisor, target.helpers),
 	}

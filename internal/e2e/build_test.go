@@ -34,8 +34,17 @@ func TestAgentIsStaticAndSmall(t *testing.T) {
 			info, err := os.Stat(path)
 			must(t, err)
 			wantBetween(t, "MiB", mebibytes(info.Size()), 1, 14)
+			if arch == "arm64" && runtime.GOARCH != arch {
+				superviseUnderEmulation(t, path)
+			}
 		})
 	}
+}
+
+// The emulator has threads of its own, which the supervisor cannot end.
+func superviseUnderEmulation(t *testing.T, agent string) {
+	const script = `trap '' USR1; exec "$0" "$1" run --out out -- sh -c 'kill -USR1 $$; exit 4'`
+	wantStatus(t, rig.New(t, rig.Native).Run(t, "sh", "-c", script, rig.Need(t, "qemu-aarch64-static"), agent), 4)
 }
 
 func TestInstall(t *testing.T) {

@@ -9,7 +9,7 @@ import (
 )
 
 // maxUnpaid bounds a thread's samples between two readings of its clock that differ.
-const maxUnpaid = 128
+const maxUnpaid = 512
 
 type steadyThread struct {
 	target *target

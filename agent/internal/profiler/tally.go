@@ -30,6 +30,11 @@ type node struct {
 	cpu            time.Duration
 }
 
+type recentChild struct {
+	frame         *window.Frame
+	parent, child nodeID
+}
+
 // tally sums samples in a tree of frames.
 type tally struct {
 	nodes    []node
@@ -43,6 +48,8 @@ type tally struct {
 	lastProgram string
 	lastFrames  []*window.Frame
 	lastNodes   []nodeID
+	// Its innermost frames move among a few lines, which are found here without hashing their names.
+	recent [32]recentChild
 }
 
 func newTally() *tally {
@@ -87,9 +94,17 @@ func (t *tally) stack(program string, frames []*window.Frame) nodeID {
 	t.lastFrames, t.lastNodes = t.lastFrames[:same], t.lastNodes[:same+1]
 	for _, frame := range slices.Backward(frames[:len(frames)-same]) {
 		t.lastFrames = append(t.lastFrames, frame)
-		t.lastNodes = append(t.lastNodes, t.child(t.lastNodes[len(t.lastNodes)-1], *frame))
+		t.lastNodes = append(t.lastNodes, t.recentChild(t.lastNodes[len(t.lastNodes)-1], frame))
 	}
 	return t.lastNodes[len(t.lastNodes)-1]
+}
+
+func (t *tally) recentChild(parent nodeID, frame *window.Frame) nodeID {
+	slot := &t.recent[uint(frame.Line)%uint(len(t.recent))]
+	if slot.frame != frame || slot.parent != parent {
+		*slot = recentChild{frame, parent, t.child(parent, *frame)}
+	}
+	return slot.child
 }
 
 func (t *tally) count(id nodeID) {

@@ -69,7 +69,7 @@ func (r *Recorder) Add(step Step) {
 	// Until this look, memory stood at the last one's level.
 	slice.RSS, slice.PSS = max(held.RSS.Value, step.Memory.RSS.Peak), max(held.PSS.Value, step.Memory.PSS.Peak)
 	slice.Heap, slice.Sandbox = max(held.Heap.Value, step.Memory.Heap.Peak), max(held.Sandbox.Value, step.Memory.Sandbox.Peak)
-	r.timeline.add(slice, r.quiet)
+	r.timeline.add(step.Now, slice, r.quiet)
 	r.second.add(&r.open.Histograms, slice, &held)
 	if step.Throttled {
 		r.open.Agent.Throttled += elapsed

@@ -7,8 +7,11 @@ import (
 	"github.com/sandprof/sandprof/window"
 )
 
-// busySlice is how long a slice grows while the workload works.
-const busySlice = time.Second
+// busySlice is how long a slice grows while the workload works: less early in a
+// run, so that a short one has a trend too.
+func busySlice(now time.Duration) time.Duration {
+	return min(max(now/8, 50*time.Millisecond), time.Second)
+}
 
 // timeline gathers steps into slices. A quiet stretch is one slice however long,
 // and is cut from the work around it, so that streams can be laid over each other.
@@ -17,7 +20,7 @@ type timeline struct {
 	quiet  bool
 }
 
-func (t *timeline) add(step window.Slice, quiet bool) {
+func (t *timeline) add(now time.Duration, step window.Slice, quiet bool) {
 	if quiet && step.Idle < step.Wall && step.Idle > 0 {
 		// The work that ended the quiet came at the very end.
 		calm := window.Slice{Wall: step.Idle, Idle: step.Idle}
@@ -27,11 +30,11 @@ func (t *timeline) add(step window.Slice, quiet bool) {
 		} else {
 			calm.RSS, calm.PSS, calm.Heap, calm.Sandbox = step.RSS, step.PSS, step.Heap, step.Sandbox
 		}
-		t.add(calm, true)
+		t.add(now, calm, true)
 		step.Wall, step.Idle, quiet = step.Wall-step.Idle, 0, false
 	}
 	n := len(t.slices)
-	if n == 0 || quiet != t.quiet || !quiet && t.slices[n-1].Wall >= busySlice {
+	if n == 0 || quiet != t.quiet || !quiet && t.slices[n-1].Wall >= busySlice(now) {
 		if n >= 8*window.MaxSlices {
 			t.slices = window.Coarsen(t.slices)
 		}

@@ -17,16 +17,22 @@ func exitThread() //nolint:unused // named in assembly
 func exitThreadAddress() uintptr
 
 // endOtherThreads leaves the calling thread alone in the process. A thread may
-// be starting another, so it looks again until there is none.
+// be starting another, so it looks again until there is none. It fails under an
+// emulator such as qemu-user, whose own threads never end.
 //
 //go:nosplit
 //go:norace
-func endOtherThreads(s *state, taskFolder int32) {
+func endOtherThreads(s *state, taskFolder int32) (alone bool) {
+	const patience = 200 * time.Millisecond
 	// The runtime unblocks SIGPROF in each of its threads, whatever mask it inherited.
 	setHandler(unix.SIGPROF, exitThreadAddress())
-	for signalOtherThreads(s, taskFolder) {
+	for deadline := monotonic() + patience; signalOtherThreads(s, taskFolder); {
+		if monotonic() > deadline {
+			return false
+		}
 		s.await(-1, -1, 100*time.Microsecond)
 	}
+	return true
 }
 
 //go:nosplit

@@ -25,7 +25,7 @@ func becomeSupervisor(p *plan) {
 	closeFile(s.events.read)
 	closeFile(s.events.write)
 	closeFile(s.gate.read)
-	endOtherThreads(s, p.threads)
+	alone := endOtherThreads(s, p.threads)
 
 	for !s.receive(&s.status) {
 		if s.status.read < 0 {
@@ -39,7 +39,9 @@ func becomeSupervisor(p *plan) {
 	_, _ = sys(unix.SYS_PRCTL, unix.PR_SET_CHILD_SUBREAPER, 1, 0, 0)
 	releaseCallerFiles(p)
 	closeFile(s.gate.write)
-	dropMemory(s)
+	if alone {
+		dropMemory(s)
+	}
 
 	s.standIn()
 	s.awaitSampler()
