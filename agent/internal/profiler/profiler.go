@@ -84,7 +84,7 @@ func (p *Profiler) Account(changes *tree.Changes) {
 	}
 	for _, charge := range changes.Charges {
 		if charge.Process == nil {
-			p.placeEnded(charge.Program, charge.CPU)
+			p.placeEnded(charge.Program, p.payLastSkims(charge, changes.Ended))
 			continue
 		}
 		t := p.targetOf(charge.Process)

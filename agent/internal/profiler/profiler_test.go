@@ -165,6 +165,25 @@ func TestWindowThatClosesBetweenSamplesKeepsItsStacks(t *testing.T) {
 	wantShare(t, shares, "work", 1)
 }
 
+func TestSkimsJustBeforeTheEndArePaid(t *testing.T) {
+	for _, threads := range []int{1, 2} {
+		in := newInterpreter(threads, 1)
+		in.threads[0].function, in.threads[0].running = "early", true
+		for range 100 {
+			in.pass()
+			in.sample()
+		}
+		in.threads[0].function = "late"
+		for range 10 {
+			in.Skim()
+		}
+		in.charged += 100 * ms
+		in.Account(&tree.Changes{Charges: []tree.Charge{{Program: "python3", CPU: 100 * ms}}, Ended: []*tree.Process{in.process}})
+		shares, _ := in.shares(t)
+		wantShare(t, shares, "late", 0.5)
+	}
+}
+
 func TestSleepingThreadsAreHardlyRead(t *testing.T) {
 	in := newInterpreter(5000, 1)
 	first, later := in.threads[10], in.threads[4000]

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/sandprof/sandprof/agent/internal/stacks"
+	"github.com/sandprof/sandprof/agent/internal/tree"
 	"github.com/sandprof/sandprof/window"
 )
 
@@ -89,6 +90,24 @@ func (p *Profiler) pay(t *target, th *thread) {
 		due -= p.place(t, id, due/time.Duration(len(th.unpaid)-i))
 	}
 	th.unpaid = th.unpaid[:0]
+}
+
+// payLastSkims gives CPU that was found after processes had ended to the samples
+// taken since their clocks were last read. It returns what is left.
+func (p *Profiler) payLastSkims(charge tree.Charge, ended []*tree.Process) time.Duration {
+	var skimmed []*target
+	samples := 0
+	for _, process := range ended {
+		if t := p.targets[process]; t != nil && t.program == charge.Program && t.threads.unpaid() > 0 {
+			skimmed, samples = append(skimmed, t), samples+t.threads.unpaid()
+		}
+	}
+	left := charge.CPU
+	for _, t := range skimmed {
+		share := charge.CPU * time.Duration(t.threads.unpaid()) / time.Duration(samples)
+		t.unplaced, left = t.unplaced+share, left-share
+	}
+	return left
 }
 
 func (p *Profiler) settleThreads(t *target) {

@@ -41,6 +41,14 @@ type threadSet struct {
 	sought   time.Duration
 }
 
+func (s *threadSet) unpaid() int {
+	samples := len(s.only.unpaid)
+	for _, th := range s.all {
+		samples += len(th.unpaid)
+	}
+	return samples
+}
+
 func (s *threadSet) close() {
 	for _, th := range s.all {
 		th.clock.Close()
