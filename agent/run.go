@@ -15,6 +15,7 @@ import (
 	"github.com/sandprof/sandprof/agent/internal/control"
 	"github.com/sandprof/sandprof/agent/internal/supervise"
 	"github.com/sandprof/sandprof/internal/proc"
+	"github.com/sandprof/sandprof/platforms"
 )
 
 const (
@@ -46,7 +47,8 @@ func Run(config Config, command []string) {
 
 	text, err := json.Marshal(order{Config: config, Program: filepath.Base(command[0]), Address: address})
 	if err == nil {
-		err = supervise.Launch(wrapped, append(samplerEnvironment(workload.Env), orderVariable+"="+string(text)))
+		gVisor := platforms.DetectTier(os.DirFS("/")) == platforms.GVisor
+		err = supervise.Launch(wrapped, append(samplerEnvironment(workload.Env), orderVariable+"="+string(text)), gVisor)
 	}
 	warn(os.Stderr, "not profiling: %v", err)
 	supervise.Exec(workload)

@@ -60,7 +60,7 @@ func (s *state) keep() {
 		}
 		for s.receive(&s.relay) {
 			signal, sender := syscall.Signal(s.message.value), uint32(s.message.pid)
-			if s.witness() {
+			if saw := s.witness(); s.awaitWitness(signal) || saw {
 				timeout = witnessTime
 			}
 			s.passOn(signal, sender)
@@ -91,6 +91,24 @@ func (s *state) witness() (saw bool) {
 		}
 		seen.count++
 		saw = true
+	}
+	return saw
+}
+
+// awaitWitness gives a signal time to reach the keeper. Linux signals the newest
+// member of a group first, but gVisor goes through them in any order.
+//
+//go:nosplit
+//go:norace
+func (s *state) awaitWitness(signal syscall.Signal) (saw bool) {
+	const patience = 50 * time.Millisecond
+	if !s.gVisor || uint(signal) > signalCount {
+		return false
+	}
+	for s.witnessed[signal].count == 0 && s.await(s.signals, -1, patience) {
+		if saw = s.witness(); !saw {
+			break // a child has changed state, which must not wait
+		}
 	}
 	return saw
 }

@@ -50,7 +50,7 @@ type state struct {
 
 	supervisor, sampler, keeper, workload int32
 	signals                               int32 // a signalfd
-	ended                                 bool
+	gVisor, ended                         bool
 	endStatus                             uint32
 
 	// witnessed holds, by signal, those that reached the keeper and have not been relayed.
@@ -80,7 +80,7 @@ type plan struct {
 // Launch turns this process into the workload's supervisor, and does not return
 // unless it fails before anything has started. It must run on the main thread.
 // The sampler is this program again, with samplerEnv; it calls Attach.
-func Launch(workload Workload, samplerEnv []string) error {
+func Launch(workload Workload, samplerEnv []string, gVisor bool) error {
 	if unix.Gettid() != os.Getpid() {
 		return errors.New("the supervisor was not started on the main thread")
 	}
@@ -91,6 +91,7 @@ func Launch(workload Workload, samplerEnv []string) error {
 	if err != nil {
 		return err
 	}
+	p.gVisor = gVisor
 	restoreFileLimit()
 	launch(p)
 	runtime.KeepAlive(p)
