@@ -42,7 +42,7 @@ func TestRunsInSequenceDoNotAddTheirMemory(t *testing.T) {
 	slice := []window.Slice{{Wall: sec, RSS: 50 * mib}}
 	s := only(t, record(t, "a", 0).window(slice), record(t, "b", sec).window(slice), record(t, "c", time.Hour).window(slice))
 	expect(t, "wall", s.WallSeconds, 3)
-	expect(t, "RSS", *s.Memory.RSS, Gauge{"statm", 50 * mib, "python3", 50 * mib, 50 * mib})
+	expect(t, "RSS", *s.Memory.RSS, Gauge{"stat", 50 * mib, "python3", 50 * mib, 50 * mib})
 }
 
 func TestIdleMeansThatAllLiveStreamsAreIdle(t *testing.T) {
@@ -58,7 +58,7 @@ func TestMemoryAddsSliceBySlice(t *testing.T) {
 	low, high := window.Slice{Wall: sec, RSS: 10 * mib}, window.Slice{Wall: sec, RSS: 100 * mib}
 	a := record(t, "a", 0).window([]window.Slice{high, low})
 	b := record(t, "b", 0).window([]window.Slice{low, {Wall: sec, RSS: 200 * mib}}, func(w *window.Window) { w.Memory.RSS.PeakProgram = "cc1" })
-	expect(t, "RSS", *only(t, a, b).Memory.RSS, Gauge{"statm", 210 * mib, "cc1", 160 * mib, 200 * mib})
+	expect(t, "RSS", *only(t, a, b).Memory.RSS, Gauge{"stat", 210 * mib, "cc1", 160 * mib, 200 * mib})
 
 	spike := record(t, "c", 0).window([]window.Slice{low}, func(w *window.Window) { w.Memory.RSS.Peak, w.Memory.RSS.PeakProgram = 900*mib, "ld" })
 	rss := only(t, a, b, spike).Memory.RSS

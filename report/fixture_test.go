@@ -47,7 +47,7 @@ func (r *recorder) draft(timeline []window.Slice, edits ...edit) *window.Window 
 	var cpu time.Duration
 	for _, s := range timeline {
 		w.Wall, w.Idle, cpu = w.Wall+s.Wall, w.Idle+s.Idle, cpu+s.CPU
-		observe(&w.Memory.RSS, "statm", s.RSS, s.Wall)
+		observe(&w.Memory.RSS, "stat", s.RSS, s.Wall)
 		observe(&w.Memory.PSS, "smaps", s.PSS, s.Wall)
 		observe(&w.Memory.Heap, "smaps", s.Heap, s.Wall)
 		observe(&w.Memory.Sandbox, "cgroup v2", s.Sandbox, s.Wall)
