@@ -20,6 +20,14 @@ const (
 	ExportStderr = "stderr"
 )
 
+// The values of Config.Trace.
+const (
+	// TraceOnGrowth, the default, adds short bursts to what is requested.
+	TraceOnGrowth  = "growth"
+	TraceOnRequest = "request"
+	TraceAlways    = "always"
+)
+
 // DefaultCPUBudget is the share of one core that the agent may use unless told otherwise.
 const DefaultCPUBudget = 0.02
 
@@ -41,6 +49,12 @@ type Config struct {
 	CPUBudget float64
 	// NoCPUTimers keeps timers off the CPU clocks of a quiet workload, which they make coarser.
 	NoCPUTimers bool
+	// Checkpoints is window.CheckpointsFull or window.CheckpointsIncremental.
+	Checkpoints string
+	// NoPythonHook keeps the hook out of the workload's Python processes.
+	NoPythonHook bool
+	// Trace says when the hook traces allocations.
+	Trace string
 	// Quiet turns off the summary that is printed to a terminal.
 	Quiet bool
 }

@@ -23,6 +23,8 @@ func (s *session) loop(over func() bool) {
 			if _, dozing := s.monitor.Pacer.Dozing(); dozing && s.monitor.Pacer.CanSample(time.Since(s.started)) {
 				s.look(monitor.Tripped)
 			}
+		case <-s.hook.rings:
+			s.hook.serve(s.monitor, time.Since(s.started))
 		case request := <-s.requests:
 			s.serve(request)
 		case task := <-s.tasks:
@@ -52,6 +54,7 @@ func (s *session) look(cause monitor.Cause) {
 	now := s.now()
 	changes := s.monitor.Look(now, cause)
 	s.execs.looked(s.monitor.Pacer, now.Run, changes)
+	s.hook.looked(s.monitor, now.Run, changes)
 	s.tripwires.looked(s.monitor, now.Run, changes)
 	s.timer.Set(s.monitor.Next() - time.Since(s.started))
 }

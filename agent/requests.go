@@ -14,6 +14,8 @@ import (
 // The requests that an agent serves.
 const (
 	verbFlush = "flush"
+	// verbTrace comes with a duration.
+	verbTrace = "trace"
 	// verbCall comes from a nested run, with its pid and its --out.
 	verbCall = "call"
 )
@@ -22,10 +24,12 @@ func (s *session) serve(request control.Request) {
 	switch {
 	case request.Verb == verbCall:
 		request.Reply(s.beginCall(request))
-	case request.Verb != verbFlush:
+	case request.Verb != verbFlush && request.Verb != verbTrace:
 		request.Reply(fmt.Errorf("unknown request %q", request.Verb))
 	case request.UID != 0 && request.UID != os.Geteuid() && !s.isMember(request.PID):
 		request.Reply(errors.New("the agent is another user's, and is not profiling this process"))
+	case request.Verb == verbTrace:
+		request.Reply(s.hook.trace(s.monitor, s.now().Run, request.Argument))
 	default:
 		s.flush()
 		tried := s.output.box.Barrier()

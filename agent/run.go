@@ -43,7 +43,7 @@ func Run(config Config, command []string) {
 	}
 	address := control.WellKnown + "/" + strconv.FormatUint(rand.Uint64(), 16) //nolint:gosec // a name, not a secret
 	wrapped := workload
-	wrapped.Env = withVariable(workload.Env, control.Variable, address)
+	wrapped.Env = hookEnvironment(config, withVariable(workload.Env, control.Variable, address), address)
 
 	text, err := json.Marshal(order{Config: config, Program: filepath.Base(command[0]), Address: address})
 	if err == nil {
@@ -104,15 +104,21 @@ func hasAncestor(fs *proc.FS, name string) bool {
 	return false
 }
 
+// Trace makes the running agent trace its Python processes' allocations for a time. It returns once they have been told.
+func Trace(length time.Duration) error { return ask("trace", verbTrace, length.String()) }
+
 // Flush makes the running agent export all that it has, and waits until it has.
-func Flush() error {
+func Flush() error { return ask("flush", verbFlush, "") }
+
+// ask sends a command's request to the agent of this run, or else to the one that watches.
+func ask(command, verb, argument string) error {
 	address := os.Getenv(control.Variable)
 	if address == "" {
 		address = control.WellKnown
 	}
-	err := control.Call(address, verbFlush, "", supervise.ExitWait)
+	err := control.Call(address, verb, argument, supervise.ExitWait)
 	if errors.Is(err, control.ErrNoAgent) {
-		return fmt.Errorf("%w here; call flush from a command under sandprof-agent run, or beside sandprof-agent watch", err)
+		return fmt.Errorf("%w here; call %s from a command under sandprof-agent run, or beside sandprof-agent watch", err, command)
 	}
 	return err
 }

@@ -58,7 +58,7 @@ func sample(link *supervise.Link) error {
 	link.LeaveGroup(s.gVisor)
 	link.Release()
 	s.loop(run.over)
-	s.monitor.Finish(s.now(), run.end)
+	s.finish(run.end)
 	if run.end != nil {
 		link.DismissKeeper()
 	}

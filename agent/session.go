@@ -8,6 +8,7 @@ import (
 	"math/rand/v2"
 	"os"
 	"runtime"
+	"slices"
 	"syscall"
 	"time"
 
@@ -15,7 +16,6 @@ import (
 
 	"github.com/sandprof/sandprof/adaptive"
 	"github.com/sandprof/sandprof/agent/internal/control"
-	"github.com/sandprof/sandprof/agent/internal/memory"
 	"github.com/sandprof/sandprof/agent/internal/monitor"
 	"github.com/sandprof/sandprof/agent/internal/profiler"
 	"github.com/sandprof/sandprof/agent/internal/recorder"
@@ -27,9 +27,6 @@ import (
 	"github.com/sandprof/sandprof/platforms"
 	"github.com/sandprof/sandprof/window"
 )
-
-// surveyShare is the part of the CPU budget that reading smaps may take.
-const surveyShare = 0.1
 
 // target is what a session profiles, and where it speaks.
 type target struct {
@@ -55,6 +52,7 @@ type session struct {
 	napFrom   time.Duration
 	tripwires tripwires
 	execs     execListener
+	hook      *pythonHook
 	requests  <-chan control.Request
 	// tasks lets other goroutines act on the loop's.
 	tasks chan func()
@@ -81,26 +79,24 @@ func newSession(config Config, target target) (*session, error) {
 	// The sandbox is the one around the workload, which need not be a sidecar's own.
 	resident := cmp.Or(scope.Keeper, scope.Root, self)
 	s := &session{gVisor: gVisor, tasks: make(chan func()), tripwires: newTripwires(fs, config.NoCPUTimers)}
+	s.hook = newPythonHook(config, target, fs)
 	notes, err := s.openInputs(target, resident)
 	if err != nil {
 		return nil, err
 	}
 
-	stacks := profiler.New(profiler.NewProcThreads(fs), python.New(fs.Root()))
+	stacks := profiler.New(profiler.NewProcThreads(fs), s.hook.runtime(python.New(fs.Root())))
 	stream := randomName()
 	s.output = newOutput(config, stream, target.stdout, target.stderr)
 	parts := monitor.Parts{
-		Tree: processes, Profiler: stacks, Output: s.output, Notes: notes,
-		Memory: memory.NewMeter(memory.Config{
-			Processes: memory.ProcFiles{FS: fs}, Sandbox: memory.FindSandbox(fs, tier, self, resident),
-			GVisor: gVisor, SurveyShare: surveyShare * budget, OnPeak: stacks.NotePeak, LastStack: stacks.LastStack,
-		}),
+		Tree: processes, Profiler: stacks, Output: s.output, Notes: notes, Sources: []monitor.Source{s.hook},
+		Memory:    newMemoryMeter(fs, tier, resident, budget, stacks),
 		Transfers: transfers.NewMeter(fs, gVisor, processes.Members(), resident),
 		Pacer:     adaptive.NewPacer(adaptive.Config{Rate: config.Rate, Budget: budget, MarksPeaks: !gVisor, Seed: rand.Uint64()}), //nolint:gosec // for jitter
 		Flusher:   adaptive.NewFlusher(config.IdleWindow),
 		Self:      newSelf(fs, gVisor, target.helpers),
 	}
-	sandbox := window.Sandbox{ID: config.ID, Tier: string(tier), Labels: config.Labels, CPUs: scope.CPUs}
+	sandbox := window.Sandbox{ID: config.ID, Tier: string(tier), Labels: config.Labels, CPUs: scope.CPUs, Checkpoints: config.Checkpoints}
 	if sandbox.ID == "" {
 		sandbox.ID = platforms.SandboxID(root)
 	}
@@ -112,7 +108,7 @@ func newSession(config Config, target target) (*session, error) {
 
 // openInputs opens all that can wake the loop, and says what is lost for want of any.
 func (s *session) openInputs(target target, resident int) (notes []window.Note, err error) {
-	inputs := target.inputs
+	inputs := slices.Concat(target.inputs, s.hook.inputs)
 	if s.execs, err = newExecListener(resident); err == nil {
 		inputs = append(inputs, s.execs.watch)
 	} else {
@@ -136,6 +132,12 @@ func (s *session) now() monitor.Time {
 
 func (s *session) hasEnded(p *tree.Process) bool {
 	return p.Zombie || s.monitor.Tree.Member(p.PID) != p
+}
+
+// finish closes the stream. end is nil if the workload's status is unknown.
+func (s *session) finish(end *monitor.End) {
+	s.hook.finish(s.monitor, s.now().Run)
+	s.monitor.Finish(s.now(), end)
 }
 
 func (s *session) close() {

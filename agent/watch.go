@@ -33,7 +33,7 @@ func Watch(config Config, pid int) error {
 	}()
 	root := s.monitor.Tree.Member(pid)
 	s.loop(func() bool { return stopped || root != nil && s.hasEnded(root) })
-	s.monitor.Finish(s.now(), nil)
+	s.finish(nil)
 	s.close()
 	return nil
 }

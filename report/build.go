@@ -51,11 +51,12 @@ func (h *history) sandbox(corrupt int) Sandbox {
 		Network:    h.networkFlow(),
 		Histograms: h.histograms(course),
 
-		Tools:    []Tool{},
-		Findings: []Finding{},
-		Notes:    h.notes(),
-		Agent:    h.agent(),
-		Delivery: h.delivery(corrupt),
+		Snapshots: h.snapshots(),
+		Tools:     []Tool{},
+		Findings:  []Finding{},
+		Notes:     h.notes(),
+		Agent:     h.agent(),
+		Delivery:  h.delivery(corrupt),
 	}
 	s.CPU, s.Programs = h.programs()
 	s.Functions, s.CPU.WithoutFunction = h.functions()

@@ -53,6 +53,8 @@ type Sandbox struct {
 	// Trend divides WallSeconds into equal steps.
 	Trend []Step `json:"trend,omitempty"`
 
+	Snapshots
+
 	Tools    []Tool    `json:"tools,omitzero"`
 	Findings []Finding `json:"findings,omitzero"`
 	Notes    []Note    `json:"notes,omitempty"`

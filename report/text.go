@@ -59,6 +59,7 @@ func (s *Sandbox) page(rows int) (lines []string) {
 		s.programSection(rows),
 		s.functionSection(rows),
 		s.memorySection(),
+		s.snapshotSection(rows),
 		s.unseenSection(rows + 1),
 		labelled("Agent", s.agentCost(), 2),
 	} {

@@ -20,6 +20,9 @@ type callTree struct {
 	nodes    []callNode
 	frames   []Frame
 	frameIDs map[Frame]int32
+	// marked has the nodes of the programs under marks, and marksAt those marks.
+	marked  map[markedRoot]int32
+	marksAt map[int32]string
 	// left is what the sums may still grow by.
 	left weight
 }
@@ -40,6 +43,8 @@ func newCallTree(frames int) *callTree {
 		nodes:    make([]callNode, 1, 1+2*frames),
 		frames:   make([]Frame, 0, 1+frames),
 		frameIDs: make(map[Frame]int32, 1+frames),
+		marked:   map[markedRoot]int32{},
+		marksAt:  map[int32]string{},
 		left:     weight{maxValue, maxValue},
 	}
 	t.frameID(Frame{Function: FrameTruncated})
@@ -58,10 +63,27 @@ func (t *callTree) frameID(frame Frame) int32 {
 
 func (t *callTree) child(parent, frame int32) int32 {
 	for at := t.nodes[parent].firstChild; at != 0; at = t.nodes[at].nextSibling {
-		if t.nodes[at].frame == frame {
+		if t.nodes[at].frame == frame && (parent != 0 || t.marksAt[at] == "") {
 			return at
 		}
 	}
+	return t.newChild(parent, frame)
+}
+
+func (t *callTree) program(frame Frame, marks string) int32 {
+	frame = cleanFrame(frame)
+	if marks == "" {
+		return t.child(0, t.frameID(frame))
+	}
+	root := markedRoot{frame.Function, marks}
+	if t.marked[root] == 0 {
+		t.marked[root] = t.newChild(0, t.frameID(frame))
+		t.marksAt[t.marked[root]] = marks
+	}
+	return t.marked[root]
+}
+
+func (t *callTree) newChild(parent, frame int32) int32 {
 	above := t.nodes[parent]
 	t.nodes = append(t.nodes, callNode{frame: frame, parent: parent, depth: above.depth + 1, nextSibling: above.firstChild})
 	t.nodes[parent].firstChild = int32(len(t.nodes) - 1)
@@ -69,7 +91,8 @@ func (t *callTree) child(parent, frame int32) int32 {
 }
 
 // add adds a profile's stacks, with their frames cleaned and their programs renamed.
-func (t *callTree) add(p *profile.Profile, renamed map[string]string) {
+// Only the roots in keepMarks stay under their marks.
+func (t *callTree) add(p *profile.Profile, renamed map[string]string, keepMarks map[markedRoot]int64) {
 	var stack, previous []Frame
 	path := []int32{0} // the nodes of the previous stack, whose start the next one mostly shares
 	for _, sample := range p.Sample {
@@ -85,8 +108,18 @@ func (t *callTree) add(p *profile.Profile, renamed map[string]string) {
 			stack = stack[:max(min(len(stack), maxDepth)-1, 0)]
 		}
 		shared := 0
-		for shared < min(len(stack), len(previous)) && stack[shared] == previous[shared] {
-			shared++
+		if len(stack) > 0 {
+			root := rootOf(sample)
+			if _, kept := keepMarks[root]; !kept {
+				root.marks = ""
+			}
+			program := t.program(stack[0], root.marks)
+			if len(path) < 2 || path[1] != program {
+				path, previous = append(path[:1], program), previous[:0]
+			}
+			for shared = 1; shared < min(len(stack), len(previous)) && stack[shared] == previous[shared]; {
+				shared++
+			}
 		}
 		path = path[:shared+1]
 		for _, frame := range stack[shared:] {
@@ -119,7 +152,8 @@ func (t *callTree) preorder() []int32 {
 		}
 		slices.SortFunc(pending[first:], func(i, j int32) int {
 			a, b := &t.frames[t.nodes[j].frame], &t.frames[t.nodes[i].frame]
-			return cmp.Or(cmp.Compare(a.File, b.File), cmp.Compare(a.Function, b.Function), cmp.Compare(a.Line, b.Line))
+			return cmp.Or(cmp.Compare(a.File, b.File), cmp.Compare(a.Function, b.Function), cmp.Compare(a.Line, b.Line),
+				cmp.Compare(t.marksAt[j], t.marksAt[i]))
 		})
 	}
 	return order

@@ -43,6 +43,9 @@ func (c *cleaner) window(w *Window) (renamed map[string]string) {
 		c.histogram(histogram)
 	}
 	c.timeline(w)
+	c.marks(w)
+	c.figures("memory held while waiting", &w.Waiting.RSSByteSeconds, &w.Waiting.SandboxByteSeconds)
+	c.allocations(w)
 	c.oomKills(w)
 	if w.Exit != nil {
 		c.text("exit program", &w.Exit.Program, maxNameBytes)
@@ -113,6 +116,7 @@ func (c *cleaner) sandbox(s *Sandbox) {
 	c.text("sandbox id", &s.ID, maxNameBytes)
 	c.text("tier", &s.Tier, maxWordBytes)
 	c.text("provider", &s.Provider, maxWordBytes)
+	c.text("mode of checkpoints", &s.Checkpoints, maxWordBytes)
 	within(c, "number of CPUs", &s.CPUs, maxCPUs)
 	s.Labels = cleanMap(c, "labels", s.Labels, maxLabels, func(value string) string {
 		c.text("a label", &value, maxTextBytes)
@@ -186,6 +190,15 @@ func (c *cleaner) memory(m *Memory) {
 	if k := m.Classes; k != nil {
 		c.figures("a memory class", &k.Heap, &k.Anonymous, &k.File, &k.Shared, &k.Stack)
 	}
+	if c.tooMany("allocators", len(m.Allocators), MaxAllocators) {
+		m.Allocators = m.Allocators[:MaxAllocators]
+	}
+	for i := range m.Allocators {
+		a := &m.Allocators[i]
+		c.text("an allocator's program", &a.Program, maxNameBytes)
+		c.text("an allocator's name", &a.Name, maxWordBytes)
+		c.figures("an allocator's memory", &a.Held, &a.Live)
+	}
 	c.figures("memory limit", &m.Limit)
 }
 
@@ -212,8 +225,10 @@ func (c *cleaner) timeline(w *Window) {
 		slice := &w.Timeline[i]
 		spend(c, "a slice's wall time", &slice.Wall, &wallLeft)
 		within(c, "a slice's idle time", &slice.Idle, slice.Wall)
+		within(c, "a slice's busy wait", &slice.BusyWait, slice.Wall-slice.Idle)
 		spend(c, "a slice's CPU", &slice.CPU, &cpuLeft)
-		c.figures("a slice's memory", &slice.RSS, &slice.PSS, &slice.Heap, &slice.Sandbox)
+		c.figures("a slice's memory", &slice.RSS, &slice.PSS, &slice.Heap, &slice.Sandbox,
+			&slice.Live, &slice.Cache, &slice.Tmpfs, &slice.HeapLow, &slice.LiveLow)
 	}
 	if c.tooMany("slices", len(w.Timeline), MaxSlices) {
 		w.Timeline = Coarsen(w.Timeline)
@@ -227,16 +242,7 @@ func (c *cleaner) oomKills(w *Window) {
 		within(c, "an OOM victim's age", &kill.Age, maxValue)
 		c.figures("an OOM kill's count or memory", &kill.Count, &kill.RSS, &kill.Sandbox)
 		c.text("an OOM victim's name", &kill.Program, maxNameBytes)
-		if c.tooMany("frames in an OOM victim's stack", len(kill.Stack), maxKillDepth) {
-			// The innermost frames are the ones that allocated.
-			kill.Stack = kill.Stack[len(kill.Stack)-maxKillDepth:]
-			kill.Stack[0] = Frame{Function: FrameTruncated}
-		}
-		for j, frame := range kill.Stack {
-			if kill.Stack[j] = cleanFrame(frame); kill.Stack[j] != frame {
-				c.failf("a frame in an OOM victim's stack is out of bounds")
-			}
-		}
+		c.stack("an OOM victim's stack", &kill.Stack, maxKillDepth)
 	}
 	if c.tooMany("OOM kills", len(w.OOMKills), MaxOOMKills) {
 		// The latest is the one that a report describes, and often the one that ended the run.
@@ -245,6 +251,20 @@ func (c *cleaner) oomKills(w *Window) {
 			latest.Count = plus(latest.Count, kill.Count)
 		}
 		w.OOMKills = append(w.OOMKills[:MaxOOMKills-1], latest)
+	}
+}
+
+// stack keeps the innermost frames, which are the ones that allocated.
+func (c *cleaner) stack(what string, stack *[]Frame, depth int) {
+	if len(*stack) > depth {
+		c.failf("%s has %d frames, over the limit of %d", what, len(*stack), depth)
+		*stack = (*stack)[len(*stack)-depth:]
+		(*stack)[0] = Frame{Function: FrameTruncated}
+	}
+	for i, frame := range *stack {
+		if (*stack)[i] = cleanFrame(frame); (*stack)[i] != frame {
+			c.failf("a frame in %s is out of bounds", what)
+		}
 	}
 }
 

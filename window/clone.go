@@ -16,6 +16,7 @@ func (w *Window) clone() *Window {
 		*gauge = copyOf(*gauge)
 	}
 	c.Memory.Classes = copyOf(w.Memory.Classes)
+	c.Memory.Allocators = slices.Clone(w.Memory.Allocators)
 	for _, flow := range c.Transfers.flows() {
 		*flow = copyOf(*flow)
 	}
@@ -23,6 +24,18 @@ func (w *Window) clone() *Window {
 		*histogram = slices.Clone(*histogram)
 	}
 	c.Timeline = slices.Clone(w.Timeline)
+	c.Marks.Activities, c.Marks.Spans = slices.Clone(w.Marks.Activities), slices.Clone(w.Marks.Spans)
+	for i := range c.Marks.Activities {
+		a := &c.Marks.Activities[i]
+		a.Course = slices.Clone(a.Course)
+		for _, histogram := range a.Histograms.all() {
+			*histogram = slices.Clone(*histogram)
+		}
+	}
+	c.Allocations = slices.Clone(w.Allocations)
+	for i, a := range c.Allocations {
+		c.Allocations[i].Stack = slices.Clone(a.Stack)
+	}
 	c.OOMKills = slices.Clone(w.OOMKills)
 	for i, kill := range c.OOMKills {
 		c.OOMKills[i].Stack = slices.Clone(kill.Stack)
@@ -46,12 +59,16 @@ func copyOf[T any](value *T) *T {
 
 // These list the fields of one kind, for code that treats them alike.
 
-func (m *Memory) gauges() [7]**Gauge {
-	return [...]**Gauge{&m.RSS, &m.PSS, &m.Heap, &m.Sandbox, &m.WorkingSet, &m.Cache, &m.Tmpfs}
+func (m *Memory) gauges() [8]**Gauge {
+	return [...]**Gauge{&m.RSS, &m.PSS, &m.Heap, &m.Live, &m.Sandbox, &m.WorkingSet, &m.Cache, &m.Tmpfs}
 }
 
 func (t *Transfers) flows() [3]**Flow {
 	return [...]**Flow{&t.Disk, &t.Calls, &t.Network}
+}
+
+func (h *CallHistograms) all() [4]*Histogram {
+	return [...]*Histogram{&h.Wall, &h.CPU, &h.Rise, &h.Kept}
 }
 
 func (h *Histograms) all() [6]*Histogram {

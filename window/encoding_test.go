@@ -114,6 +114,7 @@ func eachLeaf(v reflect.Value, path string, visit func(path string, leaf reflect
 
 func TestEveryFieldSurvives(t *testing.T) {
 	w := filled(7, "计算<&>\x1b")
+	w.Wall, w.Timeline[0].Wall = 14, 14 // room for two parts of 7
 	if got := roundTrip(t, w); !reflect.DeepEqual(got, w) {
 		t.Errorf("got  %+v\nwant %+v", got, w)
 	}

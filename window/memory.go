@@ -12,6 +12,11 @@ type Memory struct {
 	// Its Last, like Classes, is the last reading in which the workload was alive.
 	Heap    *Gauge   `json:"heap,omitempty"`
 	Classes *Classes `json:"classes,omitempty"`
+	// Live is the part of Heap that is in use. It is nil unless nearly all of Heap
+	// is with allocators that can be read. Its Last is from the same time as Heap's.
+	Live *Gauge `json:"live,omitempty"`
+	// Allocators is the last reading of those that hold most, the largest first.
+	Allocators []Allocator `json:"allocators,omitempty"`
 
 	// Sandbox is all that the sandbox is charged for. Cache (page cache without
 	// tmpfs) and Tmpfs are parts of it, and WorkingSet is it without inactive cache.
@@ -44,6 +49,18 @@ type Classes struct {
 	File      int64 `json:"file,omitempty"`
 	Shared    int64 `json:"shared,omitempty"`
 	Stack     int64 `json:"stack,omitempty"`
+}
+
+// MaxAllocators bounds Memory.Allocators.
+const MaxAllocators = 8
+
+// Allocator is one allocator in all the processes of a program, in bytes.
+type Allocator struct {
+	Program string `json:"program"`
+	// Name is empty for memory whose allocator cannot be read. Live is then unknown.
+	Name string `json:"name,omitempty"`
+	Held int64  `json:"held"`
+	Live int64  `json:"live,omitempty"`
 }
 
 // MaxOOMKills bounds Window.OOMKills; beyond it, the latest kill's Count stands for those left out.

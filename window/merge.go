@@ -86,6 +86,7 @@ func combine(earlier, later *Window, limits stackLimits) *Window {
 	sum.Tip, sum.Last, sum.Totals = later.LastID(), next.Last, next.Totals
 
 	sum.Timeline = slices.Concat(earlier.Slices(), later.Slices())
+	sum.Marks.add(&next.Marks, sum.Wall)
 	sum.Wall = plus(sum.Wall, next.Wall)
 	sum.Idle = plus(sum.Idle, next.Idle)
 	sum.Paused = plus(sum.Paused, next.Paused)
@@ -102,6 +103,9 @@ func combine(earlier, later *Window, limits stackLimits) *Window {
 	for i, histogram := range sum.Histograms.all() {
 		histogram.Add(*next.Histograms.all()[i])
 	}
+	sum.Waiting.RSSByteSeconds = plus(sum.Waiting.RSSByteSeconds, next.Waiting.RSSByteSeconds)
+	sum.Waiting.SandboxByteSeconds = plus(sum.Waiting.SandboxByteSeconds, next.Waiting.SandboxByteSeconds)
+	sum.Allocations = append(sum.Allocations, next.Allocations...)
 	sum.OOMKills = append(sum.OOMKills, next.OOMKills...)
 	sum.Exit = cmp.Or(next.Exit, sum.Exit)
 	sum.Agent.add(&next.Agent)
@@ -139,6 +143,9 @@ func (m *Memory) add(later *Memory) {
 		gauge.ByteSeconds = plus(gauge.ByteSeconds, next.ByteSeconds)
 	}
 	m.Classes = cmp.Or(later.Classes, m.Classes)
+	if later.Allocators != nil {
+		m.Allocators = later.Allocators
+	}
 	m.Limit = cmp.Or(later.Limit, m.Limit)
 }
 

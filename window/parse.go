@@ -12,7 +12,7 @@ import (
 func parseStacks(data []byte) (*profile.Profile, error) {
 	// Two bytes of input can cost the parser a hundred, so entries are counted first.
 	// There are a location, a function and two strings for each frame.
-	budget := storedStacks.stacks + 4*storedStacks.frames + 64
+	budget := storedStacks.stacks + 4*storedStacks.frames + 2*MaxStackMarks*maxMarkedRoots + 64
 	if err := countFields(data, budget); err != nil {
 		return nil, err
 	}
@@ -74,11 +74,19 @@ func checkSamples(p *profile.Profile) error {
 	var check cleaner
 	left := [...]int64{ValueSamples: maxValue, ValueCPU: maxValue}
 	levels := 0
+	var marks []Mark
 	for _, sample := range p.Sample {
 		if depth := len(sample.Location); depth == 0 || depth > maxDepth {
 			return fmt.Errorf("a stack has %d frames, outside 1 to %d", depth, maxDepth)
 		}
 		levels += len(sample.Location)
+		marks = AppendMarks(marks[:0], sample)
+		if check.tooMany("marks on a stack", len(marks)+len(sample.NumLabel), MaxStackMarks) {
+			break
+		}
+		for _, mark := range marks {
+			check.mark(&mark)
+		}
 		for i := range left {
 			spend(&check, "a stack's value", &sample.Value[i], &left[i])
 		}

@@ -11,7 +11,8 @@ const (
 	profileString, profilePeriodType, profileDefaultSampleType         = 6, 11, 14
 
 	valueTypeType, valueTypeUnit               = 1, 2
-	sampleLocationID, sampleValue              = 1, 2
+	sampleLocationID, sampleValue, sampleLabel = 1, 2, 3
+	labelKey, labelText                        = 1, 2
 	locationID, locationLine                   = 1, 4
 	lineFunctionID, lineNumber                 = 1, 2
 	functionID, functionName, functionFilename = 1, 2, 4
@@ -64,6 +65,9 @@ func (p *pruner) pprof() []byte {
 		sample = sample[:0].nested(sampleLocationID, list)
 		list = binary.AppendUvarint(binary.AppendUvarint(list[:0], uint64(value.samples)), uint64(value.cpu))
 		sample = sample.nested(sampleValue, list)
+		for _, mark := range p.marks {
+			sample = sample.nested(sampleLabel, list[:0].number(labelKey, w.stringID(string(mark.Kind))).number(labelText, w.stringID(mark.Name)))
+		}
 		w.samples = w.samples.nested(profileSample, sample)
 	}
 	if w.samples == nil {

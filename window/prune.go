@@ -19,17 +19,14 @@ func foldStacks(limits stackLimits, renamed map[string]string, profiles ...*prof
 // prune sums profiles, and chooses what fits within limits. The lightest calls are
 // folded into their callers, under FrameTruncated, so every frame that stays keeps its total.
 func prune(limits stackLimits, renamed map[string]string, profiles ...*profile.Profile) *pruner {
+	profiles = slices.DeleteFunc(slices.Clone(profiles), func(p *profile.Profile) bool { return p == nil })
 	frames := 0
 	for _, p := range profiles {
-		if p != nil {
-			frames += len(p.Location)
-		}
+		frames += len(p.Location)
 	}
-	tree := newCallTree(frames)
+	tree, keepMarks := newCallTree(frames), heaviestRoots(min(maxMarkedRoots, limits.stacks/4), profiles)
 	for _, p := range profiles {
-		if p != nil {
-			tree.add(p, renamed)
-		}
+		tree.add(p, renamed, keepMarks)
 	}
 	tree.frameIDs = nil
 	p := newPruner(tree)
@@ -56,6 +53,8 @@ type pruner struct {
 	kept      []bool
 	cut       []weight
 	usesFrame []bool
+	// marks are those of the stack that is being yielded.
+	marks []Mark
 }
 
 func newPruner(tree *callTree) *pruner {
@@ -84,7 +83,7 @@ func (p *pruner) rankByWeight() (least int) {
 	slices.SortStableFunc(p.ranked, func(a, b int32) int {
 		return cmp.Or(cmp.Compare(min(p.nodes[a].depth, 2), min(p.nodes[b].depth, 2)), cmp.Compare(p.total[b].cpu, p.total[a].cpu))
 	})
-	for least < min(len(p.ranked), 1+MaxPrograms) && p.nodes[p.ranked[least]].depth <= 1 {
+	for least < min(len(p.ranked), 1+MaxPrograms+len(p.marked)) && p.nodes[p.ranked[least]].depth <= 1 {
 		least++
 	}
 	return least
@@ -132,6 +131,9 @@ func (p *pruner) stacks(yield func([]int32, weight) bool) {
 			continue
 		}
 		node := &p.nodes[at]
+		if node.depth <= 1 {
+			p.marks = splitMarks(p.marksAt[at])
+		}
 		if at != 0 {
 			stack = append(stack[:node.depth-1], node.frame)
 		}
@@ -156,7 +158,7 @@ func (p *pruner) profile() *profile.Profile {
 			}
 			leafFirst[len(stack)-1-i] = locations[frame]
 		}
-		builder.addSample(leafFirst, value.samples, value.cpu)
+		builder.addSample(leafFirst, value.samples, value.cpu, labelsOf(p.marks))
 	}
 	return builder.Profile()
 }

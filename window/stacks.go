@@ -42,7 +42,8 @@ func IsBracketed(name string) bool {
 }
 
 // StackBuilder makes the profile of a window. The root frame of every stack
-// is a program, and a program's stacks sum to its CPU in Window.Programs.
+// is a program, and a program's stacks sum to its CPU in Window.Programs. Those
+// under a mark sum to its Activity's CPU, or less once they have been pruned.
 type StackBuilder struct {
 	profile   *profile.Profile
 	functions map[Frame]*profile.Function
@@ -65,18 +66,19 @@ func NewStackBuilder() *StackBuilder {
 	}
 }
 
-// Add appends a stack, given root first. It does not keep the slice.
-func (b *StackBuilder) Add(stack []Frame, samples, nanoseconds int64) {
+// Add appends a stack, given root first, that ran under some marks. It keeps neither slice.
+func (b *StackBuilder) Add(stack []Frame, samples, nanoseconds int64, marks ...Mark) {
 	locations := make([]*profile.Location, len(stack))
 	for i, frame := range stack {
 		locations[len(stack)-1-i] = b.location(frame)
 	}
-	b.addSample(locations, samples, nanoseconds)
+	b.addSample(locations, samples, nanoseconds, labelsOf(marks))
 }
 
-func (b *StackBuilder) addSample(leafFirst []*profile.Location, samples, nanoseconds int64) {
+func (b *StackBuilder) addSample(leafFirst []*profile.Location, samples, nanoseconds int64, labels map[string][]string) {
 	b.profile.Sample = append(b.profile.Sample, &profile.Sample{
 		Location: leafFirst,
+		Label:    labels,
 		Value:    []int64{ValueSamples: samples, ValueCPU: nanoseconds},
 	})
 }

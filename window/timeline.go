@@ -1,7 +1,7 @@
 package window
 
 import (
-	"slices"
+	"cmp"
 	"time"
 )
 
@@ -20,33 +20,31 @@ func Coarsen(timeline []Slice) []Slice {
 	coarse := make([]Slice, 0, 2*MaxSlices)
 	for _, slice := range timeline {
 		if last := len(coarse) - 1; last >= 0 && plus(coarse[last].Wall, slice.Wall) <= wall/(4*MaxSlices) {
-			coarse[last] = coarse[last].join(slice)
+			coarse[last] = coarse[last].Join(slice)
 		} else {
 			coarse = append(coarse, slice)
 		}
 	}
-	for len(coarse) > MaxSlices {
-		best := 0
-		for i := range len(coarse) - 1 {
-			if coarse[i].Wall+coarse[i+1].Wall < coarse[best].Wall+coarse[best+1].Wall {
-				best = i
-			}
-		}
-		coarse[best] = coarse[best].join(coarse[best+1])
-		coarse = slices.Delete(coarse, best+1, best+2)
-	}
-	return coarse
+	return joinNeighbours(coarse, MaxSlices, func(s Slice) int64 { return int64(s.Wall) }, Slice.Join)
 }
 
-func (s Slice) join(next Slice) Slice {
+// Join returns one slice that stands for s and the next.
+func (s Slice) Join(next Slice) Slice {
+	lower := func(a, b int64) int64 { return cmp.Or(min(a, b), max(a, b)) }
 	return Slice{
-		Wall:    plus(s.Wall, next.Wall),
-		Idle:    plus(s.Idle, next.Idle),
-		CPU:     plus(s.CPU, next.CPU),
-		RSS:     max(s.RSS, next.RSS),
-		PSS:     max(s.PSS, next.PSS),
-		Heap:    max(s.Heap, next.Heap),
-		Sandbox: max(s.Sandbox, next.Sandbox),
+		Wall:     plus(s.Wall, next.Wall),
+		Idle:     plus(s.Idle, next.Idle),
+		CPU:      plus(s.CPU, next.CPU),
+		RSS:      max(s.RSS, next.RSS),
+		PSS:      max(s.PSS, next.PSS),
+		Heap:     max(s.Heap, next.Heap),
+		Sandbox:  max(s.Sandbox, next.Sandbox),
+		Live:     max(s.Live, next.Live),
+		Cache:    max(s.Cache, next.Cache),
+		Tmpfs:    max(s.Tmpfs, next.Tmpfs),
+		HeapLow:  lower(s.HeapLow, next.HeapLow),
+		LiveLow:  lower(s.LiveLow, next.LiveLow),
+		BusyWait: plus(s.BusyWait, next.BusyWait),
 	}
 }
 
@@ -65,5 +63,6 @@ func (w *Window) Slices() []Slice {
 	return []Slice{{
 		Wall: w.Wall, Idle: w.Idle, CPU: w.CPU(),
 		RSS: peak(m.RSS), PSS: peak(m.PSS), Heap: peak(m.Heap), Sandbox: peak(m.Sandbox),
+		Live: peak(m.Live), Cache: peak(m.Cache), Tmpfs: peak(m.Tmpfs),
 	}}
 }

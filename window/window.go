@@ -57,6 +57,10 @@ type Window struct {
 	// Timeline divides the window into at most MaxSlices consecutive slices.
 	Timeline []Slice `json:"timeline,omitempty"`
 
+	Marks       Marks        `json:"marks,omitzero"`
+	Waiting     Waiting      `json:"waiting,omitzero"`
+	Allocations []Allocation `json:"allocations,omitempty"`
+
 	OOMKills []OOMKill `json:"oom_kills,omitempty"`
 	// Exit is set in the last window of a wrapped command.
 	Exit *Exit `json:"exit,omitempty"`
@@ -89,6 +93,8 @@ type Sandbox struct {
 	Labels   map[string]string `json:"labels,omitempty"`
 	// CPUs is how many processors the workload may run on.
 	CPUs int `json:"cpus,omitempty"`
+	// Checkpoints is CheckpointsFull or CheckpointsIncremental, if the agent was told.
+	Checkpoints string `json:"checkpoints,omitempty"`
 }
 
 // Link places a window in its stream's chain.
@@ -109,8 +115,8 @@ type Link struct {
 	// Nonce is drawn when the window opens, so that clones of a snapshot agree on
 	// the window that was open and differ in every later one.
 	Nonce string `json:"nonce,omitempty"`
-	// AfterBreak marks the first window after a pause, a restore or a clock step.
-	// No block spans a break.
+	// AfterBreak marks the first window after a checkpoint, a pause, a restore or
+	// a clock step. No block spans a break.
 	AfterBreak bool `json:"after_break,omitempty"`
 	// Last marks the end of a stream that was closed in order.
 	Last bool `json:"last,omitempty"`
@@ -203,6 +209,20 @@ type Slice struct {
 	PSS     int64         `json:"pss,omitempty"`
 	Heap    int64         `json:"heap,omitempty"`
 	Sandbox int64         `json:"sandbox,omitempty"`
+	Live    int64         `json:"live,omitempty"`
+	Cache   int64         `json:"cache,omitempty"`
+	Tmpfs   int64         `json:"tmpfs,omitempty"`
+	// HeapLow and LiveLow are the lowest readings above 0. They show a trend that spikes would hide.
+	HeapLow int64 `json:"heap_low,omitempty"`
+	LiveLow int64 `json:"live_low,omitempty"`
+	// BusyWait is the time outside Idle that the workload marked as a wait, while it ran no tool.
+	BusyWait time.Duration `json:"busy_wait,omitempty"`
+}
+
+// Waiting is the memory that was held in the slices' Idle and BusyWait time.
+type Waiting struct {
+	RSSByteSeconds     int64 `json:"rss_byte_seconds,omitempty"`
+	SandboxByteSeconds int64 `json:"sandbox_byte_seconds,omitempty"`
 }
 
 // Exit is how a wrapped command ended.
@@ -249,6 +269,9 @@ const (
 	TopicProcesses     Topic = "processes"
 	TopicPSS           Topic = "pss"
 	TopicHeap          Topic = "heap"
+	TopicLiveHeap      Topic = "live_heap"
+	TopicAllocations   Topic = "allocations"
+	TopicMarks         Topic = "marks"
 	TopicSandboxMemory Topic = "sandbox_memory"
 	TopicOOM           Topic = "oom"
 	TopicDisk          Topic = "disk"

@@ -9,6 +9,7 @@ import (
 	"github.com/sandprof/sandprof/agent"
 	"github.com/sandprof/sandprof/exporters/file"
 	"github.com/sandprof/sandprof/internal/settings"
+	"github.com/sandprof/sandprof/window"
 )
 
 // profilingFlags defines the flags that run and watch share.
@@ -28,13 +29,20 @@ func profilingFlags(name string, config *agent.Config) *flag.FlagSet {
 	settings.ShareVar(flags, &config.CPUBudget, "cpu-budget", leastBudget, "use at most `SHARE` of one core")
 	flags.BoolVar(&config.NoCPUTimers, "no-cpu-timers", false,
 		"set no timers on an idle workload's CPU clocks; work may then go unsampled for a second")
+	settings.ChoiceVar(flags, &config.Checkpoints, "checkpoints", []string{window.CheckpointsFull, window.CheckpointsIncremental},
+		"the `KIND` of checkpoints: full moves their CPU out of the flame graph, incremental leaves it")
 	flags.BoolVar(&config.Quiet, "quiet", false, "print no summary to the terminal")
 	return flags
 }
 
 func runCommand(args []string) error {
 	var config agent.Config
-	command, err := settings.Parse(profilingFlags("sandprof-agent run", &config), args, settings.Options{
+	flags := profilingFlags("sandprof-agent run", &config)
+	flags.BoolVar(&config.NoPythonHook, "no-python-hook", false, "load nothing into Python processes; there are then no allocation stacks")
+	config.Trace = agent.TraceOnGrowth
+	settings.ChoiceVar(flags, &config.Trace, "trace", []string{agent.TraceOnGrowth, agent.TraceOnRequest, agent.TraceAlways},
+		"`WHEN` to trace Python's allocations: growth (in short bursts), request or always")
+	command, err := settings.Parse(flags, args, settings.Options{
 		Usage: "Usage: sandprof-agent run [flags] -- COMMAND...\n\n" +
 			"Runs a command and profiles it and all that it starts. Its streams, signals and\n" +
 			"exit status are as they would be without the agent.",
@@ -84,6 +92,21 @@ func flushCommand(args []string) error {
 		return err
 	}
 	return agent.Flush()
+}
+
+func traceCommand(args []string) error {
+	length := 10 * time.Second
+	flags := flag.NewFlagSet("sandprof-agent trace", flag.ContinueOnError)
+	settings.DurationVar(flags, &length, "for", 100*time.Millisecond, "trace for `DURATION`")
+	err := parseAlone(flags, args, settings.Options{
+		Usage: "Usage: sandprof-agent trace [--for DURATION]\n\n" +
+			"Traces the allocations of this run's Python processes, which slows them meanwhile.\n" +
+			"It returns at once. sandprof flamegraph --type alloc shows the result.",
+	})
+	if err != nil {
+		return err
+	}
+	return agent.Trace(length)
 }
 
 // parseAlone parses the flags of a command that takes no other arguments.

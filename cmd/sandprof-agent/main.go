@@ -24,6 +24,7 @@ Commands:
   run         run a command and profile it; also fit to be PID 1
   watch       profile a process that is already running, or all that are visible
   flush       make the running agent export all that it has
+  trace       trace the allocations of this run's Python processes for a while
 
 sandprof-agent COMMAND --help lists a command's flags.
 
@@ -55,6 +56,8 @@ func dispatch(args []string) error {
 		return watchCommand(args[1:])
 	case "flush":
 		return flushCommand(args[1:])
+	case "trace":
+		return traceCommand(args[1:])
 	case "--version", "-version", "-v", "version":
 		_, err := fmt.Println("sandprof-agent", settings.Version(version))
 		return err
@@ -67,6 +70,6 @@ func dispatch(args []string) error {
 	case "report", "flamegraph":
 		return settings.Errorf("%s is a command of sandprof, which reads what the agent recorded", args[0])
 	default:
-		return settings.Errorf("unknown command %q; the commands are run, watch and flush", args[0])
+		return settings.Errorf("unknown command %q; the commands are run, watch, flush and trace", args[0])
 	}
 }

@@ -7,9 +7,11 @@ import (
 )
 
 // allKeys lists the flags of every command, since one file serves them all.
-const allKeys = "out export id label idle-window max-disk rate cpu-budget no-cpu-timers pid quiet " + // sandprof-agent
+const allKeys = "out export id label idle-window max-disk rate cpu-budget no-cpu-timers pid quiet " +
+	"checkpoints no-python-hook trace for whole-sandbox " + // sandprof-agent
 	"json sandbox " + // sandprof report
-	"type format output lines diff normalize from to base-sandbox base-from base-to" // sandprof flamegraph
+	"type format output lines diff normalize from to base-sandbox base-from base-to " +
+	"tool phase branch base-tool base-phase base-branch" // sandprof flamegraph
 
 // IsKey reports whether a config file may hold name. Each command's tests
 // check this for its flags, so that no command refuses another's settings.

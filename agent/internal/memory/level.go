@@ -22,6 +22,8 @@ func (l *Level) set(source string, value int64) {
 type Reading struct {
 	RSS, PSS, Heap                    Level
 	Sandbox, WorkingSet, Cache, Tmpfs Level
+	// Live is the part of Heap that is in use.
+	Live Level
 	// Classes is nil before the first survey. It is replaced, never changed.
 	Classes *window.Classes
 }

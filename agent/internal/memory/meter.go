@@ -79,6 +79,7 @@ type Meter struct {
 	// highest is the tree's highest RSS so far, and suspect the program that last grew most.
 	highest int64
 	suspect string
+	refresh bool
 }
 
 // NewMeter takes the sandbox's first readings, at time 0.
@@ -104,6 +105,7 @@ func (m *Meter) Update(now time.Duration, members []*tree.Process, changes *tree
 		delete(m.residents, p)
 	}
 	growth := m.sumRSS(now, members, sweep)
+	m.sandbox.refresh, m.refresh = m.refresh, false
 	m.sandbox.update(now, changes.CPU > 0, sweep, &m.reading)
 	m.survey(now, members, sweep)
 	m.estimate()
@@ -158,7 +160,7 @@ func (m *Meter) follow(now time.Duration, p *tree.Process, sweep bool) *resident
 	if m.config.GVisor {
 		r.anonymous = p.RSS
 	} else if distance(p.RSS, r.rssAtStatus) >= statusStep && (!fresh || p.RSS >= spikeFloor) ||
-		p.Faults != r.faultsAtStatus && now-r.statusAt >= statusGap && !fresh || fresh && p.Preexisting {
+		p.Faults != r.faultsAtStatus && (m.refresh || now-r.statusAt >= statusGap) && !fresh || fresh && p.Preexisting {
 		m.readStatus(now, p, r, fresh)
 	}
 	if fresh {

@@ -18,6 +18,8 @@ type sandboxMeter struct {
 	usage, highestEver, limit int64
 	cache, tmpfs, inactive    int64
 	known, partsKnown         bool
+	// refresh asks for a reading now, and for its parts if it has moved at all.
+	refresh bool
 	// floor is the recent low of usage, from which a rise is measured.
 	floor int64
 
@@ -43,7 +45,7 @@ func (m *sandboxMeter) update(now time.Duration, worked, force bool, reading *Re
 		return
 	}
 	peak := m.usage
-	if force || worked && now-m.readAt >= usageGap || distance(reading.RSS.Peak, m.rssAtRead) >= usageStep {
+	if force || m.refresh || worked && now-m.readAt >= usageGap || distance(reading.RSS.Peak, m.rssAtRead) >= usageStep {
 		peak = m.read(now, force)
 		m.rssAtRead = reading.RSS.Value
 	}
@@ -69,7 +71,7 @@ func (m *sandboxMeter) read(now time.Duration, force bool) (peak int64) {
 		}
 	}
 	moved := distance(m.usage, m.usageAtParts)
-	if moved >= max(partsStep, m.usage/20) || moved >= 1<<20 && now-m.partsReadAt >= partsGap {
+	if moved >= max(partsStep, m.usage/20) || moved >= 1<<20 && (m.refresh || now-m.partsReadAt >= partsGap) {
 		m.readParts(now)
 	}
 	return peak

@@ -42,6 +42,9 @@ type Output interface {
 	Dropped() map[string]uint64
 }
 
+// Source adds what it has gathered to each window. It reads nothing from the system then.
+type Source interface{ Drain(*window.Window) }
+
 // Parts are what a Monitor is made of. All start at time 0.
 type Parts struct {
 	Tree      *tree.Tree
@@ -53,6 +56,7 @@ type Parts struct {
 	Flusher   *adaptive.Flusher
 	Self      Self
 	Output    Output
+	Sources   []Source
 	// Notes go into every window.
 	Notes []window.Note
 }
@@ -144,7 +148,7 @@ func (m *Monitor) depthOfLook(now time.Duration, cause Cause) tree.Depth {
 	}
 }
 
-func (m *Monitor) schedule() { m.expected = min(m.Pacer.Next(), m.Flusher.Deadline()) }
+func (m *Monitor) schedule() { m.expected = min(m.Pacer.Next(), m.Flusher.Deadline(), m.Memory.Next()) }
 
 func (m *Monitor) measure(now Time, changes *tree.Changes, sample, sweep bool) {
 	members := m.Tree.Members()
@@ -218,6 +222,9 @@ func (m *Monitor) closeWindow(last bool) {
 	m.Profiler.Drain(w)
 	m.Memory.Drain(w)
 	m.Transfers.Drain(w)
+	for _, source := range m.Sources {
+		source.Drain(w)
+	}
 	m.drainKills(w)
 	w.Notes = append(w.Notes, m.Notes...)
 	w.Totals.Dropped = m.Output.Dropped()

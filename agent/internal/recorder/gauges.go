@@ -7,14 +7,14 @@ import (
 	"github.com/sandprof/sandprof/window"
 )
 
-const gaugeCount = 7
+const gaugeCount = 8
 
 func levels(r *memory.Reading) [gaugeCount]*memory.Level {
-	return [...]*memory.Level{&r.RSS, &r.PSS, &r.Heap, &r.Sandbox, &r.WorkingSet, &r.Cache, &r.Tmpfs}
+	return [...]*memory.Level{&r.RSS, &r.PSS, &r.Heap, &r.Live, &r.Sandbox, &r.WorkingSet, &r.Cache, &r.Tmpfs}
 }
 
 func places(m *window.Memory) [gaugeCount]**window.Gauge {
-	return [...]**window.Gauge{&m.RSS, &m.PSS, &m.Heap, &m.Sandbox, &m.WorkingSet, &m.Cache, &m.Tmpfs}
+	return [...]**window.Gauge{&m.RSS, &m.PSS, &m.Heap, &m.Live, &m.Sandbox, &m.WorkingSet, &m.Cache, &m.Tmpfs}
 }
 
 // gauges sums the memory readings of one window.

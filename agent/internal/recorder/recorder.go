@@ -67,9 +67,8 @@ func (r *Recorder) Add(step Step) {
 	held := r.gauges.last
 	r.gauges.add(elapsed, step.Memory)
 	// Until this look, memory stood at the last one's level.
-	slice.RSS, slice.PSS = max(held.RSS.Value, step.Memory.RSS.Peak), max(held.PSS.Value, step.Memory.PSS.Peak)
-	slice.Heap, slice.Sandbox = max(held.Heap.Value, step.Memory.Heap.Peak), max(held.Sandbox.Value, step.Memory.Sandbox.Peak)
-	r.timeline.add(step.Now, slice, r.quiet)
+	slice = slice.Join(sliceOf(&held, false)).Join(sliceOf(step.Memory, true))
+	r.timeline.add(step.Now, slice, &held, r.quiet)
 	r.second.add(&r.open.Histograms, slice, &held)
 	if step.Throttled {
 		r.open.Agent.Throttled += elapsed

@@ -20,17 +20,12 @@ type timeline struct {
 	quiet  bool
 }
 
-func (t *timeline) add(now time.Duration, step window.Slice, quiet bool) {
+func (t *timeline) add(now time.Duration, step window.Slice, held *memory.Reading, quiet bool) {
 	if quiet && step.Idle < step.Wall && step.Idle > 0 {
 		// The work that ended the quiet came at the very end.
-		calm := window.Slice{Wall: step.Idle, Idle: step.Idle}
-		if n := len(t.slices); n > 0 {
-			last := t.slices[n-1]
-			calm.RSS, calm.PSS, calm.Heap, calm.Sandbox = last.RSS, last.PSS, last.Heap, last.Sandbox
-		} else {
-			calm.RSS, calm.PSS, calm.Heap, calm.Sandbox = step.RSS, step.PSS, step.Heap, step.Sandbox
-		}
-		t.add(now, calm, true)
+		calm := sliceOf(held, false)
+		calm.Wall, calm.Idle = step.Idle, step.Idle
+		t.add(now, calm, held, true)
 		step.Wall, step.Idle, quiet = step.Wall-step.Idle, 0, false
 	}
 	n := len(t.slices)
@@ -41,10 +36,22 @@ func (t *timeline) add(now time.Duration, step window.Slice, quiet bool) {
 		t.slices, t.quiet = append(t.slices, step), quiet
 		return
 	}
-	last := &t.slices[n-1]
-	last.Wall, last.Idle, last.CPU = last.Wall+step.Wall, last.Idle+step.Idle, last.CPU+step.CPU
-	last.RSS, last.PSS = max(last.RSS, step.RSS), max(last.PSS, step.PSS)
-	last.Heap, last.Sandbox = max(last.Heap, step.Heap), max(last.Sandbox, step.Sandbox)
+	t.slices[n-1] = t.slices[n-1].Join(step)
+}
+
+// sliceOf returns a reading's levels, or its peaks, as a slice of no length.
+func sliceOf(r *memory.Reading, peaks bool) window.Slice {
+	high := func(level *memory.Level) int64 {
+		if peaks {
+			return level.Peak
+		}
+		return level.Value
+	}
+	return window.Slice{
+		RSS: high(&r.RSS), PSS: high(&r.PSS), Heap: high(&r.Heap), Live: high(&r.Live),
+		Sandbox: high(&r.Sandbox), Cache: high(&r.Cache), Tmpfs: high(&r.Tmpfs),
+		HeapLow: r.Heap.Value, LiveLow: r.Live.Value,
+	}
 }
 
 // wasIdle marks the latest stretch as idle after all: quiet is known only once it has lasted.

@@ -28,9 +28,9 @@ const (
 
 // The most bytes in each section before compression, and in a whole record.
 const (
-	MaxJSON    = 2 << 20
-	MaxProfile = 4 << 20
-	MaxSize    = 8 << 20
+	MaxJSON    = 4 << 20
+	MaxProfile = 6 << 20
+	MaxSize    = 12 << 20
 )
 
 // ErrNewer is the cause of the error for an intact record of a later version.

@@ -10,8 +10,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/sandprof/sandprof/agent/internal/remote"
 	"github.com/sandprof/sandprof/agent/internal/stacks"
-	"github.com/sandprof/sandprof/agent/internal/stacks/python/remote"
 	"github.com/sandprof/sandprof/internal/rig"
 	"github.com/sandprof/sandprof/window"
 )

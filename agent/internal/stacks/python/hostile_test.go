@@ -7,10 +7,10 @@ import (
 	"testing"
 	"unicode/utf8"
 
+	"github.com/sandprof/sandprof/agent/internal/remote"
 	"github.com/sandprof/sandprof/agent/internal/stacks"
 	"github.com/sandprof/sandprof/agent/internal/stacks/python/layout"
 	"github.com/sandprof/sandprof/agent/internal/stacks/python/locate"
-	"github.com/sandprof/sandprof/agent/internal/stacks/python/remote"
 )
 
 const (

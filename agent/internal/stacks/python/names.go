@@ -4,8 +4,8 @@ import (
 	"cmp"
 	"slices"
 
+	"github.com/sandprof/sandprof/agent/internal/remote"
 	"github.com/sandprof/sandprof/agent/internal/stacks/python/decode"
-	"github.com/sandprof/sandprof/agent/internal/stacks/python/remote"
 	"github.com/sandprof/sandprof/window"
 )
 

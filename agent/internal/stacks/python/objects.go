@@ -4,8 +4,8 @@ import (
 	"bytes"
 	"hash/maphash"
 
+	"github.com/sandprof/sandprof/agent/internal/remote"
 	"github.com/sandprof/sandprof/agent/internal/stacks/python/decode"
-	"github.com/sandprof/sandprof/agent/internal/stacks/python/remote"
 )
 
 const (

@@ -3,7 +3,7 @@ package python
 import (
 	"runtime"
 
-	"github.com/sandprof/sandprof/agent/internal/stacks/python/remote"
+	"github.com/sandprof/sandprof/agent/internal/remote"
 )
 
 // pthreadLayout says where the C libraries of one architecture keep the thread's

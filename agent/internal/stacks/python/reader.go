@@ -4,9 +4,9 @@ import (
 	"errors"
 	"hash/maphash"
 
+	"github.com/sandprof/sandprof/agent/internal/remote"
 	"github.com/sandprof/sandprof/agent/internal/stacks"
 	"github.com/sandprof/sandprof/agent/internal/stacks/python/locate"
-	"github.com/sandprof/sandprof/agent/internal/stacks/python/remote"
 	"github.com/sandprof/sandprof/window"
 )
 

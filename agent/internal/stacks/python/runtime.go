@@ -11,9 +11,9 @@ import (
 	"hash/maphash"
 	"strconv"
 
+	"github.com/sandprof/sandprof/agent/internal/remote"
 	"github.com/sandprof/sandprof/agent/internal/stacks"
 	"github.com/sandprof/sandprof/agent/internal/stacks/python/locate"
-	"github.com/sandprof/sandprof/agent/internal/stacks/python/remote"
 )
 
 var le = binary.LittleEndian

@@ -16,8 +16,8 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/sandprof/sandprof/agent/internal/remote"
 	"github.com/sandprof/sandprof/agent/internal/stacks"
-	"github.com/sandprof/sandprof/agent/internal/stacks/python/remote"
 	"github.com/sandprof/sandprof/internal/rig"
 	"github.com/sandprof/sandprof/window"
 )

@@ -5,8 +5,8 @@ import (
 	"math/bits"
 	"slices"
 
+	"github.com/sandprof/sandprof/agent/internal/remote"
 	"github.com/sandprof/sandprof/agent/internal/stacks"
-	"github.com/sandprof/sandprof/agent/internal/stacks/python/remote"
 )
 
 const (

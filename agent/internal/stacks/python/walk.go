@@ -3,8 +3,8 @@ package python
 import (
 	"slices"
 
+	"github.com/sandprof/sandprof/agent/internal/remote"
 	"github.com/sandprof/sandprof/agent/internal/stacks"
-	"github.com/sandprof/sandprof/agent/internal/stacks/python/remote"
 	"github.com/sandprof/sandprof/window"
 )
 

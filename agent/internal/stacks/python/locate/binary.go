@@ -6,9 +6,9 @@ import (
 	"syscall"
 	"unsafe"
 
+	"github.com/sandprof/sandprof/agent/internal/remote"
 	"github.com/sandprof/sandprof/agent/internal/stacks"
 	"github.com/sandprof/sandprof/agent/internal/stacks/python/layout"
-	"github.com/sandprof/sandprof/agent/internal/stacks/python/remote"
 	"github.com/sandprof/sandprof/internal/rawsys"
 )
 

@@ -8,9 +8,9 @@ import (
 	"strconv"
 	"syscall"
 
+	"github.com/sandprof/sandprof/agent/internal/remote"
 	"github.com/sandprof/sandprof/agent/internal/stacks"
 	"github.com/sandprof/sandprof/agent/internal/stacks/python/layout"
-	"github.com/sandprof/sandprof/agent/internal/stacks/python/remote"
 )
 
 const (
