@@ -41,6 +41,17 @@ func IsBracketed(name string) bool {
 	return strings.HasPrefix(name, "[") && strings.HasSuffix(name, "]")
 }
 
+const unseenChildren = "[unseen children of "
+
+// UnseenChildrenOf names the CPU of a program's children that came and went between two looks.
+func UnseenChildrenOf(program string) string { return unseenChildren + program + "]" }
+
+// ParentOfUnseen returns the program in a name that UnseenChildrenOf made.
+func ParentOfUnseen(name string) (program string, ok bool) {
+	program, ok = strings.CutPrefix(name, unseenChildren)
+	return strings.TrimSuffix(program, "]"), ok
+}
+
 // StackBuilder makes the profile of a window. The root frame of every stack
 // is a program, and a program's stacks sum to its CPU in Window.Programs. Those
 // under a mark sum to its Activity's CPU, or less once they have been pruned.

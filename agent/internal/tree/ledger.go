@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/sandprof/sandprof/internal/proc"
+	"github.com/sandprof/sandprof/window"
 )
 
 const (
@@ -122,7 +123,7 @@ func unseenChildrenOf(program string) string {
 	if program == "" {
 		return "[unseen processes]"
 	}
-	return "[unseen children of " + program + "]"
+	return window.UnseenChildrenOf(program)
 }
 
 // forgive writes off charges that no reaper will show, or they would swallow the
