@@ -41,7 +41,7 @@ func (c cut) sandbox(s Sandbox) Sandbox {
 		CPU: CPU{TotalSeconds: s.CPU.TotalSeconds, AgentSeconds: s.CPU.AgentSeconds, ByProgram: map[string]float64{}},
 		Memory: Memory{
 			RSSPeakBytes: m.RSSPeakBytes, PSSPeakBytes: m.PSSPeakBytes, SandboxPeakBytes: m.SandboxPeakBytes,
-			HeapHeldBytes: m.HeapHeldBytes, LimitBytes: m.LimitBytes,
+			HeapHeldBytes: m.HeapHeldBytes, HeapLiveBytes: m.HeapLiveBytes, LimitBytes: m.LimitBytes,
 		},
 		Disk: s.Disk, Network: s.Network, Delivery: s.Delivery,
 	}

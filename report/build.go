@@ -52,7 +52,7 @@ func (h *history) sandbox(corrupt int) Sandbox {
 		Histograms: h.histograms(course),
 
 		Snapshots: h.snapshots(),
-		Tools:     []Tool{},
+		Waiting:   h.waiting(),
 		Findings:  []Finding{},
 		Notes:     h.notes(),
 		Agent:     h.agent(),
@@ -61,5 +61,6 @@ func (h *history) sandbox(corrupt int) Sandbox {
 	s.CPU, s.Programs = h.programs()
 	s.Functions, s.CPU.WithoutFunction = h.functions()
 	h.describeEnd(&s)
+	h.describeActivities(&s)
 	return s
 }

@@ -14,9 +14,9 @@ const trendSteps = 60
 // course is what shows when all streams' slices are laid over each other.
 type course struct {
 	// overlap is the part of wall in which more than one stream was live.
-	wall, idle, overlap time.Duration
-	rss, pss, heap      peak
-	trend               []Step
+	wall, idle, overlap  time.Duration
+	rss, pss, heap, live peak
+	trend                []Step
 }
 
 type peak struct {
@@ -49,6 +49,7 @@ func (h *history) course() course {
 		c.rss.observe(m.RSS, m.Start)
 		c.pss.observe(m.PSS, m.Start)
 		c.heap.observe(m.Heap, m.Start)
+		c.live.observe(m.LiveHeap, m.Start)
 		trend.add(m)
 	})
 	c.trend = trend.finish()

@@ -6,11 +6,17 @@ import (
 	"github.com/sandprof/sandprof/window"
 )
 
+const (
+	mebibyte         = 1 << 20
+	unknownAllocator = "unknown"
+)
+
 func (h *history) memory(c course) Memory {
 	m := Memory{
 		RSS:        h.gauge(func(m *window.Memory) *window.Gauge { return m.RSS }, &c.rss),
 		PSS:        h.gauge(func(m *window.Memory) *window.Gauge { return m.PSS }, &c.pss),
 		Heap:       h.gauge(func(m *window.Memory) *window.Gauge { return m.Heap }, &c.heap),
+		Live:       h.gauge(func(m *window.Memory) *window.Gauge { return m.Live }, &c.live),
 		Sandbox:    h.gauge(func(m *window.Memory) *window.Gauge { return m.Sandbox }, nil),
 		WorkingSet: h.gauge(func(m *window.Memory) *window.Gauge { return m.WorkingSet }, nil),
 		Cache:      h.gauge(func(m *window.Memory) *window.Gauge { return m.Cache }, nil),
@@ -27,6 +33,12 @@ func (h *history) memory(c course) Memory {
 	}
 	if m.Heap != nil {
 		m.HeapHeldBytes = m.Heap.LastBytes
+		// Both figures, and the allocators, must be from one reading.
+		reading := &h.latest(func(w *window.Window) bool { return w.Memory.Heap != nil }).Memory
+		if reading.Live != nil {
+			m.HeapLiveBytes = reading.Live.Last
+		}
+		m.Allocators = allocatorsOf(reading)
 	}
 	if p := h.latest(func(w *window.Window) bool { return w.Memory.Limit > 0 }); p.Window != nil {
 		m.LimitBytes = p.Memory.Limit
@@ -36,6 +48,17 @@ func (h *history) memory(c course) Memory {
 		m.Classes = &Classes{c.Heap, c.Anonymous, c.File, c.Shared, c.Stack}
 	}
 	return m
+}
+
+func allocatorsOf(m *window.Memory) (allocators []Allocator) {
+	for _, a := range m.Allocators {
+		allocator := Allocator{Program: a.Program, Name: unknownAllocator, HeldBytes: a.Held}
+		if a.Name != "" {
+			allocator.Name, allocator.LiveBytes = a.Name, new(a.Live)
+		}
+		allocators = append(allocators, allocator)
+	}
+	return allocators
 }
 
 // gauge combines one figure. If concurrent streams add up in it, summed is the

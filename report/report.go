@@ -55,7 +55,16 @@ type Sandbox struct {
 
 	Snapshots
 
-	Tools    []Tool    `json:"tools,omitzero"`
+	// Tools holds the steps if no tool was marked; otherwise Steps has those from before the first.
+	Tools    []Activity `json:"tools,omitzero"`
+	Steps    []Activity `json:"steps,omitempty"`
+	Phases   []Activity `json:"phases,omitempty"`
+	Waits    []Activity `json:"waits,omitempty"`
+	Installs []Activity `json:"installs,omitempty"`
+	Marks    *Marks     `json:"marks,omitempty"`
+	Waiting  *Waiting   `json:"waiting,omitempty"`
+
+	// Findings has the gravest first.
 	Findings []Finding `json:"findings,omitzero"`
 	Notes    []Note    `json:"notes,omitempty"`
 	Agent    Agent     `json:"agent,omitzero"`
@@ -99,22 +108,36 @@ type Function struct {
 	Samples     int64   `json:"samples,omitempty"`
 }
 
-// Memory holds figures that are never mixed. The first four repeat the gauges' headline values.
+// Memory holds figures that are never mixed. The first five repeat the gauges' headline values.
 type Memory struct {
 	RSSPeakBytes     int64 `json:"rss_peak_bytes,omitempty"`
 	PSSPeakBytes     int64 `json:"pss_peak_bytes,omitempty"`
 	SandboxPeakBytes int64 `json:"sandbox_peak_bytes,omitempty"`
 	HeapHeldBytes    int64 `json:"heap_held_bytes,omitempty"`
+	HeapLiveBytes    int64 `json:"heap_live_bytes,omitempty"`
 	LimitBytes       int64 `json:"limit_bytes,omitempty"`
 
 	RSS        *Gauge   `json:"rss,omitempty"`
 	PSS        *Gauge   `json:"pss,omitempty"`
 	Heap       *Gauge   `json:"heap,omitempty"`
+	Live       *Gauge   `json:"live,omitempty"`
 	Classes    *Classes `json:"classes,omitempty"`
 	Sandbox    *Gauge   `json:"sandbox,omitempty"`
 	WorkingSet *Gauge   `json:"working_set,omitempty"`
 	Cache      *Gauge   `json:"cache,omitempty"`
 	Tmpfs      *Gauge   `json:"tmpfs,omitempty"`
+
+	// Allocators is the last reading of those that hold most, the largest first.
+	Allocators []Allocator `json:"allocators,omitempty"`
+}
+
+// Allocator is one allocator in all the processes of a program.
+type Allocator struct {
+	Program string `json:"program"`
+	// Name is "unknown", and LiveBytes nil, for memory whose allocator cannot be read.
+	Name      string `json:"name"`
+	HeldBytes int64  `json:"held_bytes"`
+	LiveBytes *int64 `json:"live_bytes,omitempty"`
 }
 
 // Gauge is one memory figure over the sandbox's life.
@@ -181,27 +204,23 @@ type Distribution struct {
 	P99   float64 `json:"p99"`
 }
 
+// Histogram is a distribution with its buckets.
+type Histogram struct {
+	Distribution
+	Buckets []Bucket `json:"buckets"`
+}
+
+// Bucket counts the values up to UpTo that are in no earlier bucket.
+type Bucket struct {
+	UpTo  float64 `json:"up_to"`
+	Count int64   `json:"count"`
+}
+
 // Step is the mean CPU and the highest memory in one part of the trend.
 type Step struct {
 	CPUCores     float64 `json:"cpu_cores"`
 	RSSBytes     int64   `json:"rss_bytes,omitempty"`
 	SandboxBytes int64   `json:"sandbox_bytes,omitempty"`
-}
-
-// Tool holds the totals of one tool's calls.
-type Tool struct {
-	Name          string  `json:"name"`
-	Calls         int64   `json:"calls"`
-	CPUSeconds    float64 `json:"cpu_seconds"`
-	WallSeconds   float64 `json:"wall_seconds"`
-	RetainedBytes *int64  `json:"retained_bytes,omitempty"`
-}
-
-// Finding is a diagnosis with its evidence.
-type Finding struct {
-	Kind    string `json:"kind"`
-	Tool    string `json:"tool,omitempty"`
-	Message string `json:"message"`
 }
 
 // Note says what an agent could not see, and why.

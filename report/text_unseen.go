@@ -152,11 +152,11 @@ func (s *Sandbox) unexplainedCPU() (lines []string) {
 	var brief float64
 	var parents []string
 	for _, p := range s.Programs {
-		parent, isChildren := strings.CutPrefix(p.Name, "[unseen children of ")
+		parent, isChildren := window.ParentOfUnseen(p.Name)
 		switch {
 		case !window.IsBracketed(p.Name) || p.Name == window.LostProgram:
 		case isChildren:
-			brief, parents = brief+p.CPUSeconds, append(parents, strings.TrimSuffix(parent, "]"))
+			brief, parents = brief+p.CPUSeconds, append(parents, parent)
 		case p.Name == window.OtherPrograms:
 			parts = append(parts, part{p.CPUSeconds, "is in programs too many to keep apart"})
 		default:

@@ -36,6 +36,9 @@ type Bucket struct {
 	Sum   int64 `json:"sum,omitempty"`
 }
 
+// UpTo is the largest value that the bucket may hold.
+func (b Bucket) UpTo() float64 { return math.Exp2(float64(b.Index) / bucketsPerDoubling) }
+
 // Observe adds count observations of value.
 func (h *Histogram) Observe(value, count int64) {
 	if count <= 0 {

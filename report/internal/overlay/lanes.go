@@ -62,6 +62,7 @@ func leaf(lane, index int, start window.Instant, slice window.Slice) node {
 		RSS:       slice.RSS,
 		PSS:       slice.PSS,
 		Heap:      slice.Heap,
+		LiveHeap:  slice.Live,
 		Sandbox:   slice.Sandbox,
 	}}
 }

@@ -31,9 +31,9 @@ type State struct {
 	// IdleShare is that of the least idle. A slice does not say which part of it
 	// was idle, so this is exact only where all but one are wholly idle, or one wholly busy.
 	IdleShare float64
-	// Cores, RSS, PSS and Heap are sums.
-	Cores          float64
-	RSS, PSS, Heap int64
+	// Cores, RSS, PSS, Heap and LiveHeap are sums.
+	Cores                    float64
+	RSS, PSS, Heap, LiveHeap int64
 	// Sandbox is the highest reading: all spans look at the same thing.
 	Sandbox int64
 }
@@ -47,6 +47,7 @@ func (s State) with(other State) State {
 		RSS:       s.RSS + other.RSS,
 		PSS:       s.PSS + other.PSS,
 		Heap:      s.Heap + other.Heap,
+		LiveHeap:  s.LiveHeap + other.LiveHeap,
 		Sandbox:   max(s.Sandbox, other.Sandbox),
 	}
 }
