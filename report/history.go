@@ -5,7 +5,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/sandprof/sandprof/report/internal/overlay"
+	"github.com/sandprof/sandprof/internal/overlay"
 	"github.com/sandprof/sandprof/window"
 )
 

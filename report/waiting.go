@@ -4,7 +4,7 @@ import (
 	"math"
 	"time"
 
-	"github.com/sandprof/sandprof/report/internal/overlay"
+	"github.com/sandprof/sandprof/internal/overlay"
 	"github.com/sandprof/sandprof/window"
 )
 
