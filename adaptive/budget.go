@@ -31,8 +31,8 @@ func (b *Budget) Balance(now time.Duration) time.Duration {
 // timeToEarn is how long the budget takes to refill by amount.
 func (b *Budget) timeToEarn(amount time.Duration) time.Duration { return scale(amount, 1/b.share) }
 
-// solventAt is when the budget is no longer overdrawn.
-func (b *Budget) solventAt(now time.Duration) time.Duration {
+// SolventAt is when the budget is no longer overdrawn.
+func (b *Budget) SolventAt(now time.Duration) time.Duration {
 	return now + b.timeToEarn(max(-b.Balance(now), 0))
 }
 

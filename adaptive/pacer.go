@@ -140,7 +140,7 @@ func (p *Pacer) scheduleSample(now time.Duration) {
 	if now < p.nextSample || now-p.nextSample >= p.interval {
 		p.nextSample = now
 	}
-	p.nextSample = max(p.nextSample+scale(p.interval, 0.5+p.random.Float64()), p.sampling.solventAt(now))
+	p.nextSample = max(p.nextSample+scale(p.interval, 0.5+p.random.Float64()), p.sampling.SolventAt(now))
 }
 
 func (p *Pacer) trackQuiet(reading Reading) {
@@ -178,7 +178,7 @@ func (p *Pacer) Next() time.Duration {
 	if !p.dozing && p.now < p.memory.climbEnds {
 		gap = p.memory.lookEvery
 	}
-	next := max(p.now+gap, p.looking.solventAt(p.now))
+	next := max(p.now+gap, p.looking.SolventAt(p.now))
 	if p.dozing {
 		return next
 	}

@@ -25,19 +25,23 @@ func (s *session) loop(over func() bool) {
 			}
 		case <-s.hook.rings:
 			s.hook.serve(s.monitor, time.Since(s.started))
-		case request := <-s.requests:
-			s.serve(request)
+		case <-s.inbox.rings:
+			s.receive()
+		case <-s.exits.C:
+			s.followExits()
 		case task := <-s.tasks:
 			task()
 		}
+		s.serveRequests()
 	}
 }
 
 // keepSchedule takes the samples that are due. While they need no look it naps between them.
 func (s *session) keepSchedule() {
 	now := time.Since(s.started)
-	for now >= s.monitor.Next() {
-		if !s.monitor.Skim(now) {
+	for now >= s.next() {
+		// A sample must know the marks that came before it.
+		if s.inbox.unannounced() || !s.monitor.Skim(now) {
 			s.look(monitor.Scheduled)
 			return
 		}
@@ -46,21 +50,28 @@ func (s *session) keepSchedule() {
 		}
 		now = time.Since(s.started)
 	}
-	s.timer.Set(s.monitor.Next() - now)
+	s.timer.Set(s.next() - now)
 }
+
+func (s *session) next() time.Duration { return min(s.monitor.Next(), s.inbox.due) }
 
 // look takes a look, and prepares the next.
 func (s *session) look(cause monitor.Cause) {
+	if s.inbox.unannounced() {
+		s.collect()
+	}
 	now := s.now()
 	changes := s.monitor.Look(now, cause)
+	s.answerMarks(now.Run)
+	s.watchExits(changes)
 	s.execs.looked(s.monitor.Pacer, now.Run, changes)
 	s.hook.looked(s.monitor, now.Run, changes)
 	s.tripwires.looked(s.monitor, now.Run, changes)
-	s.timer.Set(s.monitor.Next() - time.Since(s.started))
+	s.timer.Set(s.next() - time.Since(s.started))
 }
 
 func (s *session) flush() {
 	s.look(monitor.Asked)
 	s.monitor.Flush()
-	s.timer.Set(s.monitor.Next() - time.Since(s.started))
+	s.timer.Set(s.next() - time.Since(s.started))
 }

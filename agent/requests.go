@@ -11,30 +11,49 @@ import (
 	"github.com/sandprof/sandprof/agent/internal/monitor"
 )
 
-// The requests that an agent serves.
+// The requests that an agent serves, besides marks.
 const (
 	verbFlush = "flush"
 	// verbTrace comes with a duration.
 	verbTrace = "trace"
-	// verbCall comes from a nested run, with its pid and its --out.
-	verbCall = "call"
+	// verbJoin comes from a nested run, with its pid and its --out.
+	verbJoin = "join"
 )
 
-func (s *session) serve(request control.Request) {
-	switch {
-	case request.Verb == verbCall:
-		request.Reply(s.beginCall(request))
-	case request.Verb != verbFlush && request.Verb != verbTrace:
-		request.Reply(fmt.Errorf("unknown request %q", request.Verb))
-	case request.UID != 0 && request.UID != os.Geteuid() && !s.isMember(request.PID):
-		request.Reply(errors.New("the agent is another user's, and is not profiling this process"))
-	case request.Verb == verbTrace:
-		request.Reply(s.hook.trace(s.monitor, s.now().Run, request.Argument))
-	default:
-		s.flush()
-		tried := s.output.box.Barrier()
-		go func() { request.Reply(tried()) }()
+type request struct {
+	client         *control.Client
+	verb, argument string
+}
+
+func isRequest(verb string) bool { return verb == verbFlush || verb == verbTrace || verb == verbJoin }
+
+// trusted reports whether a client may speak although it is not being profiled.
+func (s *session) trusted(c *control.Client) bool { return c.UID == 0 || c.UID == s.inbox.uid }
+
+func (s *session) serveRequests() {
+	for len(s.inbox.requests) > 0 {
+		r := s.inbox.requests[0]
+		s.inbox.requests = s.inbox.requests[1:]
+		switch {
+		case r.verb == verbJoin:
+			r.client.Answer(s.join(r))
+		case !s.trusted(r.client) && !s.isMember(r.client.PID):
+			r.client.Answer(errors.New("the agent is another user's, and is not profiling this process"))
+		case r.verb == verbTrace:
+			r.client.Answer(s.hook.trace(s.monitor, s.now().Run, r.argument))
+		default:
+			s.flush()
+			s.answerOnceExported(r.client)
+		}
 	}
+}
+
+func (s *session) answerOnceExported(client *control.Client) {
+	tried := s.output.box.Barrier()
+	go func() {
+		err := tried()
+		s.tasks <- func() { client.Answer(err) }
+	}()
 }
 
 func (s *session) isMember(pid int) bool {
@@ -44,16 +63,15 @@ func (s *session) isMember(pid int) bool {
 	return s.monitor.Tree.Member(pid) != nil
 }
 
-func (s *session) beginCall(request control.Request) error {
-	number, out, _ := strings.Cut(request.Argument, " ")
-	pid := request.PID
-	if pid == os.Getpid() {
+func (s *session) join(r request) error {
+	number, out, _ := strings.Cut(r.argument, " ")
+	pid := r.client.PID
+	if pid == 0 && s.gVisor {
 		pid, _ = strconv.Atoi(number)
 	}
-	if !s.isMember(pid) {
+	if pid == os.Getpid() || !s.isMember(pid) {
 		return control.ErrNoAgent // it only has the workload's environment
 	}
-	s.monitor.BeginCall(pid)
 	if out != "" && out != absolute(s.output.folder) {
 		return fmt.Errorf("this run is inside another, whose profile includes it; nothing is written to %s", out)
 	}

@@ -3,26 +3,23 @@ package agent
 import (
 	"encoding/json"
 	"errors"
-	"fmt"
 	"math/rand/v2"
 	"os"
 	"path/filepath"
 	"slices"
 	"strconv"
 	"strings"
-	"time"
 
+	"github.com/sandprof/sandprof/agent/internal/command"
 	"github.com/sandprof/sandprof/agent/internal/control"
+	"github.com/sandprof/sandprof/agent/internal/marks"
 	"github.com/sandprof/sandprof/agent/internal/supervise"
 	"github.com/sandprof/sandprof/internal/proc"
 	"github.com/sandprof/sandprof/platforms"
+	"github.com/sandprof/sandprof/window"
 )
 
-const (
-	orderVariable = "SANDPROF_SAMPLER_ORDER"
-	// nestedPatience bounds the delay that a stuck outer agent causes a nested run.
-	nestedPatience = time.Second
-)
+const orderVariable = "SANDPROF_SAMPLER_ORDER"
 
 // order is what the supervisor tells the sampler.
 type order struct {
@@ -36,16 +33,16 @@ type order struct {
 //
 // It must be called on the main thread, by a program whose main function first
 // calls RunSampler.
-func Run(config Config, command []string) {
-	workload := supervise.Workload{Args: command, Env: os.Environ()}
-	if joinOuterAgent(config) {
+func Run(config Config, args []string) {
+	workload := supervise.Workload{Args: args, Env: os.Environ()}
+	if joinOuterAgent(config, args) {
 		supervise.Exec(workload)
 	}
 	address := control.WellKnown + "/" + strconv.FormatUint(rand.Uint64(), 16) //nolint:gosec // a name, not a secret
 	wrapped := workload
 	wrapped.Env = hookEnvironment(config, withVariable(workload.Env, control.Variable, address), address)
 
-	text, err := json.Marshal(order{Config: config, Program: filepath.Base(command[0]), Address: address})
+	text, err := json.Marshal(order{Config: config, Program: filepath.Base(args[0]), Address: address})
 	if err == nil {
 		gVisor := platforms.DetectTier(os.DirFS("/")) == platforms.GVisor
 		err = supervise.Launch(wrapped, append(samplerEnvironment(workload.Env), orderVariable+"="+string(text)), gVisor)
@@ -69,12 +66,15 @@ func samplerEnvironment(env []string) []string {
 
 // joinOuterAgent reports whether a live agent is already profiling this process.
 // A second one would count the same CPU again.
-func joinOuterAgent(config Config) bool {
+func joinOuterAgent(config Config, args []string) bool {
 	address := os.Getenv(control.Variable)
 	if address != "" {
-		err := control.Call(address, verbCall, strconv.Itoa(os.Getpid())+" "+absolute(config.Out), nestedPatience)
+		err := control.Call(address, verbJoin+" "+strconv.Itoa(os.Getpid())+" "+absolute(config.Out), markPatience)
 		if err != nil && !errors.Is(err, control.ErrNoAgent) {
 			warn(os.Stderr, "%v", err)
+		}
+		if !errors.Is(err, control.ErrNoAgent) && !errors.Is(err, control.ErrNoAnswer) {
+			_ = Mark{Kind: string(window.KindTool), Name: command.Read(filepath.Base(args[0]), args).Name}.send(marks.Begin, untilExit)
 		}
 		if !errors.Is(err, control.ErrNoAgent) {
 			return true
@@ -102,23 +102,4 @@ func hasAncestor(fs *proc.FS, name string) bool {
 		pid = stat.Parent
 	}
 	return false
-}
-
-// Trace makes the running agent trace its Python processes' allocations for a time. It returns once they have been told.
-func Trace(length time.Duration) error { return ask("trace", verbTrace, length.String()) }
-
-// Flush makes the running agent export all that it has, and waits until it has.
-func Flush() error { return ask("flush", verbFlush, "") }
-
-// ask sends a command's request to the agent of this run, or else to the one that watches.
-func ask(command, verb, argument string) error {
-	address := os.Getenv(control.Variable)
-	if address == "" {
-		address = control.WellKnown
-	}
-	err := control.Call(address, verb, argument, supervise.ExitWait)
-	if errors.Is(err, control.ErrNoAgent) {
-		return fmt.Errorf("%w here; call %s from a command under sandprof-agent run, or beside sandprof-agent watch", err, command)
-	}
-	return err
 }

@@ -15,7 +15,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/sandprof/sandprof/adaptive"
-	"github.com/sandprof/sandprof/agent/internal/control"
+	"github.com/sandprof/sandprof/agent/internal/marks"
 	"github.com/sandprof/sandprof/agent/internal/monitor"
 	"github.com/sandprof/sandprof/agent/internal/profiler"
 	"github.com/sandprof/sandprof/agent/internal/recorder"
@@ -53,7 +53,8 @@ type session struct {
 	tripwires tripwires
 	execs     execListener
 	hook      *pythonHook
-	requests  <-chan control.Request
+	inbox     inbox
+	exits     *wake.Exits
 	// tasks lets other goroutines act on the loop's.
 	tasks chan func()
 }
@@ -80,17 +81,19 @@ func newSession(config Config, target target) (*session, error) {
 	resident := cmp.Or(scope.Keeper, scope.Root, self)
 	s := &session{gVisor: gVisor, tasks: make(chan func()), tripwires: newTripwires(fs, config.NoCPUTimers)}
 	s.hook = newPythonHook(config, target, fs)
-	notes, err := s.openInputs(target, resident)
+	notes, err := s.openInputs(target, resident, budget)
 	if err != nil {
 		return nil, err
 	}
 
-	stacks := profiler.New(profiler.NewProcThreads(fs), s.hook.runtime(python.New(fs.Root())))
+	threads := profiler.NewProcThreads(fs)
+	stacks := profiler.New(threads, s.hook.runtime(python.New(fs.Root())))
 	stream := randomName()
 	s.output = newOutput(config, stream, target.stdout, target.stderr)
+	meter := newMemoryMeter(fs, tier, resident, budget, stacks)
 	parts := monitor.Parts{
 		Tree: processes, Profiler: stacks, Output: s.output, Notes: notes, Sources: []monitor.Source{s.hook},
-		Memory:    newMemoryMeter(fs, tier, resident, budget, stacks),
+		Memory: meter, PollsExits: !s.exits.Works(),
 		Transfers: transfers.NewMeter(fs, gVisor, processes.Members(), resident),
 		Pacer:     adaptive.NewPacer(adaptive.Config{Rate: config.Rate, Budget: budget, MarksPeaks: !gVisor, Seed: rand.Uint64()}), //nolint:gosec // for jitter
 		Flusher:   adaptive.NewFlusher(config.IdleWindow),
@@ -100,24 +103,32 @@ func newSession(config Config, target target) (*session, error) {
 	if sandbox.ID == "" {
 		sandbox.ID = platforms.SandboxID(root)
 	}
-	s.started = time.Now()
+	var epoch unix.Timespec
+	s.started, _ = time.Now(), unix.ClockGettime(unix.CLOCK_MONOTONIC, &epoch)
+	parts.Marks = marks.New(markedSystem{meter, fs, threads}, scope.Root, processes.Members(), time.Duration(epoch.Nano()))
+	stacks.Label(parts.Marks, config.Checkpoints == window.CheckpointsFull)
 	parts.Recorder = recorder.New(sandbox, stream, window.InstantOf(s.started), randomName)
 	s.monitor = monitor.New(parts, window.InstantOf(s.started))
 	return s, nil
 }
 
 // openInputs opens all that can wake the loop, and says what is lost for want of any.
-func (s *session) openInputs(target target, resident int) (notes []window.Note, err error) {
+func (s *session) openInputs(target target, resident int, budget float64) (notes []window.Note, err error) {
 	inputs := slices.Concat(target.inputs, s.hook.inputs)
 	if s.execs, err = newExecListener(resident); err == nil {
 		inputs = append(inputs, s.execs.watch)
 	} else {
 		notes = []window.Note{{Topic: window.TopicProcesses, Reason: err.Error() + ", so brief processes go unnamed"}}
 	}
-	// Without the socket only flush is lost, and it says so itself.
-	if server, err := control.Listen(target.address); err == nil {
-		s.requests, inputs = server.Requests, append(inputs, server)
+	if s.inbox, err = newInbox(target.address, budget, s.gVisor); err == nil {
+		inputs = append(inputs, s.inbox.server)
+	} else {
+		notes = append(notes, window.Note{Topic: window.TopicMarks, Reason: err.Error() + ", so no marks arrive"})
 	}
+	if s.exits, err = wake.NewExits(); err != nil {
+		return nil, err
+	}
+	inputs = append(inputs, s.exits)
 	if s.timer, err = wake.NewTimer(); err != nil {
 		return nil, err
 	}
@@ -137,6 +148,9 @@ func (s *session) hasEnded(p *tree.Process) bool {
 // finish closes the stream. end is nil if the workload's status is unknown.
 func (s *session) finish(end *monitor.End) {
 	s.hook.finish(s.monitor, s.now().Run)
+	for rounds := 0; rounds < lastRounds && s.collect(); rounds++ {
+		s.look(monitor.Marked)
+	}
 	s.monitor.Finish(s.now(), end)
 }
 

@@ -23,6 +23,7 @@ Profiles CPU and memory from inside a sandbox, with no privileges and no change 
 Commands:
   run         run a command and profile it; also fit to be PID 1
   watch       profile a process that is already running, or all that are visible
+  mark        tell the agent that a tool call, a phase or a wait begins or ends
   flush       make the running agent export all that it has
   trace       trace the allocations of this run's Python processes for a while
 
@@ -54,6 +55,8 @@ func dispatch(args []string) error {
 		return runCommand(args[1:])
 	case "watch":
 		return watchCommand(args[1:])
+	case "mark":
+		return markCommand(args[1:])
 	case "flush":
 		return flushCommand(args[1:])
 	case "trace":
@@ -70,6 +73,6 @@ func dispatch(args []string) error {
 	case "report", "flamegraph":
 		return settings.Errorf("%s is a command of sandprof, which reads what the agent recorded", args[0])
 	default:
-		return settings.Errorf("unknown command %q; the commands are run, watch, flush and trace", args[0])
+		return settings.Errorf("unknown command %q; the commands are run, watch, mark, flush and trace", args[0])
 	}
 }

@@ -14,6 +14,11 @@ func Watch(epoll, fd int) error {
 	return err
 }
 
+// Unwatch undoes Watch.
+func Unwatch(epoll, fd int) {
+	_, _ = result3(syscall.RawSyscall6(unix.SYS_EPOLL_CTL, uintptr(epoll), unix.EPOLL_CTL_DEL, uintptr(fd), 0, 0, 0))
+}
+
 // PollNow returns the number of events that an epoll instance has ready.
 func PollNow(epoll int, events []unix.EpollEvent) (int, error) {
 	return result3(syscall.RawSyscall6(unix.SYS_EPOLL_PWAIT, uintptr(epoll),

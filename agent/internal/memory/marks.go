@@ -18,8 +18,10 @@ func (m *Meter) PeakOf(p *tree.Process) int64 {
 	return p.RSS
 }
 
-// Free is what a process's malloc holds unused, at this moment.
-func (m *Meter) Free(time.Duration, *tree.Process) (bytes int64, known bool) { return 0, false }
+// Malloc is what a process's malloc has given out and holds free, at this moment.
+func (m *Meter) Malloc(time.Duration, *tree.Process) (used, free int64, known bool) {
+	return 0, 0, false
+}
 
 // Next is when the meter wants a look, even if nothing else does.
 func (m *Meter) Next() time.Duration { return math.MaxInt64 }

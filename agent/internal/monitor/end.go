@@ -29,6 +29,8 @@ func (m *Monitor) Finish(now Time, end *End) {
 	changes := m.Tree.Finish(now.Run, reaped)
 	m.resumeAfter(gap, now, changes.CPU)
 	m.measure(now, changes, false, true)
+	m.Marks.Finish()
+	m.Marks.Weigh(m.Memory.PeakOf, m.reading.Tmpfs.Value)
 	if end != nil {
 		m.Memory.Finish(end.PeakRSS)
 		m.recordExit(now, end)

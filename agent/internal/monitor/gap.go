@@ -49,5 +49,6 @@ func (m *Monitor) resumeAfter(g *gap, now Time, cpu time.Duration) {
 		paused += g.late
 	}
 	m.Recorder.Break(now.Run-g.seen, now.Wall.Add(-g.seen), paused, unobserved)
+	m.Marks.Skip(now.Run - g.seen)
 	m.Flusher.Closed(now.Run - g.seen)
 }

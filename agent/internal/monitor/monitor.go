@@ -3,9 +3,11 @@
 package monitor
 
 import (
+	"slices"
 	"time"
 
 	"github.com/sandprof/sandprof/adaptive"
+	"github.com/sandprof/sandprof/agent/internal/marks"
 	"github.com/sandprof/sandprof/agent/internal/memory"
 	"github.com/sandprof/sandprof/agent/internal/profiler"
 	"github.com/sandprof/sandprof/agent/internal/recorder"
@@ -50,6 +52,7 @@ type Parts struct {
 	Tree      *tree.Tree
 	Profiler  *profiler.Profiler
 	Memory    *memory.Meter
+	Marks     *marks.Book
 	Transfers *transfers.Meter
 	Recorder  *recorder.Recorder
 	Pacer     *adaptive.Pacer
@@ -57,6 +60,8 @@ type Parts struct {
 	Self      Self
 	Output    Output
 	Sources   []Source
+	// PollsExits means that nothing announces the end of a process.
+	PollsExits bool
 	// Notes go into every window.
 	Notes []window.Note
 }
@@ -72,6 +77,8 @@ const (
 	Exec
 	// Tripped means that a quiet process used CPU.
 	Tripped
+	// Marked means that marks have come, or that a process with a call has ended.
+	Marked
 	// Asked means that someone wants the present state in full.
 	Asked
 )
@@ -83,14 +90,12 @@ type Monitor struct {
 	expected, lastSweep time.Duration
 	agentCPU            time.Duration
 	reading             *memory.Reading
-	// calls holds when each nested run began, by its process.
-	calls map[*tree.Process]time.Duration
-	kills []memory.Kill
+	kills               []memory.Kill
 }
 
 // New returns the monitor of a stream that starts at start.
 func New(parts Parts, start window.Instant) *Monitor {
-	return &Monitor{Parts: parts, last: Time{Wall: start}, calls: map[*tree.Process]time.Duration{}}
+	return &Monitor{Parts: parts, last: Time{Wall: start}}
 }
 
 // Next is the run time of the next scheduled look.
@@ -111,21 +116,42 @@ func (m *Monitor) Skim(now time.Duration) bool {
 func (m *Monitor) Look(now Time, cause Cause) *tree.Changes {
 	gap := m.closeBeforeGap(now)
 	flush := m.Flusher.Due(now.Run)
-	depth := m.depthOfLook(now.Run, cause)
-	if flush || gap != nil {
+	depth := max(m.depthOfLook(now.Run, cause), m.prepareForMarks())
+	snapshot := slices.ContainsFunc(m.Marks.Pending(), (*marks.Line).PrecedesSnapshot)
+	if flush || gap != nil || snapshot {
 		depth = max(depth, tree.Sweep)
 	}
 	changes := m.Tree.Update(now.Run, depth)
 	m.resumeAfter(gap, now, changes.CPU)
 	sample := cause == Tripped || m.Pacer.SampleDue(now.Run)
 	m.measure(now, changes, sample, depth >= tree.Sweep)
+	m.Marks.Weigh(m.Memory.PeakOf, m.reading.Tmpfs.Value)
 	m.record(now, changes, sample)
 	// Work that this look found puts off a flush for falling idle.
-	if flush && m.Flusher.Due(now.Run) || m.Profiler.Full() {
+	if flush && m.Flusher.Due(now.Run) || m.Profiler.Full() || snapshot {
 		m.Flush()
+	}
+	if snapshot {
+		m.Recorder.Open().AfterBreak = true
 	}
 	m.schedule()
 	return changes
+}
+
+// prepareForMarks returns the depth that the pending marks need. A sender that
+// waits for its answer sends no readings, and relies on this look's.
+func (m *Monitor) prepareForMarks() tree.Depth {
+	depth := tree.Glance
+	for _, line := range m.Marks.Pending() {
+		if depth = max(depth, tree.Search); line.Waits() {
+			depth = tree.Poll
+			m.Tree.Distrust(line.Sender)
+		}
+	}
+	if depth > tree.Glance {
+		m.Memory.Refresh()
+	}
+	return depth
 }
 
 func (m *Monitor) depthOfLook(now time.Duration, cause Cause) tree.Depth {
@@ -141,20 +167,23 @@ func (m *Monitor) depthOfLook(now time.Duration, cause Cause) tree.Depth {
 		return tree.Sweep
 	case dozing:
 		return tree.Poll
-	case cause == Exec:
+	case cause == Exec || cause == Marked:
 		return tree.Search
 	default:
 		return tree.Glance
 	}
 }
 
-func (m *Monitor) schedule() { m.expected = min(m.Pacer.Next(), m.Flusher.Deadline(), m.Memory.Next()) }
+func (m *Monitor) schedule() {
+	m.expected = min(m.Pacer.Next(), m.Flusher.Deadline(), m.Memory.Next(), m.Marks.Next(m.PollsExits))
+}
 
 func (m *Monitor) measure(now Time, changes *tree.Changes, sample, sweep bool) {
 	members := m.Tree.Members()
 	// An out-of-memory kill needs its victim's last stack, which Account forgets.
 	m.Memory.WatchForKills(now.Run, changes.Ended, sweep)
 	m.takeKills(now)
+	m.Marks.Account(now.Run, changes, sweep)
 	m.Profiler.Account(changes)
 	if sample {
 		// As soon as possible after the threads' states were read.
@@ -177,26 +206,15 @@ func (m *Monitor) record(now Time, changes *tree.Changes, sampled bool) {
 	quietSince, quiet := m.Pacer.Dozing()
 	m.Recorder.Add(recorder.Step{
 		Now: now.Run, CPU: changes.CPU, Memory: m.reading,
-		Quiet: quiet, QuietSince: quietSince, Throttled: throttled,
+		Quiet: quiet, QuietSince: quietSince, Waited: m.Marks.Waited(), Throttled: throttled,
 	})
 	histograms := &m.Recorder.Open().Histograms
 	for _, p := range changes.Ended {
 		if !p.Preexisting && !p.Helper {
 			histograms.Lifetimes.Observe(int64(now.Run-p.Born), 1)
 		}
-		if began, isCall := m.calls[p]; isCall {
-			histograms.ToolCalls.Observe(int64(now.Run-began), 1)
-			delete(m.calls, p)
-		}
 	}
 	m.last = now
-}
-
-// BeginCall times a member of the tree as a tool call, from the last look until it ends.
-func (m *Monitor) BeginCall(pid int) {
-	if p := m.Tree.Member(pid); p != nil {
-		m.calls[p] = m.last.Run
-	}
 }
 
 // Flush closes the window at the last look, which should have been a sweep.
@@ -220,6 +238,7 @@ func (m *Monitor) readSlowFigures() {
 func (m *Monitor) closeWindow(last bool) {
 	w := m.Recorder.Open()
 	m.Profiler.Drain(w)
+	m.Marks.Drain(w)
 	m.Memory.Drain(w)
 	m.Transfers.Drain(w)
 	for _, source := range m.Sources {

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/sandprof/sandprof/adaptive"
+	"github.com/sandprof/sandprof/agent/internal/marks"
 	"github.com/sandprof/sandprof/agent/internal/memory"
 	"github.com/sandprof/sandprof/agent/internal/profiler"
 	"github.com/sandprof/sandprof/agent/internal/recorder"
@@ -50,7 +51,8 @@ func newSandbox(t *testing.T) *sandbox {
 		return fmt.Sprintf("%08x%08x", s.entropy, s.nonces)
 	}
 	s.Monitor = New(Parts{
-		Tree: processes, Profiler: stacks, Self: self{}, Output: s,
+		Marks: marks.New(nil, pid, processes.Members(), 0),
+		Tree:  processes, Profiler: stacks, Self: self{}, Output: s,
 		Memory: memory.NewMeter(memory.Config{
 			Processes: memory.ProcFiles{FS: fs}, Sandbox: cgroup{s}, SurveyShare: 0.002,
 			OnPeak: stacks.NotePeak, LastStack: stacks.LastStack,

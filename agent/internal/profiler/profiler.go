@@ -10,6 +10,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/sandprof/sandprof/agent/internal/marks"
 	"github.com/sandprof/sandprof/agent/internal/stacks"
 	"github.com/sandprof/sandprof/agent/internal/tree"
 	"github.com/sandprof/sandprof/window"
@@ -58,6 +59,9 @@ type Profiler struct {
 	steady   []steadyThread
 	restless bool
 
+	scopes           Scopes
+	checkpointsApart bool
+
 	tally    *tally
 	programs map[string]window.Program
 	agent    window.Agent
@@ -68,7 +72,7 @@ type Profiler struct {
 func New(threads Threads, runtimes ...stacks.Runtime) *Profiler {
 	return &Profiler{
 		runtimes: runtimes, threads: threads, targets: map[*tree.Process]*target{},
-		tally: newTally(), programs: map[string]window.Program{},
+		scopes: unmarked{}, tally: newTally(), programs: map[string]window.Program{},
 	}
 }
 
@@ -84,7 +88,7 @@ func (p *Profiler) Account(changes *tree.Changes) {
 	}
 	for _, charge := range changes.Charges {
 		if charge.Process == nil {
-			p.placeEnded(charge.Program, p.payLastSkims(charge, changes.Ended))
+			p.placeEnded(charge, p.payLastSkims(charge, changes.Ended))
 			continue
 		}
 		t := p.targetOf(charge.Process)
@@ -200,7 +204,7 @@ func (p *Profiler) settle(t *target) {
 	if t.refusal != nil {
 		p.note(window.Note{Topic: window.TopicStacks, Program: t.program, Reason: t.refusal.Error()})
 	}
-	p.place(t, p.tally.bracketed(p.admitted(t.program), reason), t.unplaced)
+	p.place(t, p.tally.bracketed(p.shareOf(p.admitted(t.program), t.process, 0), reason), t.unplaced)
 }
 
 // place moves up to cpu of a target's unplaced time onto a stack.
@@ -211,14 +215,24 @@ func (p *Profiler) place(t *target, id nodeID, cpu time.Duration) time.Duration 
 	return cpu
 }
 
-func (p *Profiler) placeEnded(program string, cpu time.Duration) {
-	reason := window.FrameNoStacks
-	if program = p.admitted(program); window.IsBracketed(program) {
-		reason = ""
-	} else if p.agent.StackSources[program] != "" {
-		reason = window.FrameNotSampled
+func (p *Profiler) placeEnded(charge tree.Charge, cpu time.Duration) {
+	program := p.admitted(charge.Program)
+	p.add(program, p.tally.bracketed(p.shareOf(program, charge.Origin, 0), p.whyNoStack(program)), cpu)
+}
+
+// whyNoStack returns the frame for CPU that no sample caught, which a bracketed program does not need.
+func (p *Profiler) whyNoStack(program string) string {
+	switch {
+	case window.IsBracketed(program):
+		return ""
+	case p.agent.StackSources[program] != "":
+		return window.FrameNotSampled
 	}
-	p.add(program, p.tally.bracketed(program, reason), cpu)
+	return window.FrameNoStacks
+}
+
+func (p *Profiler) shareOf(program string, process *tree.Process, thread int) marks.Share {
+	return marks.Share{Program: program, Scope: p.scopes.ScopeOf(process, thread)}
 }
 
 func (p *Profiler) add(program string, id nodeID, cpu time.Duration) {
@@ -280,6 +294,7 @@ func (p *Profiler) Drain(w *window.Window) {
 		p.settle(t)
 		t.enrolled = ""
 	}
+	p.fitToShares()
 	if len(p.programs) > 0 {
 		w.Programs = p.programs
 	}

@@ -52,14 +52,15 @@ func (p *Profiler) sampleThread(t *target, th *thread) {
 }
 
 func (p *Profiler) record(t *target, th *thread, frames []*window.Frame, err error) {
+	share := p.shareOf(p.enrol(t), t.process, th.id)
 	switch {
 	case err != nil:
-		th.last = p.tally.bracketed(p.enrol(t), window.FrameTorn)
+		th.last = p.tally.bracketed(share, window.FrameTorn)
 		p.agent.Torn++
 	case len(frames) == 0:
-		th.last = p.tally.bracketed(p.enrol(t), window.FrameNative)
+		th.last = p.tally.bracketed(share, window.FrameNative)
 	default:
-		th.last = p.tally.stack(p.enrol(t), frames)
+		th.last = p.tally.stack(share, frames)
 		p.buffer, t.lastStack = t.lastStack, frames
 	}
 	p.tally.count(th.last)
@@ -98,7 +99,7 @@ func (p *Profiler) payLastSkims(charge tree.Charge, ended []*tree.Process) time.
 	var skimmed []*target
 	samples := 0
 	for _, process := range ended {
-		if t := p.targets[process]; t != nil && t.program == charge.Program && t.threads.unpaid() > 0 {
+		if t := p.targets[process]; t != nil && t.program == charge.Program && (charge.Origin == nil || charge.Origin == process) && t.threads.unpaid() > 0 {
 			skimmed, samples = append(skimmed, t), samples+t.threads.unpaid()
 		}
 	}

@@ -1,11 +1,13 @@
 package profiler
 
 import (
+	"maps"
 	"slices"
 	"time"
 
 	"github.com/google/pprof/profile"
 
+	"github.com/sandprof/sandprof/agent/internal/marks"
 	"github.com/sandprof/sandprof/window"
 )
 
@@ -16,7 +18,8 @@ const (
 	maxStackFrames = 64 << 10
 )
 
-// nodeID is an index into tally.nodes. The first node is the root, and has no frame.
+// nodeID is an index into tally.nodes. The first node has no frame. Its children
+// are the roots of stacks, and their frames index tally.shares.
 type nodeID int32
 
 type edge struct {
@@ -41,19 +44,33 @@ type tally struct {
 	children map[edge]nodeID
 	frames   []window.Frame
 	frameIDs map[window.Frame]int32
+	shares   []marks.Share
+	roots    map[marks.Share]nodeID
+	// marked means that some root is under marks.
+	marked bool
 	// stackFrames sums the depths of the nodes that have samples.
 	stackFrames int
 
 	// One stack mostly repeats the last, whose frames and nodes are kept here, root first.
-	lastProgram string
-	lastFrames  []*window.Frame
-	lastNodes   []nodeID
+	lastShare  marks.Share
+	lastFrames []*window.Frame
+	lastNodes  []nodeID
 	// Its innermost frames move among a few lines, which are found here without hashing their names.
 	recent [32]recentChild
 }
 
 func newTally() *tally {
-	return &tally{nodes: make([]node, 1), children: map[edge]nodeID{}, frameIDs: map[window.Frame]int32{}}
+	return &tally{nodes: make([]node, 1), children: map[edge]nodeID{}, frameIDs: map[window.Frame]int32{}, roots: map[marks.Share]nodeID{}}
+}
+
+func (t *tally) root(share marks.Share) nodeID {
+	id, known := t.roots[share]
+	if !known {
+		id = nodeID(len(t.nodes))
+		t.nodes, t.roots[share] = append(t.nodes, node{edge: edge{frame: int32(len(t.shares))}, depth: 1}), id
+		t.shares, t.marked = append(t.shares, share), t.marked || share.Scope != ""
+	}
+	return id
 }
 
 func (t *tally) child(parent nodeID, frame window.Frame) nodeID {
@@ -73,8 +90,8 @@ func (t *tally) child(parent nodeID, frame window.Frame) nodeID {
 
 // bracketed returns the node for a program's CPU that has no stack. With no
 // reason given, that is the program's own node.
-func (t *tally) bracketed(program, reason string) nodeID {
-	id := t.child(0, window.Frame{Function: program})
+func (t *tally) bracketed(share marks.Share, reason string) nodeID {
+	id := t.root(share)
 	if reason == "" {
 		return id
 	}
@@ -82,10 +99,10 @@ func (t *tally) bracketed(program, reason string) nodeID {
 }
 
 // stack returns the node of a stack given innermost first.
-func (t *tally) stack(program string, frames []*window.Frame) nodeID {
-	if program != t.lastProgram || len(t.lastNodes) == 0 {
-		t.lastProgram, t.lastFrames = program, t.lastFrames[:0]
-		t.lastNodes = append(t.lastNodes[:0], t.bracketed(program, ""))
+func (t *tally) stack(share marks.Share, frames []*window.Frame) nodeID {
+	if share != t.lastShare || len(t.lastNodes) == 0 {
+		t.lastShare, t.lastFrames = share, t.lastFrames[:0]
+		t.lastNodes = append(t.lastNodes[:0], t.root(share))
 	}
 	same := 0
 	for same < len(frames) && same < len(t.lastFrames) && frames[len(frames)-1-same] == t.lastFrames[same] {
@@ -116,6 +133,33 @@ func (t *tally) count(id nodeID) {
 
 func (t *tally) full() bool { return len(t.nodes) >= maxNodes || t.stackFrames >= maxStackFrames }
 
+// rescale makes the stacks of each root sum to what is wanted of it. That of a root without any goes under a bracketed frame.
+func (t *tally) rescale(wanted map[nodeID]time.Duration, reason func(program string) string) {
+	rootOf, had := make([]nodeID, len(t.nodes)), map[nodeID]time.Duration{}
+	weight := func(n *node) time.Duration { return n.cpu + time.Duration(n.samples) }
+	for id := 1; id < len(t.nodes); id++ {
+		if rootOf[id] = rootOf[t.nodes[id].parent]; rootOf[id] == 0 {
+			rootOf[id] = nodeID(id)
+		}
+		had[rootOf[id]] += weight(&t.nodes[id])
+	}
+	left := maps.Clone(wanted)
+	for id, root := range rootOf {
+		if n := &t.nodes[id]; weight(n) > 0 {
+			part := left[root] // the last takes all that is left
+			if weight(n) < had[root] {
+				part = time.Duration(float64(part) * float64(weight(n)) / float64(had[root]))
+			}
+			had[root], left[root], n.cpu = had[root]-weight(n), left[root]-part, part
+		}
+	}
+	for _, root := range slices.Sorted(maps.Keys(left)) {
+		if share := t.shares[t.nodes[root].frame]; left[root] > 0 {
+			t.nodes[t.bracketed(share, reason(share.Program))].cpu += left[root]
+		}
+	}
+}
+
 func (t *tally) profile() *profile.Profile {
 	builder := window.NewStackBuilder()
 	var stack []window.Frame
@@ -124,10 +168,13 @@ func (t *tally) profile() *profile.Profile {
 			continue
 		}
 		stack = slices.Grow(stack[:0], int(n.depth))[:n.depth]
-		for at := nodeID(id); at != 0; at = t.nodes[at].parent {
-			stack[t.nodes[at].depth-1] = t.frames[t.nodes[at].frame]
+		at := &t.nodes[id]
+		for ; at.parent != 0; at = &t.nodes[at.parent] {
+			stack[at.depth-1] = t.frames[at.frame]
 		}
-		builder.Add(stack, int64(n.samples), int64(n.cpu))
+		share := t.shares[at.frame]
+		stack[0] = window.Frame{Function: share.Program}
+		builder.Add(stack, int64(n.samples), int64(n.cpu), share.Scope.Marks()...)
 	}
 	return builder.Profile()
 }

@@ -130,7 +130,7 @@ func (p *Profiler) readClocks(t *target, now time.Duration) {
 		if set.coldNext >= len(set.all) {
 			// No live thread accounts for it, so it was used by threads that have ended.
 			lost := max(min(set.sought, t.unplaced-owed), 0)
-			p.place(t, p.tally.bracketed(p.admitted(t.program), window.FrameNotSampled), lost)
+			p.place(t, p.tally.bracketed(p.shareOf(p.admitted(t.program), t.process, 0), window.FrameNotSampled), lost)
 			set.sought = 0
 		} else if th := set.all[set.coldNext]; now-th.active >= coldAfter {
 			gained := set.readClock(th, now)

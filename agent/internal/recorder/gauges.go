@@ -59,3 +59,11 @@ func (g *gauges) fill(m *window.Memory) {
 		m.Heap.Peak = max(m.Heap.Peak, m.Heap.Last)
 	}
 }
+
+// waiting sums the byte-seconds held while the workload waits.
+type waiting struct{ rss, sandbox float64 }
+
+func (w *waiting) add(waited time.Duration, held *memory.Reading) {
+	w.rss += waited.Seconds() * float64(held.RSS.Value)
+	w.sandbox += waited.Seconds() * float64(held.Sandbox.Value)
+}

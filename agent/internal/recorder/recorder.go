@@ -18,6 +18,8 @@ type Step struct {
 	// Quiet means that the workload has used next to no CPU since QuietSince.
 	Quiet      bool
 	QuietSince time.Duration
+	// Waited is the time since the last step that the workload marked as a wait.
+	Waited time.Duration
 	// Throttled means that the budget held the rate down since the last step.
 	Throttled bool
 }
@@ -32,6 +34,7 @@ type Recorder struct {
 	gauges   gauges
 	timeline timeline
 	second   second
+	waiting  waiting
 	// quietSince starts the idle gap that is under way, if quiet is set.
 	quiet      bool
 	quietSince time.Duration
@@ -48,7 +51,7 @@ func (r *Recorder) begin(link window.Link, start window.Instant) {
 	link.Nonce = r.nonce()
 	r.open = &window.Window{Sandbox: r.sandbox, Link: link, Start: start}
 	r.gauges.begin()
-	r.timeline = timeline{}
+	r.timeline, r.waiting = timeline{}, waiting{}
 }
 
 // Open is the window being filled, for others to add to.
@@ -64,7 +67,9 @@ func (r *Recorder) Add(step Step) {
 			slice.Idle = elapsed
 		}
 	}
+	slice.BusyWait = max(min(step.Waited, elapsed)-slice.Idle, 0)
 	held := r.gauges.last
+	r.waiting.add(slice.Idle+slice.BusyWait, &held)
 	r.gauges.add(elapsed, step.Memory)
 	// Until this look, memory stood at the last one's level.
 	slice = slice.Join(sliceOf(&held, false)).Join(sliceOf(step.Memory, true))
@@ -78,7 +83,7 @@ func (r *Recorder) Add(step Step) {
 
 	switch {
 	case step.Quiet && !r.quiet:
-		r.timeline.wasIdle(step.Now - step.QuietSince)
+		r.waiting.add(r.timeline.wasIdle(step.Now-step.QuietSince), step.Memory)
 		r.quietSince = step.QuietSince
 	case !step.Quiet && r.quiet:
 		r.endIdleGap(step.Now - min(step.CPU, elapsed))
@@ -102,6 +107,7 @@ func (r *Recorder) Close(last bool) (*window.Window, []byte, error) {
 	}
 	w.Last = last
 	r.gauges.fill(&w.Memory)
+	w.Waiting = window.Waiting{RSSByteSeconds: int64(r.waiting.rss), SandboxByteSeconds: int64(r.waiting.sandbox)}
 	w.Timeline = window.Coarsen(r.timeline.slices)
 	for _, slice := range w.Timeline {
 		w.Idle += slice.Idle

@@ -55,12 +55,16 @@ func sliceOf(r *memory.Reading, peaks bool) window.Slice {
 }
 
 // wasIdle marks the latest stretch as idle after all: quiet is known only once it has lasted.
-func (t *timeline) wasIdle(stretch time.Duration) {
+// It returns how much of that was not a wait already.
+func (t *timeline) wasIdle(stretch time.Duration) (added time.Duration) {
 	for i := len(t.slices) - 1; i >= 0 && stretch > 0; i-- {
 		slice := &t.slices[i]
-		slice.Idle = min(slice.Wall, slice.Idle+stretch)
-		stretch -= slice.Wall
+		idle := min(slice.Wall-slice.Idle, stretch)
+		waited := min(slice.BusyWait, idle)
+		slice.Idle, slice.BusyWait = slice.Idle+idle, slice.BusyWait-waited
+		added, stretch = added+idle-waited, stretch-slice.Wall
 	}
+	return added
 }
 
 // second fills the per-second histograms. Its seconds run on across windows.

@@ -213,6 +213,7 @@ func (t *Tree) belongs(pid int, stat *proc.Stat) bool {
 
 func (t *Tree) admit(pid int, stat *proc.Stat) {
 	p := &Process{PID: pid, Born: t.now, Helper: pid == t.scope.Keeper, started: stat.Started, seen: t.now}
+	p.Orphan = t.now > 0 && t.scope.Keeper != 0 && (stat.Parent == t.scope.Keeper || t.byPID[stat.Parent] == nil)
 	t.members = append(t.members, p)
 	t.byPID[pid] = p
 	t.apply(p, stat)

@@ -19,9 +19,9 @@ const (
 	maxClaims    = 64
 )
 
-// claim is a program's expected share of the CPU that is found next.
+// claim is an ended process's expected share of the CPU that is found next.
 type claim struct {
-	program string
+	process *Process
 	weight  time.Duration
 }
 
@@ -36,7 +36,7 @@ type ledger struct {
 	// can have used since they were seen.
 	room, lastRoom time.Duration
 	// chiefReaper is the member whose counter gained most since the last settling.
-	chiefReaper string
+	chiefReaper *Process
 	chiefGain   time.Duration
 	inDebtSince time.Duration
 }
@@ -46,7 +46,7 @@ func newLedger(cpus int) ledger { return ledger{cpus: max(cpus, 1)} }
 func (l *ledger) reaped(by *Process, gain time.Duration) {
 	l.balance += gain
 	if gain > l.chiefGain {
-		l.chiefReaper, l.chiefGain = by.Program, gain
+		l.chiefReaper, l.chiefGain = by, gain
 	}
 }
 
@@ -61,8 +61,8 @@ func (l *ledger) ended(p *Process, now time.Duration) {
 	l.balance -= p.cpu + p.childCPU
 	if p.childCPU > 0 {
 		l.room += rounding
-		if l.chiefReaper == "" {
-			l.chiefReaper = p.Program
+		if l.chiefReaper == nil {
+			l.chiefReaper = p
 		}
 	}
 	unobserved, weight := now-p.seen, briefLife
@@ -72,10 +72,12 @@ func (l *ledger) ended(p *Process, now time.Duration) {
 		weight = max(unobserved, briefLife)
 	}
 	l.room += unobserved * time.Duration(min(max(p.Threads, 1), l.cpus))
-	if at := slices.IndexFunc(l.claims, func(c claim) bool { return c.program == p.Program }); at >= 0 {
+	// Once there are many, one process stands for all of its program.
+	at := slices.IndexFunc(l.claims, func(c claim) bool { return c.process.Program == p.Program })
+	if at >= 0 && len(l.claims) >= maxClaims/2 {
 		l.claims[at].weight += weight
 	} else if len(l.claims) < maxClaims {
-		l.claims = append(l.claims, claim{p.Program, weight})
+		l.claims = append(l.claims, claim{p, weight})
 	} else {
 		l.unseenWeight += weight
 	}
@@ -103,11 +105,11 @@ func (l *ledger) settle(charge func(Charge)) {
 		part := share(named, c.weight, claimed) // the last takes all that is left
 		named, claimed = named-part, claimed-c.weight
 		if part > 0 {
-			charge(Charge{Program: c.program, CPU: part})
+			charge(Charge{Origin: c.process, Program: c.process.Program, CPU: part})
 		}
 	}
 	if l.balance > 0 {
-		charge(Charge{Program: unseenChildrenOf(l.chiefReaper), CPU: l.balance})
+		charge(Charge{Origin: l.chiefReaper, Program: unseenChildrenOf(l.chiefReaper), CPU: l.balance})
 	}
 	*l = ledger{cpus: l.cpus, claims: l.claims[:0], lastRoom: l.lastRoom}
 }
@@ -119,11 +121,11 @@ func share(total, part, whole time.Duration) time.Duration {
 	return time.Duration(float64(total) * float64(part) / float64(whole))
 }
 
-func unseenChildrenOf(program string) string {
-	if program == "" {
+func unseenChildrenOf(reaper *Process) string {
+	if reaper == nil || reaper.Program == "" {
 		return "[unseen processes]"
 	}
-	return window.UnseenChildrenOf(program)
+	return window.UnseenChildrenOf(reaper.Program)
 }
 
 // forgive writes off charges that no reaper will show, or they would swallow the

@@ -30,6 +30,8 @@ type Process struct {
 	// Born is when it was first seen, and Preexisting that it was older than the agent.
 	Born        time.Duration
 	Preexisting bool
+	// Orphan means that the process that started it was gone when it was first seen.
+	Orphan bool
 	// Forked means that it still runs the program that it had from its parent.
 	Forked bool
 	// Running is the state of its first thread.
@@ -55,10 +57,18 @@ type Process struct {
 	stale, reaping, gone bool
 }
 
+// Parent is the pid of its parent.
+func (p *Process) Parent() int { return p.parent }
+
+// CPU is its clock at the last look, less what is yet to be charged.
+func (p *Process) CPU() time.Duration { return p.cpu }
+
 // Charge is CPU time to be put down to a program.
 type Charge struct {
 	// Process is nil for time that was found after the process had ended.
 	Process *Process
+	// Origin is then that process, or the parent of ones that were never seen, if known.
+	Origin  *Process
 	Program string
 	CPU     time.Duration
 }
@@ -120,6 +130,18 @@ func (t *Tree) Members() []*Process { return t.members }
 
 // Member returns the live process with a pid, or nil.
 func (t *Tree) Member(pid int) *Process { return t.byPID[pid] }
+
+// Distrust makes the next look read a process and the newest others in full.
+// Their memory can have changed although a coarse clock has not moved.
+func (t *Tree) Distrust(pid int) {
+	const newest = 16
+	for _, p := range t.members[max(len(t.members)-newest, 0):] {
+		p.stale = true
+	}
+	if p := t.byPID[pid]; p != nil {
+		p.stale = true
+	}
+}
 
 // Update takes a look.
 func (t *Tree) Update(now time.Duration, depth Depth) *Changes {

@@ -16,6 +16,7 @@ type Set struct {
 	C <-chan struct{}
 	// Conn is for a Napper.
 	syscall.Conn
+	rings  chan struct{}
 	epoll  int
 	events [64]unix.EpollEvent
 	ready  []int
@@ -32,11 +33,24 @@ func NewSet() (*Set, error) {
 	}
 	file := os.NewFile(uintptr(epoll), "set")
 	rings, err := ring(file)
-	return &Set{C: rings, Conn: file, epoll: epoll}, err
+	return &Set{C: rings, rings: rings, Conn: file, epoll: epoll}, err
 }
 
 // Add adds a descriptor. Closing it removes it.
 func (s *Set) Add(fd int) error { return rawsys.Watch(s.epoll, fd) }
+
+// Remove removes a descriptor that stays open.
+func (s *Set) Remove(fd int) { rawsys.Unwatch(s.epoll, fd) }
+
+// RingIfReady rings for input that was left unread.
+func (s *Set) RingIfReady() {
+	if count, _ := rawsys.PollNow(s.epoll, s.events[:1]); count > 0 {
+		select {
+		case s.rings <- struct{}{}:
+		default:
+		}
+	}
+}
 
 // Ready returns up to 64 descriptors that have input, in turn. They last until the
 // next call. C does not ring again for input that is left unread.

@@ -17,7 +17,7 @@ import (
 
 // ring sends on the channel it returns each time that a descriptor becomes
 // readable, and once at the start. It never reads the descriptor.
-func ring(file *os.File) (<-chan struct{}, error) {
+func ring(file *os.File) (chan struct{}, error) {
 	raw, err := file.SyscallConn()
 	if err != nil {
 		return nil, err

@@ -1,0 +1,58 @@
+package agent
+
+import (
+	"strings"
+	"time"
+
+	"github.com/sandprof/sandprof/agent/internal/memory"
+	"github.com/sandprof/sandprof/agent/internal/monitor"
+	"github.com/sandprof/sandprof/agent/internal/profiler"
+	"github.com/sandprof/sandprof/agent/internal/tree"
+	"github.com/sandprof/sandprof/internal/proc"
+)
+
+// markedSystem implements marks.System.
+type markedSystem struct {
+	*memory.Meter
+	fs      *proc.FS
+	threads profiler.Threads
+}
+
+func (m markedSystem) Parent(pid int) (int, bool) {
+	text, _ := m.fs.Read(m.fs.Path(pid, "stat"))
+	stat, err := proc.ParseStat(text)
+	return stat.Parent, err == nil && stat.State != 'Z'
+}
+
+func (m markedSystem) Arguments(pid int) []string {
+	const mostBytes, mostWords = 2048, 32
+	text, _ := m.fs.Read(m.fs.Path(pid, "cmdline"))
+	if len(text) == 0 {
+		return nil
+	}
+	return strings.SplitN(strings.TrimRight(string(text[:min(len(text), mostBytes)]), "\x00"), "\x00", mostWords)
+}
+
+func (m markedSystem) ThreadCPU(pid, tid int) (time.Duration, bool) {
+	clock := m.threads.Open(pid, tid)
+	defer clock.Close()
+	return clock.CPU()
+}
+
+// watchExits asks to be told when a process that has a call ends.
+func (s *session) watchExits(changes *tree.Changes) {
+	for _, p := range changes.Ended {
+		s.exits.Forget(p.PID)
+	}
+	s.monitor.Marks.Owners(s.exits.Watch)
+}
+
+func (s *session) followExits() {
+	exited := s.exits.Exited()
+	for _, pid := range exited {
+		s.monitor.Tree.Distrust(pid)
+	}
+	if len(exited) > 0 && s.monitor.Pacer.CanLook(time.Since(s.started)) {
+		s.look(monitor.Marked)
+	}
+}

@@ -1,0 +1,201 @@
+// Package marks puts a workload's CPU, time and memory down to the calls that it
+// has marked. It reads no clock, and the system only through System.
+//
+// A call covers the process that it belongs to, and those of its descendants that
+// have no call of the same kind nearer to them. Kinds are accounted apart.
+package marks
+
+import (
+	"cmp"
+	"errors"
+	"math"
+	"slices"
+	"time"
+
+	"github.com/sandprof/sandprof/agent/internal/tree"
+)
+
+// System is what the book asks beyond what a look found.
+type System interface {
+	// Parent is not ok if there is no such process.
+	Parent(pid int) (parent int, ok bool)
+	Arguments(pid int) []string
+	ThreadCPU(pid, tid int) (used time.Duration, ok bool)
+	// Malloc is what a process's malloc has given out and holds free, if that can be told cheaply.
+	Malloc(now time.Duration, p *tree.Process) (used, free int64, ok bool)
+}
+
+// maxRetired is how many ended processes are remembered, for the CPU and the lines that come after them.
+const maxRetired = 128
+
+// Book holds the open calls, and the open window's sums.
+type Book struct {
+	system System
+	root   int
+	// epoch is the senders' monotonic clock at time 0.
+	epoch time.Duration
+	// now is how far the marks have been replayed, and lookAt the time of the look under way.
+	now, lookAt time.Duration
+
+	// world is the ancestor of every process, and holds the calls that cover them all.
+	world         *node
+	live, retired []*node
+	nodes         map[*tree.Process]*node
+	byPID         map[int]*node
+	// owing are those with CPU from this look that is not yet put down.
+	owing []*node
+
+	pending []*Line
+	open    []*call
+	// begun and ended wait for the look's reading of memory.
+	begun, ended []*call
+	openOfKind   [len(kinds)]int
+	// generation changes with any cover.
+	generation uint64
+	// toolSeen ends the marking of steps.
+	toolSeen bool
+	waited   time.Duration
+	turn     int
+	visit    uint64
+	sums     sums
+}
+
+// New returns the book of a tree whose top is root, or 0, and whose members so far are no steps.
+func New(system System, root int, members []*tree.Process, epoch time.Duration) *Book {
+	b := &Book{
+		system: system, root: root, epoch: epoch, generation: 1,
+		world: &node{}, nodes: map[*tree.Process]*node{}, byPID: map[int]*node{}, sums: newSums(0, nil),
+	}
+	for _, p := range members {
+		if !p.Helper {
+			b.admit(p)
+		}
+	}
+	return b
+}
+
+// Post queues a line for the next look.
+func (b *Book) Post(line *Line) { b.pending = append(b.pending, line) }
+
+// Refuse counts a line that could not be read.
+func (b *Book) Refuse() { b.sums.marks.Refused++ }
+
+// Pending returns the lines that wait for a look.
+func (b *Book) Pending() []*Line { return b.pending }
+
+// Account replays the lines that came since the last look among what this one found.
+func (b *Book) Account(now time.Duration, changes *tree.Changes, sweep bool) {
+	b.lookAt = now
+	b.takeChanges(changes)
+	// Several senders' lines arrive in no order. Each sender's own keep theirs.
+	slices.SortStableFunc(b.pending, func(x, y *Line) int { return cmp.Compare(b.timeOf(x), b.timeOf(y)) })
+	for _, line := range b.pending {
+		b.pass(b.timeOf(line))
+		if line.Refusal = b.replay(line); line.Refusal != nil {
+			b.Refuse()
+		}
+	}
+	clear(b.pending)
+	b.pending = b.pending[:0]
+	b.pass(now)
+	for _, n := range b.owing {
+		b.advance(n, Absent)
+	}
+	b.owing = b.owing[:0]
+	if sweep {
+		b.readThreads()
+	}
+	b.followEndings()
+}
+
+func (b *Book) timeOf(line *Line) time.Duration {
+	if line.Waits() {
+		return b.lookAt
+	}
+	return min(max(line.At-b.epoch, b.now), b.lookAt)
+}
+
+func (b *Book) pass(until time.Duration) {
+	if b.openOfKind[kindWait] > 0 && b.openOfKind[kindTool] == 0 {
+		b.waited += until - b.now
+	}
+	b.now = until
+}
+
+// Waited returns the time since it was last called in which a wait was open and no tool.
+func (b *Book) Waited() (waited time.Duration) {
+	waited, b.waited = b.waited, 0
+	return waited
+}
+
+// Skip leaves out the time from the last look, where a window was closed, until now.
+func (b *Book) Skip(now time.Duration) {
+	for _, c := range b.open {
+		c.since = now
+	}
+	b.now, b.sums.start = now, now
+}
+
+var errStranger = errors.New("the agent is another user's, and is not profiling this process")
+
+func (b *Book) replay(line *Line) error {
+	sender := b.byPID[line.Sender]
+	if !line.Trusted && (sender == nil || sender.process == nil) {
+		return errStranger
+	}
+	b.sums.marks.Dropped += line.Dropped
+	// The pid of a process that ended a while ago may be a stranger's now.
+	if sender == nil || sender.ended && b.now-sender.endedAt > time.Second {
+		sender = b.outsider(line.Sender)
+	}
+	owner := sender
+	if line.ForParent {
+		sender.messenger, owner = true, b.callerOf(sender)
+	}
+	b.hear(sender, line)
+	switch line.Verb {
+	case Begin:
+		return b.begin(line, owner)
+	case End:
+		return b.end(line, owner)
+	default:
+		b.sums.event(b.sums.admit(line.Mark), b.now)
+		b.toolSeen = b.toolSeen || line.Kind == kinds[kindTool]
+		return nil
+	}
+}
+
+// Finish ends every call. It comes after the last Account, and before the last Weigh.
+func (b *Book) Finish() {
+	for len(b.open) > 0 {
+		b.abandon(b.open[len(b.open)-1])
+	}
+}
+
+// Next is when the book wants a look. With poll, nothing else will tell it that a process has ended.
+func (b *Book) Next(poll bool) time.Duration {
+	const soonest, marked, unmarked = 20 * time.Millisecond, 16, 4
+	next := time.Duration(math.MaxInt64)
+	for _, c := range b.open {
+		switch age := b.now - c.began; {
+		case c.owner.ended:
+			return b.now
+		case !poll || !c.untilExit:
+		case c.kind < sentKinds:
+			next = min(next, b.now+max(age/marked, soonest))
+		default:
+			next = min(next, b.now+max(age/unmarked, 2*soonest))
+		}
+	}
+	return next
+}
+
+// Owners visits the processes whose exit would end a call. Most steps are over before they are worth watching.
+func (b *Book) Owners(visit func(pid int)) {
+	const youngStep = 10 * time.Millisecond
+	for _, c := range b.open {
+		if c.owner.pid != 0 && !c.owner.ended && (c.kind < sentKinds || b.now-c.began >= youngStep) {
+			visit(c.owner.pid)
+		}
+	}
+}

@@ -1,0 +1,75 @@
+package main
+
+import (
+	"flag"
+	"fmt"
+	"os"
+	"slices"
+	"strings"
+
+	"github.com/sandprof/sandprof/agent"
+	"github.com/sandprof/sandprof/internal/settings"
+)
+
+const markUsage = `Usage: sandprof-agent mark [flags] begin|end|event KIND [NAME]
+       sandprof-agent mark [flags] run KIND NAME -- COMMAND...
+
+Marks a call for the process that runs this command, and returns once the agent has
+taken its reading. KIND is tool, phase, wait, checkpoint, restore or ready.
+Without an agent it does nothing, and run only runs its command.`
+
+func markCommand(args []string) error {
+	var mark agent.Mark
+	flags := flag.NewFlagSet("sandprof-agent mark", flag.ContinueOnError)
+	flags.BoolVar(&mark.WholeSandbox, "whole-sandbox", false, "cover every profiled process, not only the caller and its descendants")
+	options := settings.Options{Usage: markUsage, Examples: []string{
+		"sandprof-agent mark run tool tests -- pytest -x",
+		"sandprof-agent mark begin wait model; ask-the-model; sandprof-agent mark end wait model",
+		"sandprof-agent mark event ready",
+	}}
+	// Flags stand before the kind, since a name can be any text.
+	words, err := settings.Parse(flags, args, options)
+	if err != nil {
+		return err
+	}
+	if len(words) > 1 && slices.Contains([]string{"--help", "-h"}, words[1]) {
+		return markCommand(words[1:2])
+	}
+	if len(words) > 1 && words[1] == "--whole-sandbox" {
+		mark.WholeSandbox, words = true, slices.Delete(words, 1, 2)
+	}
+	if len(words) < 2 {
+		return settings.Errorf("mark needs a verb and a kind, as in: sandprof-agent mark begin tool search")
+	}
+	mark.Kind = words[1]
+	if words[0] == "run" {
+		return runMarked(mark, words[2:])
+	}
+	mark.Name = strings.Join(words[2:], " ")
+	send := map[string]func() error{"begin": mark.Begin, "end": mark.End, "event": mark.Event}[words[0]]
+	if send == nil {
+		return settings.Errorf("unknown verb %q; the verbs of mark are begin, end, event and run", words[0])
+	}
+	err = send()
+	if mistake := mark.Check(); mistake != nil {
+		return settings.Errorf("%v", mistake)
+	}
+	if err != nil {
+		// What depends on a name or on the agent must not fail a script.
+		fmt.Fprintln(os.Stderr, "sandprof-agent:", err)
+	}
+	return nil
+}
+
+func runMarked(mark agent.Mark, words []string) error {
+	name, command := words[:min(len(words), 1)], words[min(len(words), 1):]
+	if at := slices.Index(words, "--"); at == 0 || at == 1 {
+		name, command = words[:at], words[at+1:]
+	}
+	if len(command) == 0 {
+		return settings.Errorf("mark run needs a command, as in: sandprof-agent mark run tool tests -- pytest")
+	}
+	mark.Name = strings.Join(name, " ")
+	mark.Run(command)
+	return nil
+}
