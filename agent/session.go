@@ -95,7 +95,7 @@ func newSession(config Config, target target) (*session, error) {
 		Tree: processes, Profiler: stacks, Output: s.output, Notes: notes, Sources: []monitor.Source{s.hook},
 		Memory: meter, PollsExits: !s.exits.Works(),
 		Transfers: transfers.NewMeter(fs, gVisor, processes.Members(), resident),
-		Pacer:     adaptive.NewPacer(adaptive.Config{Rate: config.Rate, Budget: budget, MarksPeaks: !gVisor, Seed: rand.Uint64()}), //nolint:gosec // for jitter
+		Pacer:     adaptive.NewPacer(adaptive.Config{Rate: config.Rate, Budget: (1 - censusShare) * budget, MarksPeaks: !gVisor, Seed: rand.Uint64()}), //nolint:gosec // for jitter
 		Flusher:   adaptive.NewFlusher(config.IdleWindow),
 		Self:      newSelf(fs, gVisor, target.helpers),
 	}

@@ -153,7 +153,7 @@ func withBuckets(histogram window.Histogram, unit float64) *Histogram {
 	if d == nil {
 		return nil
 	}
-	whole := &Histogram{Distribution: *d}
+	whole := &Histogram{Distribution: *d, Highest: float64(histogram.Quantile(1)) / unit}
 	for _, bucket := range histogram {
 		whole.Buckets = append(whole.Buckets, Bucket{UpTo: math.Ceil(bucket.UpTo()) / unit, Count: bucket.Count})
 	}

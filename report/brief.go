@@ -64,6 +64,9 @@ func (c cut) sandbox(s Sandbox) Sandbox {
 		f.Name, f.File = c.text(f.Name), c.text(f.File)
 		brief.Functions = append(brief.Functions, f)
 	}
+	for _, f := range first(s.Findings, min(c.items, 3)) {
+		brief.Findings = append(brief.Findings, Finding{Kind: f.Kind, Tool: c.text(f.Tool), Message: c.text(f.Summary)})
+	}
 	for _, kill := range last(s.OOMKills, min(c.items, 1)) {
 		kill.Program, kill.Stack = c.text(kill.Program), nil
 		brief.OOMKills = append(brief.OOMKills, kill)

@@ -53,7 +53,6 @@ func (h *history) sandbox(corrupt int) Sandbox {
 
 		Snapshots: h.snapshots(),
 		Waiting:   h.waiting(),
-		Findings:  []Finding{},
 		Notes:     h.notes(),
 		Agent:     h.agent(),
 		Delivery:  h.delivery(corrupt),
@@ -62,5 +61,7 @@ func (h *history) sandbox(corrupt int) Sandbox {
 	s.Functions, s.CPU.WithoutFunction = h.functions()
 	h.describeEnd(&s)
 	h.describeActivities(&s)
+	s.GrowingSites = h.growingSites()
+	s.Findings = h.findings(&s)
 	return s
 }

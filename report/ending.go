@@ -25,11 +25,7 @@ func (h *history) describeEnd(s *Sandbox) {
 		s.OOMKillCount += kill.Count
 	}
 	for _, kill := range last(kills, window.MaxOOMKills) {
-		var stack []Frame
-		for _, frame := range kill.Stack {
-			stack = append(stack, Frame(frame))
-		}
-		s.OOMKills = append(s.OOMKills, OOMKill{kill.At.Time().UTC(), kill.Count, kill.Program, kill.RSS, kill.Age.Seconds(), kill.Sandbox, stack})
+		s.OOMKills = append(s.OOMKills, OOMKill{kill.At.Time().UTC(), kill.Count, kill.Program, kill.RSS, kill.Age.Seconds(), kill.Sandbox, framesOf(kill.Stack)})
 	}
 
 	blind := slices.ContainsFunc(s.Notes, func(note Note) bool { return note.Topic == string(window.TopicOOM) })

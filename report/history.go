@@ -27,6 +27,12 @@ type run struct {
 	placed     []placed
 }
 
+// line returns the windows of the branch that stands for the run, in order.
+func (r run) line() []*window.Window {
+	tree := r.Segments()
+	return tree.Line(tree.Main())
+}
+
 // finished asks it of one branch only, since a rollback abandons a branch by design.
 func (r run) finished() bool { return r.Unfinished < r.Branches }
 

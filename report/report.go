@@ -64,6 +64,8 @@ type Sandbox struct {
 	Marks    *Marks     `json:"marks,omitempty"`
 	Waiting  *Waiting   `json:"waiting,omitempty"`
 
+	// GrowingSites are the traced allocation sites that only ever grew, the largest first.
+	GrowingSites []Site `json:"growing_sites,omitempty"`
 	// Findings has the gravest first.
 	Findings []Finding `json:"findings,omitzero"`
 	Notes    []Note    `json:"notes,omitempty"`
@@ -207,6 +209,8 @@ type Distribution struct {
 // Histogram is a distribution with its buckets.
 type Histogram struct {
 	Distribution
+	// Highest is the mean of the last bucket.
+	Highest float64  `json:"highest"`
 	Buckets []Bucket `json:"buckets"`
 }
 

@@ -55,7 +55,9 @@ func (s *Sandbox) page(rows int) (lines []string) {
 	for _, section := range [][]string{
 		s.heading(),
 		s.oomSection(rows),
+		s.findingSection(rows),
 		s.timeSection(),
+		s.callSection(rows),
 		s.programSection(rows),
 		s.functionSection(rows),
 		s.memorySection(),
@@ -121,7 +123,8 @@ func (s *Sandbox) timeSection() []string {
 	if s.Delivery.Branches > 1 {
 		cpu += ", over " + count(s.Delivery.Branches, "branch") + " of restored snapshots"
 	}
-	return slices.Concat(labelled("Wall", wall, 1), labelled("CPU", cpu, 1), labelled("I/O", s.transfers(), 1), s.trendLines())
+	return slices.Concat(labelled("Wall", wall, 1), labelled("Waiting", s.Waiting.text(s.WallSeconds), 1), labelled("CPU", cpu, 1),
+		labelled("I/O", s.transfers(), 1), s.trendLines())
 }
 
 func (s *Sandbox) idleTime() string {

@@ -15,7 +15,7 @@ func (s *Sandbox) memorySection() []string {
 	for _, figure := range []struct {
 		name  string
 		gauge *Gauge
-	}{{"RSS, summed over processes", m.RSS}, {"PSS, shared pages divided", m.PSS}, {"Heap held", m.Heap}, {"Whole sandbox", m.Sandbox}} {
+	}{{"RSS, summed over processes", m.RSS}, {"PSS, shared pages divided", m.PSS}, {"Heap held", m.Heap}, {"Heap in use", m.Live}, {"Whole sandbox", m.Sandbox}} {
 		if g := figure.gauge; g != nil {
 			table = append(table, []string{figure.name, size(g.PeakBytes), when(g.MeanBytes > 0, size(g.MeanBytes)), g.PeakProgram, sourcePath(g.Source)})
 		}
@@ -70,11 +70,12 @@ func (m Memory) heapAtEnd() string {
 		return ""
 	}
 	text := "Last reading: heap " + size(m.HeapHeldBytes)
+	text += when(m.HeapLiveBytes > 0, " ("+size(m.HeapLiveBytes)+" in use)")
 	if c := m.Classes; c != nil {
 		text = join(", ", text,
 			when(c.FileBytes > 0, "mapped files "+size(c.FileBytes)),
-			when(c.SharedBytes > 0, "shared "+size(c.SharedBytes)),
-			when(c.StackBytes > 0, "stacks "+size(c.StackBytes)))
+			when(c.SharedBytes >= mebibyte, "shared "+size(c.SharedBytes)),
+			when(c.StackBytes >= mebibyte, "stacks "+size(c.StackBytes)))
 	}
 	return text
 }

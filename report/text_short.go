@@ -39,6 +39,7 @@ func (s *Sandbox) short() []string {
 	return slices.Concat(
 		[]string{"sandprof: " + join("; ", s.outcome(), "sandbox "+s.ID)},
 		labelled("Killed", oom, 1),
+		labelled("Found", when(oom == "", asManyAsFit(s.findingSummaries())), 1),
 		labelled("Time", join(", ", seconds(s.WallSeconds)+" wall", seconds(s.CPU.TotalSeconds)+" CPU", s.idleTime()), 1),
 		labelled("Programs", asManyAsFit(programs), 1),
 		labelled("Hottest", asManyAsFit(functions), 1),

@@ -67,6 +67,12 @@ func (s *Sandbox) unseen() []string {
 
 // absentFigures gives the other notes, most of which hold for every run in such a sandbox.
 func (s *Sandbox) absentFigures() (lines []string) {
+	if m := s.Marks; m != nil && *m != (Marks{}) {
+		lines = append(lines, "Marks: "+join(", ",
+			when(m.Refused > 0, count(m.Refused, "line")+" refused as malformed, unmatched or over a limit"),
+			when(m.Folded > 0, count(m.Folded, "call")+" folded into "+window.OtherMarks+" for too many or too long names"),
+			when(m.Dropped > 0, count(m.Dropped, "mark")+" dropped by senders that outran the agent")))
+	}
 	for _, note := range s.Notes {
 		if !note.concernsCPU() && s.noteMatters(note) {
 			lines = append(lines, note.text())

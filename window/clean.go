@@ -199,7 +199,7 @@ func (c *cleaner) memory(m *Memory) {
 		c.text("an allocator's name", &a.Name, maxWordBytes)
 		c.figures("an allocator's memory", &a.Held, &a.Live)
 	}
-	c.figures("memory limit", &m.Limit)
+	c.figures("memory limit", &m.Limit, &m.Machine)
 }
 
 func (c *cleaner) histogram(h *Histogram) {

@@ -8,8 +8,8 @@ type Memory struct {
 	// PSS divides such a page among them.
 	RSS *Gauge `json:"rss,omitempty"`
 	PSS *Gauge `json:"pss,omitempty"`
-	// Heap is what allocators hold resident: Classes.Heap plus Classes.Anonymous.
-	// Its Last, like Classes, is the last reading in which the workload was alive.
+	// Heap is what allocators hold resident: Classes.Heap plus Classes.Anonymous, and what
+	// they have gained since. Its Last, like Classes, is from before the workload began to exit.
 	Heap    *Gauge   `json:"heap,omitempty"`
 	Classes *Classes `json:"classes,omitempty"`
 	// Live is the part of Heap that is in use. It is nil unless nearly all of Heap
@@ -26,6 +26,8 @@ type Memory struct {
 	Tmpfs      *Gauge `json:"tmpfs,omitempty"`
 	// Limit is the sandbox's, in bytes, and 0 where it has none or it is unknown.
 	Limit int64 `json:"limit,omitempty"`
+	// Machine is all the memory that the guest's kernel has, which may be a host's.
+	Machine int64 `json:"machine,omitempty"`
 }
 
 // Gauge is one memory figure over a window, in bytes.

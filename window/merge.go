@@ -146,7 +146,7 @@ func (m *Memory) add(later *Memory) {
 	if later.Allocators != nil {
 		m.Allocators = later.Allocators
 	}
-	m.Limit = cmp.Or(later.Limit, m.Limit)
+	m.Limit, m.Machine = cmp.Or(later.Limit, m.Limit), cmp.Or(later.Machine, m.Machine)
 }
 
 func (t *Transfers) add(later *Transfers) {

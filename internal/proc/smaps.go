@@ -47,7 +47,28 @@ type mapping struct {
 	forbidden      bool
 	shared, backed bool
 	named          Class // ClassAnonymous unless the name says otherwise
+	name           []byte
 	pss            int64
+}
+
+// Mapping is one line of a maps file.
+type Mapping struct {
+	Start, End uint64
+	Writable   bool
+	// Name is a path or a word in brackets, or is empty. It lasts for the visit only.
+	Name []byte
+}
+
+// ParseMaps visits the mappings of a maps file, in constant memory.
+func ParseMaps(file io.Reader, buffer []byte, visit func(Mapping)) error {
+	lines := bufio.NewScanner(file)
+	lines.Buffer(buffer, max(len(buffer), 16<<10))
+	for lines.Scan() {
+		if m, ok := parseMapping(lines.Bytes()); ok {
+			visit(Mapping{Start: m.start, End: m.end, Writable: m.writable && !m.shared, Name: m.name})
+		}
+	}
+	return lines.Err()
 }
 
 // ParseSmaps classes the mappings of an smaps file, in constant memory.
@@ -85,7 +106,7 @@ func parseMapping(line []byte) (mapping, bool) {
 		return mapping{}, false
 	}
 	m := mapping{
-		start: start, end: end, named: ClassAnonymous,
+		start: start, end: end, named: ClassAnonymous, name: name,
 		writable:  permissions[1] == 'w',
 		forbidden: string(permissions[:3]) == "---",
 		shared:    permissions[3] == 's',

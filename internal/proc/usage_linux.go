@@ -16,6 +16,16 @@ func (fs *FS) Usage(pid int) (Usage, error) {
 	return ParseSmaps(reader(file), fs.buffer)
 }
 
+// Mappings visits a process's mappings, which costs far less than Usage.
+func (fs *FS) Mappings(pid int, visit func(Mapping)) error {
+	file, err := rawsys.Open(fs.Path(pid, "maps"))
+	if err != nil {
+		return err
+	}
+	defer file.Close()
+	return ParseMaps(reader(file), fs.buffer, visit)
+}
+
 type reader rawsys.File
 
 func (r reader) Read(buffer []byte) (int, error) {

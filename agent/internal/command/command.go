@@ -11,6 +11,9 @@ import (
 	"github.com/sandprof/sandprof/window"
 )
 
+// Agent is the name of the agent's own program.
+const Agent = "sandprof-agent"
+
 // Command is what is kept of a command line.
 type Command struct {
 	// Name is like "git clone", "python3 -m pytest" or "node build.js".
@@ -27,7 +30,7 @@ const (
 	shells       = "sh bash dash ash zsh ksh"
 	interpreters = shells + " python pypy node nodejs ruby perl php"
 	wrappers     = "env timeout nohup nice ionice setsid stdbuf sudo doas su runuser gosu chroot taskset flock time " +
-		"tini dumb-init busybox sandprof-agent"
+		"tini dumb-init busybox " + Agent
 	scriptEndings = ".py .js .mjs .cjs .ts .sh .rb .pl .php"
 )
 

@@ -12,6 +12,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/sandprof/sandprof/agent/internal/heap"
 	"github.com/sandprof/sandprof/agent/internal/tree"
 )
 
@@ -21,8 +22,8 @@ type System interface {
 	Parent(pid int) (parent int, ok bool)
 	Arguments(pid int) []string
 	ThreadCPU(pid, tid int) (used time.Duration, ok bool)
-	// Malloc is what a process's malloc has given out and holds free, if that can be told cheaply.
-	Malloc(now time.Duration, p *tree.Process) (used, free int64, ok bool)
+	// Outline is that of heap.Reader.
+	Outline(now time.Duration, p *tree.Process, allocator string) heap.Share
 }
 
 // maxRetired is how many ended processes are remembered, for the CPU and the lines that come after them.

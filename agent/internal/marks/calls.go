@@ -56,6 +56,7 @@ func (b *Book) begin(line *Line, owner *node) error {
 		c.thread = line.Thread
 	}
 	b.cut(c, line)
+	owner.messenger = false // it goes on to run the call's command
 	b.start(c, b.outerOf(c, line.Parent))
 	if !c.untilExit || c.holder != owner {
 		c.base = b.rssUnder(c, line)

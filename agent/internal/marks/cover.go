@@ -158,7 +158,7 @@ func (b *Book) ScopeOf(p *tree.Process, thread int) Scope {
 		n = b.world
 	}
 	v := b.coverOf(n)
-	if v.ways == 0 {
+	if v.ways == 0 || n.messenger {
 		return ""
 	}
 	b.turn++

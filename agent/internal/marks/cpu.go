@@ -154,7 +154,7 @@ func (b *Book) settlePool(n *node) {
 // spend shares CPU among the calls that cover a process, or one of its threads.
 func (b *Book) spend(n *node, program string, thread int, cpu time.Duration) {
 	v := b.coverOf(n)
-	if cpu <= 0 {
+	if cpu <= 0 || n.messenger {
 		return
 	}
 	for left := min(v.ways, maxWays); left > 0; left-- {

@@ -35,10 +35,12 @@ const (
 
 	// Absent is the value of a reading that was not sent.
 	Absent = -1
-	// mostFigure keeps sums of what a sender claims from overflowing.
+	// These keep sums of what a sender claims from overflowing.
 	mostFigure = 1 << 60
-	mostID     = 64
+	mostBytes  = 1 << 46
 	mostDrops  = 1 << 32
+
+	mostID = 64
 )
 
 // Line is one mark, as docs/marks.md describes it.

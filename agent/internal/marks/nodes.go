@@ -16,7 +16,7 @@ type node struct {
 	parent        *node
 	born, endedAt time.Duration
 	ended         bool
-	// messenger means that it only carries a mark for its parent.
+	// messenger means that it only carries a mark, so no call has its CPU or memory.
 	messenger bool
 	// calls are the open ones that cover it and its descendants, the oldest first.
 	calls []*call

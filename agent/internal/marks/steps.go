@@ -10,7 +10,8 @@ import (
 // markCommand marks what a process that has just started a program stands for.
 func (b *Book) markCommand(n *node) {
 	p := n.process
-	if p.Forked || p.Preexisting || p.Zombie && p.Program == "" || len(b.open) >= maxOpen {
+	n.messenger = p.Program == command.Agent
+	if p.Forked || p.Preexisting || len(b.open) >= maxOpen {
 		return
 	}
 	leaves := &b.coverOf(n).leaves

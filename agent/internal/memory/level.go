@@ -26,4 +26,16 @@ type Reading struct {
 	Live Level
 	// Classes is nil before the first survey. It is replaced, never changed.
 	Classes *window.Classes
+	// Standing is the heap as it last was while the workload worked, and not as it was taken down.
+	Standing Standing
+}
+
+// Standing is one reading of the heap. Its Classes are nil before the first.
+type Standing struct {
+	Heap    int64
+	Classes *window.Classes
+	// Live counts only if LiveKnown. Allocators is replaced, never changed.
+	Live       int64
+	LiveKnown  bool
+	Allocators []window.Allocator
 }

@@ -1,9 +1,9 @@
 package memory
 
 import (
-	"math"
 	"time"
 
+	"github.com/sandprof/sandprof/agent/internal/heap"
 	"github.com/sandprof/sandprof/agent/internal/tree"
 )
 
@@ -18,10 +18,16 @@ func (m *Meter) PeakOf(p *tree.Process) int64 {
 	return p.RSS
 }
 
-// Malloc is what a process's malloc has given out and holds free, at this moment.
-func (m *Meter) Malloc(time.Duration, *tree.Process) (used, free int64, known bool) {
-	return 0, 0, false
+// Outline is what one of a process's allocators holds at this moment, if that can be told.
+func (m *Meter) Outline(now time.Duration, p *tree.Process, allocator string) heap.Share {
+	// Less than this is a shell, or a program that has only just started.
+	const leastRSS = 6 << 20
+	r := m.residents[p]
+	if r == nil && p.RSS >= leastRSS {
+		r = m.follow(now, p, false)
+	}
+	if r == nil || p.RSS < leastRSS || !m.attach(p, r) {
+		return heap.Share{}
+	}
+	return r.census.reader.Outline(allocator)
 }
-
-// Next is when the meter wants a look, even if nothing else does.
-func (m *Meter) Next() time.Duration { return math.MaxInt64 }

@@ -43,10 +43,15 @@ type Config struct {
 	Processes Processes
 	// Sandbox is nil where nothing describes it.
 	Sandbox Sandbox
+	// Machine is the kernel's total memory.
+	Machine int64
 	// GVisor has no real PSS, and no status worth reading.
 	GVisor bool
 	// SurveyShare is the share of a core that reading smaps may take.
 	SurveyShare float64
+	// Heaps is nil if live bytes are not wanted. CensusShare is the share of a core that reading them may take.
+	Heaps       Heaps
+	CensusShare float64
 	// OnPeak is told each time that a process holds more than it has in this window.
 	OnPeak func(program string, rss int64)
 	// LastStack gives the last stack of a process that has just ended.
@@ -66,6 +71,9 @@ type resident struct {
 	rssAtStatus, faultsAtStatus int64
 	statusAt                    time.Duration
 	survey                      surveyed
+	// heap is its share of the tree's heap.
+	heap   int64
+	census counted
 }
 
 // Meter follows the memory of a tree.
@@ -75,6 +83,8 @@ type Meter struct {
 	reading   Reading
 	sandbox   sandboxMeter
 	surveyor  surveyor
+	census    censusTaker
+	standing  standingWatch
 	oom       oomWatch
 	// highest is the tree's highest RSS so far, and suspect the program that last grew most.
 	highest int64
@@ -89,6 +99,7 @@ func NewMeter(config Config) *Meter {
 		residents: map[*tree.Process]*resident{},
 		sandbox:   newSandboxMeter(config.Sandbox),
 		surveyor:  newSurveyor(config.SurveyShare),
+		census:    newCensusTaker(config.CensusShare),
 		oom:       newOOMWatch(config.Sandbox),
 	}
 }
@@ -96,21 +107,32 @@ func NewMeter(config Config) *Meter {
 // Update takes a reading after a look at the tree. It lasts until the next.
 func (m *Meter) Update(now time.Duration, members []*tree.Process, changes *tree.Changes, sweep bool) *Reading {
 	for _, p := range changes.Started {
-		delete(m.residents, p)
+		m.forget(p)
 	}
 	for _, p := range changes.Ended {
 		if r := m.residents[p]; r != nil && r.survey.done {
 			m.surveyor.departed += r.survey.rss
 		}
-		delete(m.residents, p)
+		m.forget(p)
 	}
 	growth := m.sumRSS(now, members, sweep)
 	m.sandbox.refresh, m.refresh = m.refresh, false
 	m.sandbox.update(now, changes.CPU > 0, sweep, &m.reading)
 	m.survey(now, members, sweep)
 	m.estimate()
+	m.takeCensus(now, members)
+	m.estimateLive(now, members)
+	m.updateStanding(now, members)
 	m.blame(growth, sweep)
 	return &m.reading
+}
+
+func (m *Meter) forget(p *tree.Process) {
+	if r := m.residents[p]; r != nil && r.census.reader != nil {
+		r.census.reader.Close()
+		m.census.readers--
+	}
+	delete(m.residents, p)
 }
 
 // sumRSS sets the RSS level and its program, and returns that program's growth.
@@ -234,7 +256,7 @@ func (m *Meter) Drain(w *window.Window) {
 	for _, r := range m.residents {
 		r.reported = 0
 	}
-	w.Memory.Limit = m.sandbox.limit
+	w.Memory.Limit, w.Memory.Machine = m.sandbox.limit, m.config.Machine
 	w.Notes = append(w.Notes, m.notes()...)
 }
 
@@ -254,6 +276,11 @@ func (m *Meter) notes() []window.Note {
 	}
 	for _, program := range m.surveyor.unreadable {
 		note(window.TopicHeap, program, "its smaps may not be read, so PSS and heap leave it out; run the agent as its user")
+	}
+	for _, a := range m.reading.Standing.Allocators {
+		if !m.reading.Standing.LiveKnown && a.Name == "" && m.config.Heaps != nil {
+			note(window.TopicLiveHeap, a.Program, m.census.whyUnknown(a.Program))
+		}
 	}
 	if m.reading.Classes == nil && len(m.surveyor.unreadable) == 0 {
 		note(window.TopicHeap, "", "the workload was gone before its smaps could be read")

@@ -134,9 +134,9 @@ func (m *Meter) estimate() {
 	var pss, heap int64
 	for _, r := range m.residents {
 		usage, gained := &r.survey.usage, r.anonymous-r.survey.anonymous
-		if r.rss > 0 && (!r.survey.done || usage.Total() > 0) {
-			pss += min(max(usage.Total()+gained, 0), r.rss)
-			heap += min(max(usage[proc.ClassHeap]+usage[proc.ClassAnonymous]+gained, 0), r.rss)
+		if r.heap = 0; r.rss > 0 && (!r.survey.done || usage.Total() > 0) {
+			r.heap = min(max(usage[proc.ClassHeap]+usage[proc.ClassAnonymous]+gained, 0), r.rss)
+			pss, heap = pss+min(max(usage.Total()+gained, 0), r.rss), heap+r.heap
 		}
 	}
 	m.reading.Heap.set("smaps", m.countedOnce(heap))

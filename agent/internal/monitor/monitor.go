@@ -90,7 +90,9 @@ type Monitor struct {
 	expected, lastSweep time.Duration
 	agentCPU            time.Duration
 	reading             *memory.Reading
-	kills               []memory.Kill
+	// awaited means that the sender of a mark waits for the look under way.
+	awaited bool
+	kills   []memory.Kill
 }
 
 // New returns the monitor of a stream that starts at start.
@@ -148,7 +150,7 @@ func (m *Monitor) prepareForMarks() tree.Depth {
 			m.Tree.Distrust(line.Sender)
 		}
 	}
-	if depth > tree.Glance {
+	if m.awaited = depth == tree.Poll; depth > tree.Glance {
 		m.Memory.Refresh()
 	}
 	return depth
@@ -198,9 +200,14 @@ func (m *Monitor) measure(now Time, changes *tree.Changes, sample, sweep bool) {
 
 func (m *Monitor) record(now Time, changes *tree.Changes, sampled bool) {
 	throttled := m.Pacer.Throttled()
+	// The census has a budget of its own, and a look that the workload waits for is at its own expense.
+	cost := max(m.Self.Cost()-m.Memory.CensusCost(), 0)
+	if m.awaited && !sampled {
+		cost = 0
+	}
 	m.Pacer.Observe(now.Run, adaptive.Reading{
 		CPU: changes.CPU, RSS: m.reading.RSS.Value, Spawned: len(changes.Started) > 0,
-		Sampled: sampled, Cost: m.Self.Cost(),
+		Sampled: sampled, Cost: cost,
 	})
 	m.Flusher.Observe(now.Run, changes.CPU)
 	quietSince, quiet := m.Pacer.Dozing()

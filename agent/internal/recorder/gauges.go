@@ -1,6 +1,7 @@
 package recorder
 
 import (
+	"cmp"
 	"time"
 
 	"github.com/sandprof/sandprof/agent/internal/memory"
@@ -39,7 +40,7 @@ func (g *gauges) add(elapsed time.Duration, reading *memory.Reading) {
 			gauge.Last = level.Value // the first reading stands for the moment before it too
 		}
 		g.byteSeconds[i] += float64(gauge.Last) * elapsed.Seconds()
-		gauge.Source, gauge.Last = level.Source, level.Value
+		gauge.Source, gauge.Last = cmp.Or(level.Source, gauge.Source), level.Value
 		if level.Peak > gauge.Peak {
 			gauge.Peak, gauge.PeakProgram = level.Peak, level.Program
 		}
@@ -54,10 +55,16 @@ func (g *gauges) fill(m *window.Memory) {
 			*place = &gauge
 		}
 	}
-	if m.Classes = g.last.Classes; m.Classes != nil && m.Heap != nil {
-		m.Heap.Last = m.Classes.Heap + m.Classes.Anonymous
-		m.Heap.Peak = max(m.Heap.Peak, m.Heap.Last)
+	standing := g.last.Standing
+	if m.Classes, m.Allocators = standing.Classes, standing.Allocators; m.Classes != nil && m.Heap != nil {
+		m.Heap.Last, m.Heap.Peak = standing.Heap, max(m.Heap.Peak, standing.Heap)
 	}
+	if !standing.LiveKnown || m.Heap == nil {
+		m.Live = nil
+		return
+	}
+	m.Live = cmp.Or(m.Live, &window.Gauge{Source: memory.LiveSource})
+	m.Live.Last, m.Live.Peak = standing.Live, max(m.Live.Peak, standing.Live)
 }
 
 // waiting sums the byte-seconds held while the workload waits.

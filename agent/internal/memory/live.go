@@ -1,0 +1,147 @@
+package memory
+
+import (
+	"cmp"
+	"math"
+	"slices"
+	"time"
+
+	"github.com/sandprof/sandprof/agent/internal/heap"
+	"github.com/sandprof/sandprof/agent/internal/tree"
+	"github.com/sandprof/sandprof/internal/proc"
+	"github.com/sandprof/sandprof/window"
+)
+
+// LiveSource names where the live heap is read.
+const LiveSource = "allocators"
+
+// allocatorNames has no name for memory whose allocator cannot be read.
+var allocatorNames = [...]string{heap.Pymalloc, heap.Glibc, ""}
+
+const (
+	unknownAllocator, allocatorCount = 2, 3
+	// Every process has some anonymous memory that no allocator gave it. The live
+	// heap is known while all that cannot be read is under looseEnds, or an eighth.
+	looseEnds = 6 << 20
+)
+
+// residentHeap is a process's heap with the pages that it shares counted in full, as its allocators see them.
+func (m *Meter) residentHeap(r *resident) int64 {
+	if m.config.GVisor {
+		return r.heap
+	}
+	return max(r.anonymous-r.survey.usage[proc.ClassStack], r.heap)
+}
+
+// divide fits a census to what is resident, and scales it to the process's share of that.
+func divide(census heap.Census, resident, share int64) (parts [allocatorCount]heap.Share) {
+	left := resident
+	for i, found := range [...]heap.Share{census.Pymalloc, census.Glibc, {Held: resident, Live: resident}} {
+		held := min(found.Held, left)
+		left -= held
+		scale := float64(share) / float64(max(resident, 1))
+		parts[i] = heap.Share{Held: int64(scale * float64(held)), Live: int64(scale * float64(min(found.Live, held)))}
+	}
+	return parts
+}
+
+func (c *counted) spare() (spare int64) {
+	for _, part := range c.parts {
+		spare += part.Held - part.Live
+	}
+	return spare
+}
+
+// unread is the part of a process's heap of which nothing is known. A young one's is nearly all in use.
+func (r *resident) unread(age time.Duration) int64 {
+	c := &r.census
+	switch {
+	case r.heap < leastHeap || !c.done && !c.denied && age < 4*youngTime:
+		return 0
+	case c.parts[0].Held+c.parts[1].Held == 0:
+		return r.heap
+	}
+	return min(c.parts[unknownAllocator].Held, r.heap)
+}
+
+// estimateLive carries the live heap on from each process's last census. What it has gained since is in use.
+func (m *Meter) estimateLive(now time.Duration, members []*tree.Process) {
+	var held, spare, unread, read int64
+	for _, p := range members {
+		if r := m.residents[p]; r != nil {
+			held, spare, unread = held+r.heap, spare+min(r.census.spare(), r.heap), unread+r.unread(now-p.Born)
+			read += r.census.parts[0].Held + r.census.parts[1].Held
+		}
+	}
+	m.reading.Live = Level{}
+	if read > 0 && held > 0 && unread <= max(min(looseEnds, 2*read), held/8) {
+		m.reading.Live.set(LiveSource, int64(float64(m.reading.Heap.Value)*float64(held-spare)/float64(held)))
+	}
+}
+
+// standingWatch tells a heap that shrinks from one that is being taken down. A
+// program that exits frees all it has, which says nothing of how it ran.
+type standingWatch struct {
+	// heap and live are the highest since a fall was last believed.
+	heap, live int64
+	// A fall has lasted since fallingSince, and is believed at believeAt if the workload is still there.
+	fallingSince, believeAt time.Duration
+	// listed is the latest census that the allocators were listed after.
+	listed time.Duration
+}
+
+func (s *standingWatch) next() time.Duration { return cmp.Or(s.believeAt, math.MaxInt64) }
+
+func (m *Meter) updateStanding(now time.Duration, members []*tree.Process) {
+	const restBelieved, fallBelieved, perGiB = 200 * time.Millisecond, 500 * time.Millisecond, 2 * time.Second
+	s, reading := &m.standing, &m.reading
+	held, live, known := reading.Heap.Value, reading.Live.Value, reading.Live.Source != ""
+	if reading.Classes == nil || held == 0 {
+		s.fallingSince, s.believeAt = 0, 0
+		return
+	}
+	var active, latest time.Duration
+	for _, p := range members {
+		if r := m.residents[p]; r != nil {
+			latest = max(latest, r.census.at)
+			if r.heap >= leastHeap || r.census.done {
+				active = max(active, p.Active)
+			}
+		}
+	}
+	if held < s.heap-s.heap/20 || live < s.live-s.live/20 {
+		s.fallingSince = cmp.Or(s.fallingSince, now)
+		longest := fallBelieved + time.Duration(s.heap>>20)*perGiB>>10
+		if s.believeAt = min(s.fallingSince+longest, max(active, s.fallingSince)+restBelieved); now < s.believeAt {
+			return
+		}
+		s.heap, s.live = 0, 0
+	}
+	s.heap, s.live, s.fallingSince, s.believeAt = max(s.heap, held), max(s.live, live), 0, 0
+	allocators := reading.Standing.Allocators
+	if latest != s.listed || reading.Classes != reading.Standing.Classes || known != reading.Standing.LiveKnown {
+		s.listed, allocators = latest, m.listAllocators(now, members)
+	}
+	reading.Standing = Standing{Heap: held, Classes: reading.Classes, Live: live, LiveKnown: known, Allocators: allocators}
+}
+
+func (m *Meter) listAllocators(now time.Duration, members []*tree.Process) (all []window.Allocator) {
+	add := func(a window.Allocator) {
+		if at := slices.IndexFunc(all, func(b window.Allocator) bool { return a.Program == b.Program && a.Name == b.Name }); at >= 0 {
+			all[at].Held, all[at].Live = all[at].Held+a.Held, all[at].Live+a.Live
+		} else if a.Held > 0 {
+			all = append(all, a)
+		}
+	}
+	for _, p := range members {
+		if r := m.residents[p]; r != nil && r.heap >= leastHeap {
+			for i, part := range r.census.parts[:unknownAllocator] {
+				add(window.Allocator{Program: p.Program, Name: allocatorNames[i], Held: part.Held, Live: part.Live})
+			}
+			add(window.Allocator{Program: p.Program, Held: r.unread(now - p.Born)})
+		}
+	}
+	all = slices.DeleteFunc(all, func(a window.Allocator) bool { return a.Held < leastHeap })
+	slices.SortStableFunc(all, func(a, b window.Allocator) int { return cmp.Compare(b.Held, a.Held) })
+	return all[:min(len(all), window.MaxAllocators)]
+}

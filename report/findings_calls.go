@@ -1,0 +1,144 @@
+package report
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+
+	"github.com/sandprof/sandprof/report/internal/screen"
+	"github.com/sandprof/sandprof/report/internal/shape"
+	"github.com/sandprof/sandprof/window"
+)
+
+const (
+	fewestLeakingCalls, leastLeak = 6, 4 * mebibyte
+	fewestSpikes, leastSpike      = 3, 16 * mebibyte
+	// A call that borrows much may leave its allocator with an arena more, which the next call fills.
+	allocatorSlack = 2 * mebibyte
+	maxLeaks       = 5
+)
+
+func nameOf(a *window.Activity) string {
+	return fmt.Sprintf("%s %q", a.Kind, screen.Clip(a.Name, 2*nameColumns))
+}
+
+// leaks names the calls that keep memory at a steady rate, which nobody gives back.
+func (j *judge) leaks() (found []Finding) {
+	type leak struct {
+		*window.Activity
+		perCall int64
+	}
+	var leaks []leak
+	for _, a := range j.calls {
+		if perCall := keptPerCall(a); perCall > 0 && j.liveHeapHolds(a.Retained()) {
+			leaks = append(leaks, leak{a, perCall})
+		}
+	}
+	slices.SortStableFunc(leaks, func(a, b leak) int { return cmp.Compare(b.Retained(), a.Retained()) })
+	for _, l := range first(leaks, maxLeaks) {
+		if l.perCall <= allocatorSlack && l.Retained() < leaks[0].Retained()/3 && l.perCall < l.Histograms.Rise.Quantile(1)/10 {
+			continue
+		}
+		summary := fmt.Sprintf("%s leaks %s a call", nameOf(l.Activity), size(l.perCall))
+		found = append(found, Finding{
+			Kind: FindingLeak, Tool: l.Name, Summary: summary,
+			Message: fmt.Sprintf("%s: %s after %s, and still growing. %s", capital(summary), size(l.Retained()), count(l.Calls, "call"),
+				j.siteAdvice("Free what it keeps, or run it in a process of its own")),
+			Evidence: Evidence{Bytes: l.Retained(), BytesPerCall: l.perCall, Calls: l.Calls, Sites: first(j.GrowingSites, fewestRows)},
+		})
+	}
+	return found
+}
+
+// keptPerCall is 0 unless the calls leak. The first few may load code and fill caches, so they do not set the rate.
+func keptPerCall(a *window.Activity) int64 {
+	curve, kept := shape.Curve{{}}, 0.0
+	for _, stretch := range a.Course {
+		curve = curve.Then(float64(stretch.Calls), float64(stretch.Kept-stretch.Freed))
+		kept += float64(stretch.Kept)
+	}
+	calls := curve.Length()
+	rate, steady := curve.SteadyRise()
+	// Where nearly all is freed again, what is left is only where in its cycle the run ended.
+	if !steady || calls < fewestLeakingCalls || rate*calls < max(leastLeak, kept/10-float64(a.Histograms.Kept.Quantile(1))) {
+		return 0
+	}
+	return int64(rate)
+}
+
+// liveHeapHolds is false if what calls seemed to keep was free after all, in pieces that allocators cannot give back.
+func (j *judge) liveHeapHolds(retained int64) bool {
+	m := j.lastMemory(retained * 3 / 4)
+	return m.Live == nil || m.Live.Last >= retained/2
+}
+
+// siteAdvice adds to advice where to look.
+func (j *judge) siteAdvice(advice string) string {
+	if len(j.GrowingSites) == 0 {
+		hasPython := slices.ContainsFunc(j.Memory.Allocators, func(a Allocator) bool { return a.Name == "pymalloc" })
+		return advice + when(hasPython, "; sandprof-agent trace, during the run, finds the lines that allocate it") + "."
+	}
+	site := j.GrowingSites[0]
+	return fmt.Sprintf("%s. While traced, %s only ever grew, by %s; sandprof flamegraph --type alloc shows more.",
+		advice, placeOf(site.Stack, site.Program), size(site.Bytes))
+}
+
+// placeOf names the innermost frame of a stack.
+func placeOf(stack []Frame, otherwise string) string {
+	if len(stack) == 0 {
+		return programName(otherwise, "a process")
+	}
+	leaf := stack[len(stack)-1]
+	where := screen.ClipStart(position(screen.ShortPaths([]string{leaf.File})[leaf.File], leaf.Line), placeColumns)
+	return screen.Clip(leaf.Function, nameColumns) + when(where != "", " ("+where+")")
+}
+
+// spike names a call that sets the peak with memory that it gives back.
+func (j *judge) spike() []Finding {
+	var top *window.Activity
+	var rise, next int64
+	for _, a := range j.calls {
+		if borrowed := a.Histograms.Rise.Quantile(1) - a.Histograms.Kept.Quantile(1); borrowed > rise {
+			top, rise, next = a, borrowed, rise
+		} else {
+			next = max(next, borrowed)
+		}
+	}
+	rss := j.Memory.RSS
+	if top == nil || rss == nil || top.Calls < fewestSpikes || rise < max(leastSpike, 2*next, rss.PeakBytes/5) {
+		return nil
+	}
+	summary := fmt.Sprintf("%s spikes by %s", nameOf(top), size(rise))
+	return []Finding{{
+		Kind: FindingSpike, Tool: top.Name, Summary: summary,
+		Message: fmt.Sprintf("Memory spikes around %s: over %s it took up to %s that it did not keep, and RSS peaked at %s against a mean of %s. "+
+			"Size the sandbox for it, or have it work in smaller pieces.", nameOf(top), count(top.Calls, "call"), size(rise), size(rss.PeakBytes), size(rss.MeanBytes)),
+		Evidence: Evidence{Figure: "rss", Bytes: rise, Calls: top.Calls, FromBytes: rss.MeanBytes, ToBytes: rss.PeakBytes},
+	}}
+}
+
+// growingSites sums what was traced over all runs and branches.
+func (h *history) growingSites() (sites []Site) {
+	const fewestRises, leastGain, maxSites = 2, 256 << 10, 10
+	var all []window.Allocation
+	for _, p := range h.windows {
+		if all = append(all, p.Allocations...); len(all) > 64*window.MaxAllocations {
+			all = first(window.SumAllocations(all), 32*window.MaxAllocations)
+		}
+	}
+	for _, a := range window.SumAllocations(all) {
+		isSite := len(a.Stack) > 0 && !window.IsBracketed(a.Stack[len(a.Stack)-1].Function)
+		// A list that grows gives up its old array, and a reading may catch a temporary.
+		if isSite && a.Rises >= fewestRises && a.Lost <= a.Gained/50 && a.Gained >= leastGain && len(sites) < maxSites {
+			sites = append(sites, Site{Program: a.Program, Bytes: a.Gained - a.Lost, Stack: framesOf(a.Stack)})
+		}
+	}
+	return sites
+}
+
+func framesOf(stack []window.Frame) (frames []Frame) {
+	for _, frame := range stack {
+		frames = append(frames, Frame(frame))
+	}
+	return frames
+}
