@@ -67,6 +67,7 @@ func (h *history) delivery(corrupt int) Delivery {
 		for _, w := range r.Windows {
 			d.Windows += w.Originals()
 		}
+		d.Windows -= uint64(r.Splits)
 	}
 	return d
 }

@@ -19,6 +19,8 @@ type Stream struct {
 	Windows []*Window
 	// Branches is 1 unless a snapshot of the sandbox was resumed more than once.
 	Branches int
+	// Splits counts the windows that Resolve made, of a past that clones had each put into their own.
+	Splits int
 	// Unfinished counts the branches that do not end with a Last window: their
 	// agent still runs or was killed, and what came after is unknown.
 	Unfinished int
@@ -104,6 +106,9 @@ func resolveStream(windows []*Window) *Stream {
 		if !end.Last {
 			s.Unfinished++
 		}
+	}
+	if s.Branches > 1 {
+		s.separateTwins()
 	}
 	for _, w := range c.kept {
 		for export, count := range w.Totals.Dropped {

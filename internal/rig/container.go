@@ -18,6 +18,9 @@ type container struct {
 	id      string
 	bundle  string
 	flags   []string
+	// A restore needs the same sandbox and argv again.
+	sandbox Sandbox
+	argv    []string
 }
 
 func newContainer(s *Sandbox, argv []string) (*container, error) {
@@ -30,6 +33,8 @@ func newContainer(s *Sandbox, argv []string) (*container, error) {
 		id:      "sandprof-" + strings.ToLower(rand.Text()[:12]),
 		bundle:  bundle,
 		flags:   []string{"--root", filepath.Join(bundle, "state")},
+		sandbox: *s,
+		argv:    argv,
 	}
 	if s.Place == Runsc {
 		network := "none"
@@ -83,8 +88,8 @@ func (c *container) command(args ...string) *exec.Cmd {
 	return exec.Command(string(c.runtime), append(c.flags[:len(c.flags):len(c.flags)], args...)...)
 }
 
-func (c *container) runCommand() *exec.Cmd {
-	cmd := c.command("run", "--bundle", c.bundle, c.id)
+func (c *container) startCommand(verb ...string) *exec.Cmd {
+	cmd := c.command(append(verb, "--bundle", c.bundle, c.id)...)
 	// If the caller is killed, runsc ends the sandbox and runc passes the signal on.
 	cmd.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGTERM}
 	return cmd

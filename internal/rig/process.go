@@ -28,6 +28,8 @@ type Process struct {
 	cmd       *exec.Cmd
 	container *container
 	ended     chan struct{}
+	// log, if set, takes the place of Stdout.
+	log *os.File
 }
 
 // Result is how a command ended.
@@ -55,6 +57,9 @@ func (p *Process) start(terminal bool) (err error) {
 	} else {
 		close(drained)
 		p.cmd.Stdout, p.cmd.Stderr, p.cmd.WaitDelay = &p.Stdout, &p.Stderr, drainTime
+		if p.log != nil {
+			p.cmd.Stdout = p.log
+		}
 		if p.Stdin, err = p.cmd.StdinPipe(); err != nil {
 			return err
 		}

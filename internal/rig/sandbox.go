@@ -88,15 +88,13 @@ func (s *Sandbox) Launch(argv ...string) (*Process, error) {
 	if s.Place != Runc && (s.MemoryLimit != 0 || s.PIDLimit != 0) {
 		return nil, errors.New("only runc enforces memory and pid limits")
 	}
-	if s.hasNamespaces() && !s.PID1 {
-		argv = append([]string{"tini", "--"}, argv...)
-	}
+	argv = s.withInit(argv)
 	process := &Process{}
 	var err error
 	if s.Place == Native {
 		process.cmd = s.nativeCommand(argv)
 	} else if process.container, err = newContainer(s, argv); err == nil {
-		process.cmd = process.container.runCommand()
+		process.cmd = process.container.startCommand("run")
 	}
 	if err == nil {
 		err = process.start(s.Terminal)
@@ -105,6 +103,13 @@ func (s *Sandbox) Launch(argv ...string) (*Process, error) {
 		return nil, errors.Join(fmt.Errorf("start %s in %s: %w", argv[0], s.Place, err), process.Close())
 	}
 	return process, nil
+}
+
+func (s *Sandbox) withInit(argv []string) []string {
+	if s.hasNamespaces() && !s.PID1 {
+		return append([]string{"tini", "--"}, argv...)
+	}
+	return argv
 }
 
 func (s *Sandbox) environment() []string {

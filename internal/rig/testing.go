@@ -63,12 +63,16 @@ func (s *Sandbox) Start(t testing.TB, argv ...string) *Process {
 	if err != nil {
 		t.Fatal(err)
 	}
+	process.closeAfter(t)
+	return process
+}
+
+func (p *Process) closeAfter(t testing.TB) {
 	t.Cleanup(func() {
-		if err := process.Close(); err != nil {
+		if err := p.Close(); err != nil {
 			t.Error(err)
 		}
 	})
-	return process
 }
 
 // Run runs a command to its end, with no input.

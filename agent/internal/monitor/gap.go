@@ -5,6 +5,10 @@ import "time"
 const (
 	// A look this much later than was asked means that the agent did not run meanwhile.
 	overslept = 2 * time.Second
+	// A shorter stall is most often a busy host, but a snapshot can be taken and restored in
+	// it. It closes the window, stallBurst times in a row and then once every stallGap.
+	stalled              = 150 * time.Millisecond
+	stallGap, stallBurst = 5 * time.Second, 4
 	// The two clocks drift apart by far less than this unless one is stepped.
 	clockStep = time.Second
 )
@@ -23,17 +27,31 @@ type gap struct {
 func (m *Monitor) closeBeforeGap(now Time) *gap {
 	elapsed := now.Run - m.last.Run
 	late, stepped := now.Run-max(m.expected, m.last.Run), now.Wall.Sub(m.last.Wall)-elapsed
-	if late < overslept {
-		late = 0
-	}
 	if stepped.Abs() < clockStep {
 		stepped = 0
 	}
-	if late == 0 && stepped == 0 {
+	if late < overslept && stepped == 0 {
+		if late >= stalled+m.censusCost {
+			m.closeBeforeStall()
+		}
 		return nil
+	}
+	if late < overslept {
+		late = 0
 	}
 	m.closeWindow(false)
 	return &gap{late: late, stepped: stepped, seen: elapsed - late}
+}
+
+// closeBeforeStall leaves the time in the record. Where it cannot afford a window
+// it ends a slice, which is enough for readers to tell where clones part.
+func (m *Monitor) closeBeforeStall() {
+	if m.Recorder.Open().Wall == 0 || m.stalls.Balance(m.last.Run) < stallGap {
+		m.Recorder.EndSlice()
+		return
+	}
+	m.stalls.Spend(m.last.Run, stallGap)
+	m.closeWindow(false)
 }
 
 // resumeAfter opens the first window after a gap, in which the workload used cpu.

@@ -92,12 +92,15 @@ type Monitor struct {
 	reading             *memory.Reading
 	// awaited means that the sender of a mark waits for the look under way.
 	awaited bool
-	kills   []memory.Kill
+	// censusCost is that of the last look.
+	censusCost time.Duration
+	stalls     adaptive.Budget
+	kills      []memory.Kill
 }
 
 // New returns the monitor of a stream that starts at start.
 func New(parts Parts, start window.Instant) *Monitor {
-	return &Monitor{Parts: parts, last: Time{Wall: start}}
+	return &Monitor{Parts: parts, last: Time{Wall: start}, stalls: adaptive.NewBudget(1, stallBurst*stallGap)}
 }
 
 // Next is the run time of the next scheduled look.
@@ -105,7 +108,7 @@ func (m *Monitor) Next() time.Duration { return m.expected }
 
 // Skim takes the scheduled sample alone, if the workload is steady enough. If not, Look is needed.
 func (m *Monitor) Skim(now time.Duration) bool {
-	if !m.Pacer.MaySkim(now) || now >= m.Flusher.Deadline() || !m.Profiler.Skim() {
+	if !m.Pacer.MaySkim(now) || now >= m.Flusher.Deadline() || now >= m.expected+stalled || !m.Profiler.Skim() {
 		return false
 	}
 	m.Pacer.Skimmed(now)
@@ -201,7 +204,8 @@ func (m *Monitor) measure(now Time, changes *tree.Changes, sample, sweep bool) {
 func (m *Monitor) record(now Time, changes *tree.Changes, sampled bool) {
 	throttled := m.Pacer.Throttled()
 	// The census has a budget of its own, and a look that the workload waits for is at its own expense.
-	cost := max(m.Self.Cost()-m.Memory.CensusCost(), 0)
+	m.censusCost = m.Memory.CensusCost()
+	cost := max(m.Self.Cost()-m.censusCost, 0)
 	if m.awaited && !sampled {
 		cost = 0
 	}

@@ -91,6 +91,9 @@ func (r *Recorder) Add(step Step) {
 	r.quiet = step.Quiet
 }
 
+// EndSlice makes the next step begin a slice of the timeline.
+func (r *Recorder) EndSlice() { r.timeline.ended = true }
+
 func (r *Recorder) endIdleGap(end time.Duration) {
 	r.open.Histograms.IdleGaps.Observe(int64(end-r.quietSince), 1)
 }

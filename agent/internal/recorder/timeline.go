@@ -17,7 +17,8 @@ func busySlice(now time.Duration) time.Duration {
 // and is cut from the work around it, so that streams can be laid over each other.
 type timeline struct {
 	slices []window.Slice
-	quiet  bool
+	// quiet describes the last slice, and ended means that it is not to grow.
+	quiet, ended bool
 }
 
 func (t *timeline) add(now time.Duration, step window.Slice, held *memory.Reading, quiet bool) {
@@ -29,11 +30,11 @@ func (t *timeline) add(now time.Duration, step window.Slice, held *memory.Readin
 		step.Wall, step.Idle, quiet = step.Wall-step.Idle, 0, false
 	}
 	n := len(t.slices)
-	if n == 0 || quiet != t.quiet || !quiet && t.slices[n-1].Wall >= busySlice(now) {
+	if n == 0 || t.ended || quiet != t.quiet || !quiet && t.slices[n-1].Wall >= busySlice(now) {
 		if n >= 8*window.MaxSlices {
 			t.slices = window.Coarsen(t.slices)
 		}
-		t.slices, t.quiet = append(t.slices, step), quiet
+		t.slices, t.quiet, t.ended = append(t.slices, step), quiet, false
 		return
 	}
 	t.slices[n-1] = t.slices[n-1].Join(step)

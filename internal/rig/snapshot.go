@@ -1,0 +1,65 @@
+package rig
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"testing"
+)
+
+// Snapshot is a checkpoint of a command under Runsc, which can be restored any number of times.
+type Snapshot struct {
+	image   string
+	sandbox Sandbox
+	argv    []string
+}
+
+// Checkpoint saves the whole sandbox, which then ends.
+func (p *Process) Checkpoint(t testing.TB) *Snapshot {
+	t.Helper()
+	snapshot := &Snapshot{image: t.TempDir(), sandbox: p.container.sandbox, argv: p.container.argv}
+	if err := p.container.control("checkpoint", "--image-path", snapshot.image, p.container.id); err != nil {
+		t.Fatal(err)
+	}
+	return snapshot
+}
+
+// Restore resumes a copy of the sandbox, with new streams and the same Dir.
+func (s *Snapshot) Restore(t testing.TB) *Process {
+	t.Helper()
+	return s.RestoreWithLog(t, nil)
+}
+
+// RestoreWithLog is Restore for a command that was started by StartWithLog.
+func (s *Snapshot) RestoreWithLog(t testing.TB, log *os.File) *Process {
+	t.Helper()
+	return s.sandbox.startContainer(t, s.argv, log, "restore", "--image-path", s.image)
+}
+
+// StartWithLog starts a container whose standard output is a file, and so has an offset that a checkpoint keeps.
+func (s *Sandbox) StartWithLog(t testing.TB, log *os.File, argv ...string) *Process {
+	t.Helper()
+	s.need(t)
+	return s.startContainer(t, s.withInit(argv), log, "run")
+}
+
+func (s *Sandbox) startContainer(t testing.TB, argv []string, log *os.File, verb ...string) *Process {
+	t.Helper()
+	process := &Process{log: log}
+	var err error
+	if process.container, err = newContainer(s, argv); err == nil {
+		process.cmd = process.container.startCommand(verb...)
+		err = process.start(false)
+	}
+	if err != nil {
+		t.Fatal(errors.Join(fmt.Errorf("%s %s: %w", s.Place, verb[0], err), process.Close()))
+	}
+	process.closeAfter(t)
+	return process
+}
+
+// Pause freezes a container.
+func (p *Process) Pause() error { return p.container.control("pause", p.container.id) }
+
+// Resume thaws it again.
+func (p *Process) Resume() error { return p.container.control("resume", p.container.id) }
