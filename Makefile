@@ -49,7 +49,7 @@ lint:
 	ruff check
 	ruff format --check
 	git ls-files -z '*.py' | xargs -0 mypy
-	cd flamegraph && npm install --no-package-lock --no-audit --no-fund && npm run lint
+	npm install --no-package-lock --no-audit --no-fund && npm run lint
 
 bench:
 	go run ./internal/bench $(BENCHFLAGS)

@@ -2,32 +2,34 @@
 // such trees, and writes either for people and for other tools.
 //
 // The root frame of every stack is its program. Values are CPU nanoseconds, and
-// sum to all the CPU that the streams accounted for, in lost windows too.
+// sum to all the CPU that the streams accounted for, in lost windows too, less
+// window.CheckpointProgram. In a graph of allocations they are bytes.
 package flamegraph
 
 import (
 	"errors"
 	"math"
 	"slices"
-	"time"
 
 	"github.com/sandprof/sandprof/flamegraph/internal/render"
 	"github.com/sandprof/sandprof/flamegraph/internal/tree"
 	"github.com/sandprof/sandprof/window"
 )
 
-// Graph is a call tree weighted by CPU time, or a diff of two.
+// Graph is a call tree weighted by CPU time or by bytes, or a diff of two.
 type Graph struct {
 	profile render.Profile
 }
 
-// Selection narrows a graph to a stretch of time. Its zero value selects everything.
-type Selection struct {
-	From, To Bound
-}
-
 // Build returns the graph of the selected part of streams, as window.Resolve gives them.
 func Build(streams []*window.Stream, selection Selection) (*Graph, error) {
+	err := selection.check(streams)
+	if err == nil && selection.Branch != "" {
+		streams, err = onBranch(streams, selection.Branch)
+	}
+	if err != nil {
+		return nil, err
+	}
 	recorded, err := extent(streams)
 	if err != nil {
 		return nil, err
@@ -38,14 +40,16 @@ func Build(streams []*window.Stream, selection Selection) (*Graph, error) {
 	}
 
 	var builder tree.Builder
-	for _, stream := range streams {
-		for _, w := range stream.Windows {
-			addWindow(&builder, w, chosen)
-		}
-		addLost(&builder, stream, chosen)
+	measure := render.CPU
+	if selection.Type == Alloc {
+		measure = render.Allocations
+		addAllocations(&builder, streams, chosen)
+	} else {
+		addCPU(&builder, streams, chosen, &selection)
 	}
 	root := builder.Tree()
-	return &Graph{render.Profile{Root: root, Source: render.Source{
+	return &Graph{render.Profile{Root: root, Measure: measure, Timeline: timelineOf(streams, chosen, &selection), Source: render.Source{
+		Filters:   selection.describe(),
 		Sandboxes: sandboxIDs(streams),
 		Start:     max(chosen.from, recorded.from).Time(),
 		End:       min(chosen.to, recorded.to).Time(),
@@ -57,19 +61,23 @@ func Build(streams []*window.Stream, selection Selection) (*Graph, error) {
 // normalize, base is scaled to current's total, so that shares are compared.
 // A file that moved between generated folders is one file, with * for those folders.
 func Diff(base, current *Graph, normalize bool) (*Graph, error) {
-	if normalize && (base.CPU() == 0 || current.CPU() == 0) {
-		return nil, errors.New("cannot normalize: one side of the diff used no CPU")
+	if base.profile.Measure != current.profile.Measure {
+		return nil, errors.New("cannot compare graphs of different types")
+	}
+	if normalize && (base.Total() == 0 || current.Total() == 0) {
+		return nil, errors.New("cannot normalize: one side of the diff is empty")
 	}
 	return &Graph{render.Profile{
 		Root:       tree.Diff(base.profile.Root, current.profile.Root, normalize),
+		Measure:    current.profile.Measure,
 		Source:     current.profile.Source,
 		Base:       &base.profile.Source,
 		Normalized: normalize,
 	}}, nil
 }
 
-// CPU is the graph's total, and for a diff the current side's.
-func (g *Graph) CPU() time.Duration { return time.Duration(g.profile.Source.CPU) }
+// Total is the graph's nanoseconds or bytes, and for a diff the current side's.
+func (g *Graph) Total() int64 { return g.profile.Source.Value }
 
 // sandboxIDs returns the distinct ids, sorted.
 func sandboxIDs(streams []*window.Stream) []string {
@@ -81,8 +89,8 @@ func sandboxIDs(streams []*window.Stream) []string {
 	return slices.Compact(ids)
 }
 
-// maxCPU, 146 years, leaves room to add the two sides of a diff.
-const maxCPU = math.MaxInt64 / 2
+// maxTotal, 146 years of CPU, leaves room to add the two sides of a diff.
+const maxTotal = math.MaxInt64 / 2
 
 // extent returns the time that streams cover, and refuses those whose sums would overflow.
 func extent(streams []*window.Stream) (span, error) {
@@ -101,7 +109,7 @@ func extent(streams []*window.Stream) (span, error) {
 	switch {
 	case all.from > all.to:
 		return all, errors.New("no windows to draw")
-	case cpu >= maxCPU:
+	case cpu >= maxTotal:
 		return all, errors.New("the windows claim more than a century of CPU; pick one sandbox")
 	}
 	return all, nil

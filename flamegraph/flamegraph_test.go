@@ -42,8 +42,8 @@ func TestTotalsSurviveLossRepeatsAndCuts(t *testing.T) {
 
 		want := last.Totals.CPU
 		whole := build(t, kept, flamegraph.Selection{})
-		if got := sum(folded(t, whole)); got != want || whole.CPU() != want {
-			t.Fatalf("folded sums to %d and CPU is %d, want %d", got, whole.CPU(), want)
+		if got := sum(folded(t, whole)); got != want || whole.Total() != int64(want) {
+			t.Fatalf("folded sums to %d and CPU is %d, want %d", got, whole.Total(), want)
 		}
 		cut := time.Duration(1 + random.Int64N(int64(last.Totals.Wall)-1)).String()
 		before, after := folded(t, build(t, kept, between(t, "", cut))), folded(t, build(t, kept, between(t, cut, "")))

@@ -38,7 +38,7 @@ func reviewable(t *testing.T, graph *flamegraph.Graph, options flamegraph.Option
 		if err != nil {
 			t.Fatal(err)
 		}
-		if graph.CPU() > 0 && parsed.TimeNanos != recordingStart.UnixNano() {
+		if graph.Total() > 0 && parsed.TimeNanos != recordingStart.UnixNano() {
 			t.Errorf("the profile starts at %d", parsed.TimeNanos)
 		}
 		parsed.TimeNanos = 0 // the dump gives it in the local zone

@@ -42,6 +42,8 @@ func TestPage(t *testing.T) {
 		{"names", graphOf(t, "<b>box</b>", awkwardSession()), checkNames},
 		{"empty", graphOf(t, "box", nil), checkEmpty},
 		{"large", build(t, largeRecording(t), flamegraph.Selection{}), checkLarge},
+		{"timeline", build(t, markedRecording(t), flamegraph.Selection{Tool: "search"}), checkTimeline},
+		{"allocations", build(t, markedRecording(t), flamegraph.Selection{Type: flamegraph.Alloc}), checkAllocations},
 		{"theme and size", graphOf(t, "box", session()), checkThemeAndSize},
 	} {
 		t.Run(c.name, func(t *testing.T) {
@@ -66,6 +68,28 @@ func checkFigures(b *browser) {
 	b.expect(tooltip, "")
 	b.do(chromedp.Click(chromedp.CSS("th:nth-child(2) button")))
 	b.expect(firstRow, "0 s|0%|8.00 s|80.0%|python3")
+}
+
+func checkTimeline(b *browser) {
+	b.expect(textOf(".timeline-legend"), "Sandbox, up to 400 MiB|RSS, up to 200 MiB|Heap held, up to 100 MiB|Heap in use, up to 50.0 MiB")
+	b.expect(textOf(".timeline-label"), "Memory|0 – 400 MiB|CPU|0 – 1.0 cores|Phases|Tools|Events")
+	// The hour's pause takes no room, and the call that runs across two windows is one.
+	b.expect(textOf(".timeline-ticks"), "0 s|7.50 s|15.0 s|22.5 s|30.0 s")
+	b.expect(`[...document.querySelectorAll(".timeline-marks div:not(.timeline-dimmed)")].map((bar) => bar.title)`, "tool search (8.00 s)")
+	b.expect(`document.querySelectorAll(".timeline b").length`, "0")
+
+	b.eval(`document.querySelector(".timeline-rows").focus()`)
+	b.press(kb.Home, strings.Repeat(kb.ArrowRight, 20))
+	b.expect(textOf(".timeline-readout"),
+		"At 12.0 s|0.60 cores|Sandbox 400 MiB|RSS 200 MiB|Heap held 100 MiB|Heap in use 50.0 MiB|phase <b>act</b> (20.0 s)|tool search (8.00 s)")
+	b.do(chromedp.Click(chromedp.CSS(".timeline-legend button")))
+	b.expect(textOf(".timeline-label:first-child"), "Memory|0 – 200 MiB")
+	b.expect(`document.querySelectorAll(".timeline-memory path").length`, "3")
+}
+
+func checkAllocations(b *browser) {
+	b.expect(textOf("h1 small, #facts div:first-child"), "Allocation flame graph|Still held|7.00 MiB")
+	b.expect(firstRow, "7.00 MiB|100.0%|7.00 MiB|100.0%|remember|/app/cache.py")
 }
 
 func checkZoom(b *browser) {

@@ -10,8 +10,19 @@ import (
 	"github.com/sandprof/sandprof/window"
 )
 
+func addCPU(builder *tree.Builder, streams []*window.Stream, chosen span, selection *Selection) {
+	for _, stream := range streams {
+		for _, w := range stream.Windows {
+			addWindow(builder, w, chosen, selection)
+		}
+		if !selection.filters() {
+			addLost(builder, stream, chosen)
+		}
+	}
+}
+
 // addWindow adds a window's stacks, all scaled alike to the CPU that it used within chosen.
-func addWindow(builder *tree.Builder, w *window.Window, chosen span) {
+func addWindow(builder *tree.Builder, w *window.Window, chosen span, selection *Selection) {
 	inside := cpuWithin(w, chosen)
 	if inside == 0 {
 		return
@@ -19,48 +30,57 @@ func addWindow(builder *tree.Builder, w *window.Window, chosen span) {
 	cpu := tree.NewScale(int64(inside), int64(w.CPU()))
 	samples := tree.NewScale(int64(inside), int64(w.CPU()))
 	for stack, usage := range balancedStacks(w) {
-		builder.Add(stack, tree.Weight{Usage: tree.Usage{CPU: cpu.Next(usage.CPU), Samples: samples.Next(usage.Samples)}})
+		weight := tree.Weight{Usage: tree.Usage{Value: cpu.Next(usage.Value), Samples: samples.Next(usage.Samples)}}
+		if stack.frames[0].Function != window.CheckpointProgram && selection.admits(stack.marks) {
+			builder.Add(stack.frames, weight)
+		}
 	}
+}
+
+// markedStack has at least its program's frame.
+type markedStack struct {
+	frames []window.Frame
+	marks  []window.Mark
 }
 
 // balancedStacks yields stacks that sum, for each program, to its CPU in w.Programs.
 // An agent writes them so, but a guest is not trusted to: too much is scaled
 // down, and too little is made up with a bracketed frame.
-func balancedStacks(w *window.Window) iter.Seq2[[]window.Frame, tree.Usage] {
-	return func(yield func([]window.Frame, tree.Usage) bool) {
+func balancedStacks(w *window.Window) iter.Seq2[markedStack, tree.Usage] {
+	return func(yield func(markedStack, tree.Usage) bool) {
 		claimed := map[string]int64{}
 		for stack, usage := range storedStacks(w) {
-			claimed[stack[0].Function] += usage.CPU
+			claimed[stack.frames[0].Function] += usage.Value
 		}
 		scales := map[string]*tree.Scale{}
 		for program, cpu := range claimed {
 			scales[program] = tree.NewScale(min(cpu, int64(w.Programs[program].CPU)), cpu)
 		}
 		for stack, usage := range storedStacks(w) {
-			usage.CPU = scales[stack[0].Function].Next(usage.CPU)
+			usage.Value = scales[stack.frames[0].Function].Next(usage.Value)
 			if !yield(stack, usage) {
 				return
 			}
 		}
 		for _, program := range slices.Sorted(maps.Keys(w.Programs)) {
 			rest := int64(w.Programs[program].CPU) - claimed[program]
-			if rest > 0 && !yield([]window.Frame{{Function: program}, {Function: window.FrameNotSampled}}, tree.Usage{CPU: rest}) {
+			if rest > 0 && !yield(markedStack{frames: []window.Frame{{Function: program}, {Function: window.FrameNotSampled}}}, tree.Usage{Value: rest}) {
 				return
 			}
 		}
 	}
 }
 
-func storedStacks(w *window.Window) iter.Seq2[[]window.Frame, tree.Usage] {
-	return func(yield func([]window.Frame, tree.Usage) bool) {
+func storedStacks(w *window.Window) iter.Seq2[markedStack, tree.Usage] {
+	return func(yield func(markedStack, tree.Usage) bool) {
 		if w.Stacks == nil {
 			return
 		}
-		var stack []window.Frame
+		var stack markedStack
 		for _, sample := range w.Stacks.Sample {
-			stack = window.AppendFrames(stack[:0], sample)
-			usage := tree.Usage{CPU: sample.Value[window.ValueCPU], Samples: sample.Value[window.ValueSamples]}
-			if len(stack) > 0 && !yield(stack, usage) {
+			stack = markedStack{window.AppendFrames(stack.frames[:0], sample), window.AppendMarks(stack.marks[:0], sample)}
+			usage := tree.Usage{Value: sample.Value[window.ValueCPU], Samples: sample.Value[window.ValueSamples]}
+			if len(stack.frames) > 0 && !yield(stack, usage) {
 				return
 			}
 		}
@@ -85,7 +105,7 @@ func cpuWithin(w *window.Window, chosen span) time.Duration {
 // addLost adds the part of a stream's lost CPU that was used within chosen.
 func addLost(builder *tree.Builder, stream *window.Stream, chosen span) {
 	for _, gap := range gaps(stream) {
-		builder.Add([]window.Frame{{Function: window.LostProgram}}, tree.Weight{Usage: tree.Usage{CPU: int64(chosen.share(gap.cpu, gap.span))}})
+		builder.Add([]window.Frame{{Function: window.LostProgram}}, tree.Weight{Usage: tree.Usage{Value: int64(chosen.share(gap.cpu, gap.span))}})
 	}
 }
 

@@ -18,12 +18,14 @@ import (
 var flamegraphHelp = settings.Options{
 	Usage: `Usage: sandprof flamegraph [flags] SOURCE...
 
-Draws where the CPU went, or exports the stacks for other tools.
+Draws where the CPU or the traced allocations went, or exports the stacks for other tools.
 A SOURCE is the agent's --out directory, a file or captured log, or - for standard input.
 A TIME is an offset from the start (30s) or from the end (-5m), or an RFC 3339 time.`,
 	Examples: []string{
 		"sandprof flamegraph -o flame.html profile",
 		"sandprof flamegraph --from -5m --lines -o last.svg profile",
+		"sandprof flamegraph --tool search -o search.html profile",
+		"sandprof flamegraph --type alloc -o alloc.html profile",
 		"sandprof flamegraph --diff before -o diff.html after",
 		"sandprof flamegraph -o cpu.pb.gz profile && go tool pprof -top cpu.pb.gz",
 	},
@@ -48,7 +50,7 @@ type flamegraphFlags struct {
 func (f *flamegraphFlags) define() *flag.FlagSet {
 	flags := flag.NewFlagSet("flamegraph", flag.ContinueOnError)
 	f.kind = "cpu"
-	settings.ChoiceVar(flags, &f.kind, "type", []string{"cpu", "wall", "alloc", "cost"}, "the `TYPE` of profile; only cpu is available")
+	settings.ChoiceVar(flags, &f.kind, "type", []string{"cpu", "wall", "alloc", "cost"}, "the `TYPE` of profile: cpu or alloc")
 	settings.ChoiceVar(flags, &f.format, "format", []string{"html", "svg", "folded", "pprof", "speedscope"},
 		"write this `FORMAT`: html, svg, folded, pprof or speedscope (default: by -o's extension, else html)")
 	flags.StringVar(&f.output, "output", "", "write to `FILE`, or - for standard output")
@@ -64,10 +66,16 @@ func (f *flamegraphFlags) define() *flag.FlagSet {
 			return set(&graphSelection{}, text)
 		})
 	}
-	selector("sandbox", "show only the sandbox whose id is or starts with `ID`", func(s *graphSelection, id string) error {
-		s.sandbox = id
-		return nil
-	})
+	named := func(name, usage string, field func(*graphSelection) *string) {
+		selector(name, usage, func(s *graphSelection, text string) error {
+			*field(s) = text
+			return nil
+		})
+	}
+	named("sandbox", "show only the sandbox whose id is or starts with `ID`", func(s *graphSelection) *string { return &s.sandbox })
+	named("tool", "show only the CPU of the tool, step or install `NAME`", func(s *graphSelection) *string { return &s.Tool })
+	named("phase", "show only the CPU of the phase or wait `NAME`", func(s *graphSelection) *string { return &s.Phase })
+	named("branch", "show only the branch `NAME`, with its past", func(s *graphSelection) *string { return &s.Branch })
 	selector("from", "start at `TIME`", func(s *graphSelection, text string) (err error) {
 		s.From, err = flamegraph.ParseBound(text)
 		return err
@@ -81,8 +89,8 @@ func (f *flamegraphFlags) define() *flag.FlagSet {
 
 func (f *flamegraphFlags) check(sources []string) error {
 	switch {
-	case f.kind != "cpu":
-		return settings.Errorf("--type %s is not available: the agent records stacks by CPU time only", f.kind)
+	case f.kind != string(flamegraph.CPU) && f.kind != string(flamegraph.Alloc):
+		return settings.Errorf("--type %s is not available: the agent records stacks by CPU time and by allocation only", f.kind)
 	case len(sources) == 0:
 		return settings.Errorf("flamegraph needs a SOURCE: the agent's --out directory, a file, or - for standard input")
 	case f.diff == "" && (f.normalize || len(f.baseOverrides) > 0):
@@ -135,6 +143,7 @@ func flamegraphCommand(args []string, stdin io.Reader, stdout, stderr io.Writer)
 }
 
 func (f *flamegraphFlags) graph(sources []string, stdin io.Reader, stderr io.Writer) (*flamegraph.Graph, error) {
+	f.selection.Type = flamegraph.Type(f.kind)
 	current, err := loadGraph(sources, f.selection, stdin, stderr)
 	if err != nil || f.diff == "" {
 		return current, err
@@ -168,7 +177,9 @@ func loadGraph(paths []string, selection graphSelection, stdin io.Reader, stderr
 	if contents.Corrupt > 0 {
 		fmt.Fprintf(stderr, "sandprof: warning: damaged records left out of %s: %d\n", strings.Join(paths, ", "), contents.Corrupt)
 	}
-	if graph.CPU() == 0 {
+	if graph.Total() == 0 && selection.Type == flamegraph.Alloc {
+		fmt.Fprintf(stderr, "sandprof: warning: no allocations were traced in the chosen part of %s; see sandprof-agent trace --help\n", strings.Join(paths, ", "))
+	} else if graph.Total() == 0 {
 		fmt.Fprintf(stderr, "sandprof: warning: no CPU was used in the chosen part of %s\n", strings.Join(paths, ", "))
 	}
 	return graph, nil

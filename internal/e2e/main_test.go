@@ -35,6 +35,7 @@ const systemPython = "/usr/bin/python3"
 
 func addWorkloads(t *testing.T, s *rig.Sandbox) {
 	must(t, os.CopyFS(s.Dir, os.DirFS("testdata")))
+	must(t, os.CopyFS(filepath.Join(s.Dir, "sandprof"), os.DirFS("../../agent/mark/python/sandprof")))
 	if s.Place != rig.Native {
 		rig.Need(t, systemPython)
 	} else if _, err := os.Stat(systemPython); err != nil {
@@ -105,8 +106,8 @@ func sandprof(t *testing.T, s *rig.Sandbox, args ...string) []byte {
 	return output
 }
 
-func tryReport(s *rig.Sandbox, stdin, source string) (*report.Sandbox, error) {
-	output, err := trySandprof(s, stdin, "report", "--json", source)
+func tryReport(s *rig.Sandbox, stdin string, sources ...string) (*report.Sandbox, error) {
+	output, err := trySandprof(s, stdin, append([]string{"report", "--json"}, sources...)...)
 	if err != nil {
 		return nil, err
 	}
@@ -115,15 +116,15 @@ func tryReport(s *rig.Sandbox, stdin, source string) (*report.Sandbox, error) {
 		return nil, err
 	}
 	if len(whole.Sandboxes) != 1 {
-		return nil, fmt.Errorf("%s holds %d sandboxes, want 1", source, len(whole.Sandboxes))
+		return nil, fmt.Errorf("%s holds %d sandboxes, want 1", sources, len(whole.Sandboxes))
 	}
 	return &whole.Sandboxes[0], nil
 }
 
 // reportOf returns the report on a source's only sandbox.
-func reportOf(t *testing.T, s *rig.Sandbox, source string) *report.Sandbox {
+func reportOf(t *testing.T, s *rig.Sandbox, sources ...string) *report.Sandbox {
 	t.Helper()
-	sandbox, err := tryReport(s, "", source)
+	sandbox, err := tryReport(s, "", sources...)
 	must(t, err)
 	return sandbox
 }
@@ -147,11 +148,14 @@ func awaitReport(t *testing.T, s *rig.Sandbox, p *rig.Process, what string, show
 // stacks maps each folded stack to its CPU in seconds.
 type stacks map[string]float64
 
-// stacksOf returns the profile in "out".
-func stacksOf(t *testing.T, s *rig.Sandbox) stacks {
+// stacksOf returns the profile that flamegraph gives for some arguments, or else that in "out".
+func stacksOf(t *testing.T, s *rig.Sandbox, args ...string) stacks {
 	t.Helper()
+	if len(args) == 0 {
+		args = []string{"out"}
+	}
 	all := stacks{}
-	for line := range strings.Lines(string(sandprof(t, s, "flamegraph", "--format", "folded", "out"))) {
+	for line := range strings.Lines(string(sandprof(t, s, append([]string{"flamegraph", "--format", "folded"}, args...)...))) {
 		at := strings.LastIndexByte(line, ' ')
 		nanoseconds, err := strconv.ParseInt(strings.TrimSpace(line[at+1:]), 10, 64)
 		must(t, err)
@@ -179,6 +183,24 @@ func sum(values map[string]float64) (total float64) {
 
 func notesOn(sandbox *report.Sandbox, topic string) []report.Note {
 	return slices.DeleteFunc(slices.Clone(sandbox.Notes), func(note report.Note) bool { return note.Topic != topic })
+}
+
+func findingOf(sandbox *report.Sandbox, kind string) *report.Finding {
+	if at := slices.IndexFunc(sandbox.Findings, func(f report.Finding) bool { return f.Kind == kind }); at >= 0 {
+		return &sandbox.Findings[at]
+	}
+	return nil
+}
+
+// toolOf returns a tool, step, phase or wait.
+func toolOf(t *testing.T, sandbox *report.Sandbox, name string) report.Activity {
+	t.Helper()
+	all := slices.Concat(sandbox.Tools, sandbox.Phases, sandbox.Waits)
+	at := slices.IndexFunc(all, func(a report.Activity) bool { return a.Name == name })
+	if at < 0 {
+		t.Fatalf("no call is named %q: %s", name, asJSON(all))
+	}
+	return all[at]
 }
 
 func wantExitCode(t *testing.T, sandbox *report.Sandbox, code int) {

@@ -10,7 +10,7 @@ import (
 )
 
 // Folded writes one line for each stack: its frames, joined by semicolons, and its
-// CPU nanoseconds. A diff has the base's nanoseconds first, as flamegraph.pl expects.
+// CPU nanoseconds or bytes. A diff has the base's first, as flamegraph.pl expects.
 func Folded(w io.Writer, p *Profile) error {
 	out := bufio.NewWriter(w)
 	labels := map[window.Frame]string{}
@@ -26,9 +26,9 @@ func Folded(w io.Writer, p *Profile) error {
 		switch {
 		case weight.Width() == 0:
 		case p.Base != nil:
-			fmt.Fprintln(out, strings.Join(frames, ";"), weight.Base.CPU, weight.CPU)
+			fmt.Fprintln(out, strings.Join(frames, ";"), weight.Base.Value, weight.Value)
 		default:
-			fmt.Fprintln(out, strings.Join(frames, ";"), weight.CPU)
+			fmt.Fprintln(out, strings.Join(frames, ";"), weight.Value)
 		}
 	}
 	return out.Flush()

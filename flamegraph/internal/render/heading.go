@@ -2,14 +2,12 @@ package render
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
 	"github.com/sandprof/sandprof/internal/units"
 )
-
-// emptyAdvice stands in for a graph that has no frames.
-const emptyAdvice = "No CPU was used in this time. Widen --from and --to, or see idle and unobserved time with sandprof report."
 
 // fact is one labelled figure under a graph's title.
 type fact struct {
@@ -25,27 +23,31 @@ func (p *Profile) title() string {
 }
 
 func (p *Profile) facts() []fact {
-	if p.Base == nil {
-		return []fact{
-			{"CPU", p.Source.cpu()},
-			{"Samples", units.Count(p.Source.Samples)},
-			{"Span", units.Duration(p.Source.End.Sub(p.Source.Start))},
-			{"Time", p.Source.period()},
+	total, samples := p.Measure.format(p.Source.Value), units.Count(p.Source.Samples)
+	when := []fact{{"Span", units.Duration(p.Source.End.Sub(p.Source.Start))}, {"Time", p.Source.period()}}
+	if p.Base != nil {
+		total, samples = p.Measure.format(p.Base.Value)+" → "+total, units.Count(p.Base.Samples)+" → "+samples
+		switch {
+		case p.Normalized:
+			total += " (base scaled to match)"
+		case p.Base.Value > 0:
+			total += fmt.Sprintf(" (%+.1f%%)", 100*float64(p.Source.Value-p.Base.Value)/float64(p.Base.Value))
+		}
+		when = []fact{{"Base", p.Base.period()}, {"Current", p.Source.period()}}
+	}
+	facts := []fact{{measures[p.Measure].total, total}}
+	if p.Measure == CPU {
+		facts = append(facts, fact{"Samples", samples})
+	}
+	if p.Base != nil && !slices.Equal(p.Base.Filters, p.Source.Filters) {
+		for _, filter := range p.Base.Filters {
+			facts = append(facts, fact{"Base " + strings.ToLower(filter[0]), visible(filter[1])})
 		}
 	}
-	cpu := p.Base.cpu() + " → " + p.Source.cpu()
-	switch {
-	case p.Normalized:
-		cpu += " (base scaled to match)"
-	case p.Base.CPU > 0:
-		cpu += fmt.Sprintf(" (%+.1f%%)", 100*float64(p.Source.CPU-p.Base.CPU)/float64(p.Base.CPU))
+	for _, filter := range p.Source.Filters {
+		facts = append(facts, fact{filter[0], visible(filter[1])})
 	}
-	return []fact{
-		{"CPU", cpu},
-		{"Samples", units.Count(p.Base.Samples) + " → " + units.Count(p.Source.Samples)},
-		{"Base", p.Base.period()},
-		{"Current", p.Source.period()},
-	}
+	return append(facts, when...)
 }
 
 func (s *Source) name() string {
@@ -55,8 +57,6 @@ func (s *Source) name() string {
 	}
 	return visible(strings.Join(s.Sandboxes, ", "))
 }
-
-func (s *Source) cpu() string { return units.Duration(time.Duration(s.CPU)) }
 
 func (s *Source) period() string {
 	start, end := s.Start.UTC(), s.End.UTC()

@@ -10,13 +10,15 @@ import (
 
 // pageData is what the page's script draws. GraphData in model.js is its twin.
 type pageData struct {
-	Title   string      `json:"title"`
-	Facts   []fact      `json:"facts"`
-	Advice  string      `json:"advice"`
-	Diff    bool        `json:"diff"`
-	Palette palette     `json:"palette"`
-	Frames  []pageFrame `json:"frames"`
-	Nodes   pageNodes   `json:"nodes"`
+	Title    string      `json:"title"`
+	Facts    []fact      `json:"facts"`
+	Advice   string      `json:"advice"`
+	Unit     string      `json:"unit"`
+	Diff     bool        `json:"diff"`
+	Palette  palette     `json:"palette"`
+	Frames   []pageFrame `json:"frames"`
+	Nodes    pageNodes   `json:"nodes"`
+	Timeline *Timeline   `json:"timeline,omitempty"`
 }
 
 // pageFrame is a row of the table of functions.
@@ -42,7 +44,11 @@ type pageNodes struct {
 
 // HTML writes an interactive page that loads nothing from elsewhere.
 func HTML(w io.Writer, p *Profile) error {
-	data := pageData{Title: p.title(), Facts: p.facts(), Advice: emptyAdvice, Diff: p.Base != nil, Palette: p.palette()}
+	words := measures[p.Measure]
+	data := pageData{
+		Title: p.title(), Facts: p.facts(), Advice: words.empty, Unit: words.unit,
+		Diff: p.Base != nil, Palette: p.palette(), Timeline: p.Timeline,
+	}
 	indexes := map[pageFrame]int{}
 	add := func(depth int, frame pageFrame, node *tree.Node, colour paint) {
 		if _, ok := indexes[frame]; !ok {
@@ -55,10 +61,10 @@ func HTML(w io.Writer, p *Profile) error {
 		nodes.HottestLine = append(nodes.HottestLine, node.HottestLine)
 		nodes.Swatch = append(nodes.Swatch, colour.swatch)
 		nodes.Tone = append(nodes.Tone, colour.tone)
-		nodes.Self = append(nodes.Self, node.Self.CPU)
+		nodes.Self = append(nodes.Self, node.Self.Value)
 		nodes.Samples = append(nodes.Samples, node.Self.Samples)
 		if data.Diff {
-			nodes.BaseSelf = append(nodes.BaseSelf, node.Self.Base.CPU)
+			nodes.BaseSelf = append(nodes.BaseSelf, node.Self.Base.Value)
 		}
 	}
 
@@ -75,5 +81,5 @@ func HTML(w io.Writer, p *Profile) error {
 		}
 		add(len(stack), frame, node, paintOf(stack, node))
 	}
-	return web.WritePage(w, data.Title, data)
+	return web.WritePage(w, data.Title, words.title, data)
 }

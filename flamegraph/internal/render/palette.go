@@ -53,12 +53,12 @@ const (
 
 // diffPalette has its tones in order of growing change.
 var diffPalette = palette{
-	changeLess: {"Less CPU", []tone{{"#cfe0f5", "#31476a"}, {"#b0cef5", "#2c508c"}, {"#8fb9f3", "#275aad"}, {"#6ea4f0", "#2263cc"}}},
+	changeLess: {"Less", []tone{{"#cfe0f5", "#31476a"}, {"#b0cef5", "#2c508c"}, {"#8fb9f3", "#275aad"}, {"#6ea4f0", "#2263cc"}}},
 	changeNone: {"Within 5%", kindPalette[kindUnknown].Tones},
-	changeMore: {"More CPU", []tone{{"#f6d7d4", "#603a40"}, {"#f7bab3", "#80383a"}, {"#f59b92", "#a03634"}, {"#f17c72", "#bd332e"}}},
+	changeMore: {"More", []tone{{"#f6d7d4", "#603a40"}, {"#f7bab3", "#80383a"}, {"#f59b92", "#a03634"}, {"#f17c72", "#bd332e"}}},
 }
 
-// noticeableChange is the share of its CPU by which a frame must differ to be coloured.
+// noticeableChange is the share of its value by which a frame must differ to be coloured.
 const noticeableChange = 0.05
 
 // libraryPath matches files that came with a runtime or from a package manager.
@@ -104,10 +104,10 @@ func paintFile(path string) paint {
 
 // paintChange is deepest for a frame that is in only one of the two profiles.
 func paintChange(weight tree.Weight) paint {
-	change := math.Abs(float64(weight.CPU-weight.Base.CPU)) / float64(max(weight.CPU, weight.Base.CPU, 1))
+	change := math.Abs(float64(weight.Value-weight.Base.Value)) / float64(max(weight.Value, weight.Base.Value, 1))
 	if change <= noticeableChange {
 		return paint{swatch: changeNone}
 	}
-	direction := changeNone + cmp.Compare(weight.CPU, weight.Base.CPU)
+	direction := changeNone + cmp.Compare(weight.Value, weight.Base.Value)
 	return paint{direction, int(math.Ceil(change*float64(len(diffPalette[direction].Tones)))) - 1}
 }

@@ -16,11 +16,11 @@ func Pprof(w io.Writer, p *Profile) error {
 	var inBase []bool
 	for stack, weight := range p.Root.Stacks() {
 		if weight.Usage != (tree.Usage{}) {
-			builder.Add(stack, weight.Samples, weight.CPU)
+			builder.Add(stack, weight.Samples, weight.Value)
 			inBase = append(inBase, false)
 		}
 		if weight.Base != (tree.Usage{}) {
-			builder.Add(stack, -weight.Base.Samples, -weight.Base.CPU)
+			builder.Add(stack, -weight.Base.Samples, -weight.Base.Value)
 			inBase = append(inBase, true)
 		}
 	}
@@ -31,6 +31,14 @@ func Pprof(w io.Writer, p *Profile) error {
 	for i, sample := range out.Sample {
 		if inBase[i] {
 			sample.Label = map[string][]string{"pprof::base": {"true"}}
+		}
+	}
+
+	if p.Measure == Allocations {
+		space := &profile.ValueType{Type: "inuse_space", Unit: "bytes"}
+		out.SampleType, out.DefaultSampleType, out.PeriodType = []*profile.ValueType{space}, space.Type, space
+		for _, sample := range out.Sample {
+			sample.Value = sample.Value[window.ValueCPU:]
 		}
 	}
 

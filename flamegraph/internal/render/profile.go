@@ -5,24 +5,58 @@ import (
 	"time"
 
 	"github.com/sandprof/sandprof/flamegraph/internal/tree"
+	"github.com/sandprof/sandprof/internal/units"
 )
 
 // Profile is a tree and what it is a tree of.
 type Profile struct {
 	// Root has one frame for each line of a function.
-	Root *tree.Node
+	Root    *tree.Node
+	Measure Measure
+	// Timeline is nil in a diff, and where there is none to show.
+	Timeline *Timeline
 	// Lines keeps those frames apart in formats that would otherwise join them.
 	Lines  bool
 	Source Source
-	// Base is set in a diff, and Normalized if its CPU was scaled to Source's.
+	// Base is set in a diff, and Normalized if its total was scaled to Source's.
 	Base       *Source
 	Normalized bool
+}
+
+// Measure is what a tree's values are.
+type Measure int
+
+// The measures.
+const (
+	CPU Measure = iota
+	Allocations
+)
+
+// measures has each one's words: for a title, for its total, for its unit, and for a graph without frames.
+var measures = [...]struct{ title, total, unit, empty string }{
+	CPU: {
+		"CPU flame graph", "CPU", "nanoseconds",
+		"No CPU was used in this time. Widen --from and --to, or see idle and unobserved time with sandprof report.",
+	},
+	Allocations: {
+		"Allocation flame graph", "Still held", "bytes",
+		"No allocations were traced in this time. Run sandprof-agent trace beside the workload, or give the agent --trace always.",
+	},
+}
+
+func (m Measure) format(value int64) string {
+	if m == Allocations {
+		return units.Bytes(value)
+	}
+	return units.Duration(time.Duration(value))
 }
 
 // Source says what one profile covers.
 type Source struct {
 	Sandboxes  []string
 	Start, End time.Time
+	// Filters are the labels and values of what it was narrowed to.
+	Filters [][2]string
 	// Usage is the total as measured, before any normalizing.
 	tree.Usage
 }

@@ -36,15 +36,15 @@ type speedscopeProfile struct {
 	Weights    []int64 `json:"weights"`
 }
 
-func newSpeedscopeProfile(name string) *speedscopeProfile {
-	return &speedscopeProfile{Type: "sampled", Name: name, Unit: "nanoseconds", Samples: [][]int{}, Weights: []int64{}}
+func newSpeedscopeProfile(name string, measure Measure) *speedscopeProfile {
+	return &speedscopeProfile{Type: "sampled", Name: name, Unit: measures[measure].unit, Samples: [][]int{}, Weights: []int64{}}
 }
 
-func (p *speedscopeProfile) add(stack []int, nanoseconds int64) {
-	if nanoseconds > 0 {
+func (p *speedscopeProfile) add(stack []int, weight int64) {
+	if weight > 0 {
 		p.Samples = append(p.Samples, stack)
-		p.Weights = append(p.Weights, nanoseconds)
-		p.EndValue += nanoseconds
+		p.Weights = append(p.Weights, weight)
+		p.EndValue += weight
 	}
 }
 
@@ -53,11 +53,11 @@ func (p *speedscopeProfile) add(stack []int, nanoseconds int64) {
 func Speedscope(w io.Writer, p *Profile) error {
 	file := speedscopeFile{Schema: speedscopeSchema, Name: p.title(), Exporter: "sandprof"}
 	file.Shared.Frames = []speedscopeFrame{}
-	current := newSpeedscopeProfile(p.Source.name())
+	current := newSpeedscopeProfile(p.Source.name(), p.Measure)
 	file.Profiles = append(file.Profiles, current)
 	var base *speedscopeProfile
 	if p.Base != nil {
-		base = newSpeedscopeProfile("base: " + p.Base.name())
+		base = newSpeedscopeProfile("base: "+p.Base.name(), p.Measure)
 		file.Profiles = append(file.Profiles, base)
 	}
 
@@ -71,9 +71,9 @@ func Speedscope(w io.Writer, p *Profile) error {
 			}
 			sample[depth] = indexes[frame]
 		}
-		current.add(sample, weight.CPU)
+		current.add(sample, weight.Value)
 		if base != nil {
-			base.add(sample, weight.Base.CPU)
+			base.add(sample, weight.Base.Value)
 		}
 	}
 	return json.NewEncoder(w).Encode(file)

@@ -7,10 +7,8 @@ import (
 	"io"
 	"path"
 	"strings"
-	"time"
 
 	"github.com/sandprof/sandprof/flamegraph/internal/tree"
-	"github.com/sandprof/sandprof/internal/units"
 	"github.com/sandprof/sandprof/window"
 )
 
@@ -44,12 +42,12 @@ func SVG(w io.Writer, p *Profile) error {
 	out := bufio.NewWriter(w)
 	fmt.Fprintln(out, `<?xml version="1.0" encoding="UTF-8"?>`)
 	fmt.Fprintf(out, `<svg xmlns="http://www.w3.org/2000/svg" width="%d" height="%d" viewBox="0 0 %[1]d %[2]d">`+"\n", svgWidth, height)
-	fmt.Fprintf(out, "<title>%s · CPU flame graph</title>\n", xmlText(p.title()))
+	fmt.Fprintf(out, "<title>%s · %s</title>\n", xmlText(p.title()), measures[p.Measure].title)
 	writeSVGStyle(out, p.palette())
 	fmt.Fprintln(out, `<rect class="paper" width="100%" height="100%"/>`)
 	writeSVGHeading(out, p)
 	if len(boxes) == 0 {
-		fmt.Fprintf(out, `<text class="note" x="%d" y="%d">%s</text>`+"\n", svgMargin, svgGraphTop+svgRow, xmlText(emptyAdvice))
+		fmt.Fprintf(out, `<text class="note" x="%d" y="%d">%s</text>`+"\n", svgMargin, svgGraphTop+svgRow, xmlText(measures[p.Measure].empty))
 	}
 	for _, b := range boxes {
 		y := svgGraphTop + b.row*svgRow
@@ -123,13 +121,13 @@ func writeSVGHeading(out io.Writer, p *Profile) {
 	}
 }
 
-// figures describes a node's CPU in a line.
+// figures describes a node's values in a line.
 func (p *Profile) figures(node, root *tree.Node) string {
-	cpu := func(usage tree.Usage) string { return units.Duration(time.Duration(usage.CPU)) }
+	amount := func(usage tree.Usage) string { return p.Measure.format(usage.Value) }
 	if p.Base != nil {
-		return fmt.Sprintf("total %s → %s, self %s → %s", cpu(node.Total.Base), cpu(node.Total.Usage), cpu(node.Self.Base), cpu(node.Self.Usage))
+		return fmt.Sprintf("total %s → %s, self %s → %s", amount(node.Total.Base), amount(node.Total.Usage), amount(node.Self.Base), amount(node.Self.Usage))
 	}
-	return fmt.Sprintf("total %s (%.1f%%), self %s", cpu(node.Total.Usage), 100*float64(node.Total.CPU)/float64(root.Total.CPU), cpu(node.Self.Usage))
+	return fmt.Sprintf("total %s (%.1f%%), self %s", amount(node.Total.Usage), 100*float64(node.Total.Value)/float64(root.Total.Value), amount(node.Self.Usage))
 }
 
 // caption returns the markup of a frame's name, and of its file's too if there is room.

@@ -7,11 +7,11 @@ import (
 )
 
 // Diff returns one tree with current's usage and, as Base, base's.
-// With normalize, base's CPU is scaled so that the two totals are equal.
+// With normalize, base is scaled so that the two totals are equal.
 func Diff(base, current *Node, normalize bool) *Node {
 	scale := NewScale(1, 1)
 	if normalize {
-		scale = NewScale(current.Total.CPU, base.Total.CPU)
+		scale = NewScale(current.Total.Value, base.Total.Value)
 	}
 	var builder Builder
 	var renamed []window.Frame
@@ -25,7 +25,7 @@ func Diff(base, current *Node, normalize bool) *Node {
 		builder.Add(renamed, weight)
 	}
 	for stack, weight := range base.Stacks() {
-		add(stack, Weight{Base: Usage{CPU: scale.Next(weight.CPU), Samples: weight.Samples}})
+		add(stack, Weight{Base: Usage{Value: scale.Next(weight.Value), Samples: weight.Samples}})
 	}
 	for stack, weight := range current.Stacks() {
 		add(stack, Weight{Usage: weight.Usage})

@@ -11,8 +11,8 @@ import (
 
 // Usage is what one profile spent in a node.
 type Usage struct {
-	// CPU is in nanoseconds.
-	CPU     int64
+	// Value is in the profile's unit.
+	Value   int64
 	Samples int64
 }
 
@@ -24,12 +24,12 @@ type Weight struct {
 
 // Width is the room that a node takes. A diff gives room to both profiles,
 // so that what went away is as visible as what appeared.
-func (w Weight) Width() int64 { return w.CPU + w.Base.CPU }
+func (w Weight) Width() int64 { return w.Value + w.Base.Value }
 
 func (w *Weight) add(other Weight) {
-	w.CPU += other.CPU
+	w.Value += other.Value
 	w.Samples += other.Samples
-	w.Base.CPU += other.Base.CPU
+	w.Base.Value += other.Base.Value
 	w.Base.Samples += other.Base.Samples
 }
 

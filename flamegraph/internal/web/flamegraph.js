@@ -4,7 +4,7 @@
 import { Chart } from "./chart.js";
 import { CallTree, ROOT, parseSearch } from "./model.js";
 import { FunctionTable } from "./table.js";
-import { element, formatChange, formatShare, formatTime } from "./text.js";
+import { element, formatChange, formatShare } from "./text.js";
 import { Tooltip } from "./tooltip.js";
 
 /**
@@ -213,8 +213,8 @@ export class FlameGraph {
    * @param {number} whole The node that a share is taken of.
    */
   #describe(base, current, whole) {
-    if (this.#tree.data.diff) return `${formatTime(current)}, ${formatChange(base, current)}`;
-    return `${formatTime(current)}, ${formatShare(current, this.#tree.total[whole])} of ${whole === ROOT ? "all" : "this view"}`;
+    if (this.#tree.data.diff) return `${this.#tree.format(current)}, ${formatChange(base, current, this.#tree.format)}`;
+    return `${this.#tree.format(current)}, ${formatShare(current, this.#tree.total[whole])} of ${whole === ROOT ? "all" : "this view"}`;
   }
 }
 

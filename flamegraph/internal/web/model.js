@@ -1,5 +1,7 @@
 // The call tree and the questions asked of it. Nothing here touches the page.
 
+import { formatBytes, formatTime } from "./text.js";
+
 /**
  * @typedef {{name: string, file?: string, line?: number, program?: string}} Frame
  * @typedef {{label: string, tones: {light: string, dark: string}[]}} Swatch
@@ -8,7 +10,9 @@
  * @property {string} title
  * @property {{label: string, value: string}[]} facts
  * @property {string} advice Shown when there is nothing to draw.
+ * @property {"nanoseconds" | "bytes"} unit
  * @property {boolean} diff
+ * @property {import("./timeline.js").TimelineData} [timeline]
  * @property {Swatch[]} palette
  * @property {Frame[]} frames
  * @property {{depth: number[], frame: number[], hottestLine: number[], swatch: number[],
@@ -28,6 +32,7 @@ export class CallTree {
   constructor(data) {
     const { depth, self, samples, baseSelf } = data.nodes;
     this.data = data;
+    this.format = data.unit === "bytes" ? formatBytes : formatTime;
     this.size = depth.length;
     this.depth = depth;
     this.parent = new Int32Array(this.size);

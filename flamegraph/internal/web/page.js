@@ -2,6 +2,7 @@
 
 import { FlameGraph } from "./flamegraph.js";
 import { element } from "./text.js";
+import { Timeline } from "./timeline.js";
 
 /** @param {string} id */
 function byId(id) {
@@ -57,6 +58,7 @@ function startPage() {
 
   byId("facts").append(...data.facts.map(({ label, value }) =>
     element("div", {}, element("dt", {}, label), element("dd", {}, value))));
+  if (data.timeline) byId("graph").before(new Timeline(data.timeline).element);
   byId("theme").addEventListener("click", toggleTheme);
   prefersDark.addEventListener("change", applyTheme);
   addEventListener("hashchange", restore);

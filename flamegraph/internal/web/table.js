@@ -1,7 +1,7 @@
 // The hottest functions under the zoomed frame; in a diff, those that changed most.
 
 import { ROOT, frameLabel, frameLocation } from "./model.js";
-import { element, formatChange, formatShare, formatTime } from "./text.js";
+import { element, formatChange, formatShare } from "./text.js";
 
 /**
  * @typedef {import("./model.js").FunctionRow} FunctionRow
@@ -77,10 +77,10 @@ export class FunctionTable {
    * @param {number} whole
    */
   #cells(base, current, whole) {
-    const time = element("td", { class: "flame-number" }, formatTime(current));
+    const time = element("td", { class: "flame-number" }, this.tree.format(current));
     if (this.tree.data.diff) {
       const direction = current > base ? "more" : current < base ? "less" : "muted";
-      return [time, element("td", { class: `flame-number flame-${direction}` }, formatChange(base, current))];
+      return [time, element("td", { class: `flame-number flame-${direction}` }, formatChange(base, current, this.tree.format))];
     }
     const share = element("td", { class: "flame-number flame-share" }, formatShare(current, whole));
     share.style.setProperty("--share", `${(100 * current) / whole}%`);

@@ -13,6 +13,14 @@ export function formatTime(nanoseconds) {
   return nanoseconds > 0 ? `${nanoseconds} ns` : "0 s";
 }
 
+/** @param {number} bytes */
+export function formatBytes(bytes) {
+  const units = ["B", "KiB", "MiB", "GiB", "TiB"];
+  let unit = 0;
+  for (; bytes >= 999.5 && unit < units.length - 1; unit++) bytes /= 1024;
+  return `${unit === 0 || bytes >= 100 ? Math.round(bytes) : bytes.toFixed(bytes >= 10 ? 1 : 2)} ${units[unit]}`;
+}
+
 /**
  * @param {number} part
  * @param {number} whole
@@ -26,13 +34,14 @@ export function formatShare(part, whole) {
 /**
  * @param {number} base
  * @param {number} current
+ * @param {(amount: number) => string} format
  */
-export function formatChange(base, current) {
+export function formatChange(base, current, format) {
   if (base === current) return "no change";
   const sign = current > base ? "+" : "−";
   const size = Math.abs(current - base);
   const relative = base === 0 ? "new" : current === 0 ? "gone" : `${sign}${((100 * size) / base).toFixed(1)}%`;
-  return `${sign}${formatTime(size)} (${relative})`;
+  return `${sign}${format(size)} (${relative})`;
 }
 
 /**

@@ -1,7 +1,7 @@
 // The figures of one frame, beside the pointer or the keyboard's cursor.
 
 import { ROOT, frameLocation } from "./model.js";
-import { element, formatChange, formatShare, formatTime } from "./text.js";
+import { element, formatChange, formatShare } from "./text.js";
 
 const POINTER_GAP = 14;
 
@@ -53,8 +53,8 @@ export class Tooltip {
     const { total, self, baseTotal, baseSelf, samples, data } = this.tree;
     /** @type {(label: string, base: number, current: number) => string[]} */
     const row = (label, base, current) => data.diff
-      ? [label, `${formatTime(base)} → ${formatTime(current)}`, formatChange(base, current)]
-      : [label, formatTime(current), formatShare(current, total[ROOT])];
+      ? [label, `${this.tree.format(base)} → ${this.tree.format(current)}`, formatChange(base, current, this.tree.format)]
+      : [label, this.tree.format(current), formatShare(current, total[ROOT])];
     const rows = [row("Total", baseTotal[node], total[node]), row("Self", baseSelf[node], self[node])];
     if (!data.diff && samples[node] > 0) rows.push(["Samples", samples[node].toLocaleString("en-US")]);
     return rows;

@@ -23,10 +23,12 @@ var (
 	pageStyle string
 	//go:embed flamegraph.css
 	componentStyle string
+	//go:embed timeline.css
+	timelineStyle string
 )
 
 // WritePage writes a page that draws data, which must marshal to model.js's GraphData.
-func WritePage(w io.Writer, title string, data any) error {
+func WritePage(w io.Writer, title, kind string, data any) error {
 	// Marshal escapes <, > and &, so no name can end the element that holds the data.
 	encoded, err := json.Marshal(data)
 	if err != nil {
@@ -36,13 +38,14 @@ func WritePage(w io.Writer, title string, data any) error {
 	if err != nil {
 		return err
 	}
-	style := pageStyle + componentStyle
+	style := pageStyle + componentStyle + timelineStyle
 	policy := fmt.Sprintf("default-src 'none'; script-src %s; style-src %s; img-src data:; "+
 		"base-uri 'none'; form-action 'none'; require-trusted-types-for 'script'", hashSource(script), hashSource(style))
 
 	_, err = strings.NewReplacer(
 		"{{policy}}", policy,
 		"{{title}}", html.EscapeString(title),
+		"{{kind}}", html.EscapeString(kind),
 		"{{style}}", style,
 		"{{data}}", string(encoded),
 		"{{script}}", script,
