@@ -1,10 +1,13 @@
 package e2e
 
 import (
+	"cmp"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/sandprof/sandprof/internal/rig"
 	"github.com/sandprof/sandprof/report"
@@ -33,8 +36,9 @@ func wantTwoBranches(t *testing.T, s *rig.Sandbox, sources ...string) {
 	wantBetween(t, "total CPU", got.CPU.TotalSeconds, total-0.03, total+2*exit)
 	past := got.BranchTree[0]
 	wantBetween(t, "CPU of the past", past.CPUSeconds, 1-exit, left["past"]+0.03)
+	tips := slices.SortedFunc(slices.Values(got.BranchTree[1:]), func(a, b report.Segment) int { return cmp.Compare(a.CPUSeconds, b.CPUSeconds) })
 	for i, own := range []map[string]float64{left, right} {
-		branch := got.BranchTree[1+i]
+		branch := tips[i]
 		if past.Branches != 2 || branch.Parent != past.Name || !branch.Finished {
 			t.Errorf("%s does not follow %s to its end", asJSON(branch), asJSON(past))
 		}
@@ -45,8 +49,8 @@ func wantTwoBranches(t *testing.T, s *rig.Sandbox, sources ...string) {
 	all := stacksOf(t, s, sources...)
 	wantNear(t, "the flame graph", sum(all), got.CPU.TotalSeconds, 0.001)
 	wantNear(t, "seconds under past", all.under("past"), 1, 0.3)
-	onRight := stacksOf(t, s, append([]string{"--branch", got.BranchTree[2].Name}, sources...)...)
-	wantNear(t, "the right branch's flame graph", sum(onRight), got.BranchTree[2].TotalCPUSeconds, 0.001)
+	onRight := stacksOf(t, s, append([]string{"--branch", tips[1].Name}, sources...)...)
+	wantNear(t, "the right branch's flame graph", sum(onRight), tips[1].TotalCPUSeconds, 0.001)
 	if onRight.under("left") != 0 || onRight.under("right") < 1 {
 		t.Errorf("the right branch has %.2f s under left and %.2f s under right", onRight.under("left"), onRight.under("right"))
 	}
@@ -87,15 +91,16 @@ func TestAnUnannouncedPauseIsNotCharged(t *testing.T) {
 	t.Parallel()
 	s := rig.New(t, rig.Runsc)
 	addWorkloads(t, s)
-	p := s.Start(t, profiled("", "sandprof-agent", "mark", "run", "tool", "burn", "--", "python3", "burn.py", "1.5")...)
+	p := s.Start(t, profiled("", "sandprof-agent", "mark", "run", "tool", "burn", "--", "python3", "burn.py")...)
 	p.Await(t, "burning")
 	must(t, p.Pause())
-	succeed(t, rig.New(t, rig.Native), "sleep", "4")
+	time.Sleep(4 * time.Second)
 	must(t, p.Resume())
+	must(t, os.WriteFile(filepath.Join(s.Dir, "stop"), nil, 0o644))
 	wantStatus(t, p.Wait(t), 0)
 	got := reportOf(t, s, "out")
 	wantBetween(t, "paused seconds", got.PausedSeconds, 2.9, 30)
-	wantBetween(t, "the tool's wall time", toolOf(t, got, "burn").WallSeconds, 1.4, got.WallSeconds)
+	wantBetween(t, "the tool's wall time", toolOf(t, got, "burn").WallSeconds, 0.2, got.WallSeconds)
 	if got.Breaks == 0 || got.Delivery.Branches != 1 {
 		t.Errorf("%d breaks and %d branches, want a break in one branch", got.Breaks, got.Delivery.Branches)
 	}

@@ -1,6 +1,7 @@
 package rig
 
 import (
+	"cmp"
 	"crypto/rand"
 	"encoding/json"
 	"errors"
@@ -18,12 +19,14 @@ type container struct {
 	id      string
 	bundle  string
 	flags   []string
-	// A restore needs the same sandbox and argv again.
+	// A restore needs the same sandbox, command and files again.
 	sandbox Sandbox
 	argv    []string
+	root    string
 }
 
-func newContainer(s *Sandbox, argv []string) (*container, error) {
+// newContainer makes a root of its own unless it is given one.
+func newContainer(s *Sandbox, argv []string, root string) (*container, error) {
 	bundle, err := os.MkdirTemp("", "sandprof-bundle-")
 	if err != nil {
 		return nil, err
@@ -35,6 +38,7 @@ func newContainer(s *Sandbox, argv []string) (*container, error) {
 		flags:   []string{"--root", filepath.Join(bundle, "state")},
 		sandbox: *s,
 		argv:    argv,
+		root:    cmp.Or(root, filepath.Join(bundle, "rootfs")),
 	}
 	if s.Place == Runsc {
 		network := "none"
@@ -52,11 +56,11 @@ func newContainer(s *Sandbox, argv []string) (*container, error) {
 }
 
 func (c *container) writeBundle(s *Sandbox, argv []string) error {
-	system, err := makeRoot(filepath.Join(c.bundle, "rootfs"))
+	system, err := makeRoot(c.root)
 	if err != nil {
 		return err
 	}
-	config, err := json.Marshal(s.spec(c.id, system, argv))
+	config, err := json.Marshal(s.spec(c.id, c.root, system, argv))
 	if err != nil {
 		return err
 	}
@@ -74,7 +78,7 @@ func makeRoot(root string) (system []string, err error) {
 	}
 	for _, path := range []string{"/usr", "/etc", "/bin", "/sbin", "/lib", "/lib64"} {
 		if target, err := os.Readlink(path); err == nil {
-			if err := os.Symlink(target, filepath.Join(root, path)); err != nil {
+			if err := os.Symlink(target, filepath.Join(root, path)); err != nil && !errors.Is(err, os.ErrExist) {
 				return nil, err
 			}
 		} else if _, err := os.Stat(path); err == nil {

@@ -93,7 +93,7 @@ func (s *Sandbox) Launch(argv ...string) (*Process, error) {
 	var err error
 	if s.Place == Native {
 		process.cmd = s.nativeCommand(argv)
-	} else if process.container, err = newContainer(s, argv); err == nil {
+	} else if process.container, err = newContainer(s, argv, ""); err == nil {
 		process.cmd = process.container.startCommand("run")
 	}
 	if err == nil {

@@ -9,15 +9,14 @@ import (
 
 // Snapshot is a checkpoint of a command under Runsc, which can be restored any number of times.
 type Snapshot struct {
-	image   string
-	sandbox Sandbox
-	argv    []string
+	image string
+	of    *container
 }
 
 // Checkpoint saves the whole sandbox, which then ends.
 func (p *Process) Checkpoint(t testing.TB) *Snapshot {
 	t.Helper()
-	snapshot := &Snapshot{image: t.TempDir(), sandbox: p.container.sandbox, argv: p.container.argv}
+	snapshot := &Snapshot{image: t.TempDir(), of: p.container}
 	if err := p.container.control("checkpoint", "--image-path", snapshot.image, p.container.id); err != nil {
 		t.Fatal(err)
 	}
@@ -33,21 +32,21 @@ func (s *Snapshot) Restore(t testing.TB) *Process {
 // RestoreWithLog is Restore for a command that was started by StartWithLog.
 func (s *Snapshot) RestoreWithLog(t testing.TB, log *os.File) *Process {
 	t.Helper()
-	return s.sandbox.startContainer(t, s.argv, log, "restore", "--image-path", s.image)
+	return s.of.sandbox.startContainer(t, s.of.argv, s.of.root, log, "restore", "--image-path", s.image)
 }
 
 // StartWithLog starts a container whose standard output is a file, and so has an offset that a checkpoint keeps.
 func (s *Sandbox) StartWithLog(t testing.TB, log *os.File, argv ...string) *Process {
 	t.Helper()
 	s.need(t)
-	return s.startContainer(t, s.withInit(argv), log, "run")
+	return s.startContainer(t, s.withInit(argv), "", log, "run")
 }
 
-func (s *Sandbox) startContainer(t testing.TB, argv []string, log *os.File, verb ...string) *Process {
+func (s *Sandbox) startContainer(t testing.TB, argv []string, root string, log *os.File, verb ...string) *Process {
 	t.Helper()
 	process := &Process{log: log}
 	var err error
-	if process.container, err = newContainer(s, argv); err == nil {
+	if process.container, err = newContainer(s, argv, root); err == nil {
 		process.cmd = process.container.startCommand(verb...)
 		err = process.start(false)
 	}

@@ -12,7 +12,7 @@ var dockerCapabilities = []string{
 }
 
 // spec returns the configuration that runs argv, with the host's system folders mounted read-only.
-func (s *Sandbox) spec(hostname string, system, argv []string) object {
+func (s *Sandbox) spec(hostname, root string, system, argv []string) object {
 	capabilities := object{"bounding": dockerCapabilities}
 	if s.User == 0 {
 		capabilities["effective"], capabilities["permitted"] = dockerCapabilities, dockerCapabilities
@@ -20,7 +20,7 @@ func (s *Sandbox) spec(hostname string, system, argv []string) object {
 	return object{
 		"ociVersion": "1.0.2",
 		"hostname":   hostname,
-		"root":       object{"path": "rootfs", "readonly": s.ReadOnlyRoot},
+		"root":       object{"path": root, "readonly": s.ReadOnlyRoot},
 		"process": object{
 			"args":         argv,
 			"env":          s.environment(),

@@ -82,7 +82,7 @@ export class Timeline {
     const shown = this.figures.filter(({ key }) => !this.#hidden.has(key));
     const mostBytes = Math.max(1, ...shown.flatMap(({ key }) => this.data[key]));
     const mostCores = Math.max(1, ...cores);
-    /** @type {(label: string, scale: string, track: Element) => HTMLElement[]} */
+    /** @type {(label: string, scale: string, track: Element) => Element[]} */
     const row = (label, scale, track) => [element("div", { class: "timeline-label" }, label, element("small", {}, scale)), track];
     const ticks = [0, 1, 2, 3, 4].map((quarter) => element("span", {}, formatTime(Math.round((length * quarter) / 4))));
     this.rows.replaceChildren(
