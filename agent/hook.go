@@ -2,45 +2,85 @@ package agent
 
 import (
 	"errors"
-	"syscall"
+	"os"
+	"strings"
 	"time"
 
+	"golang.org/x/sys/unix"
+
+	"github.com/sandprof/sandprof/agent/internal/control"
 	"github.com/sandprof/sandprof/agent/internal/monitor"
-	"github.com/sandprof/sandprof/agent/internal/stacks"
+	"github.com/sandprof/sandprof/agent/internal/pyhook"
 	"github.com/sandprof/sandprof/agent/internal/tree"
-	"github.com/sandprof/sandprof/internal/proc"
-	"github.com/sandprof/sandprof/window"
 )
 
-// hookEnvironment returns the workload's environment with the Python hook added.
-func hookEnvironment(_ Config, env []string, _ string) []string { return env }
+const (
+	pythonPath = "PYTHONPATH"
+	// burstRoom is the memory that a burst of tracing may need.
+	burstRoom = 256 << 20
+	// tellPatience is how long trace waits for a process, whose main thread may be in native code.
+	tellPatience = 2 * time.Second
+)
 
-// pythonHook is the agent's side of the hook.
-type pythonHook struct {
-	// rings says that serve has work.
-	rings <-chan struct{}
-	// inputs are the descriptors behind rings.
-	inputs []syscall.Conn
+// withHook returns the workload's environment with the Python hook added, or else as it is with the reason.
+func withHook(config Config, env []string) (_ []string, whyNot string) {
+	if config.NoPythonHook {
+		return env, "the Python hook is switched off"
+	}
+	folder, err := pyhook.Install(os.TempDir(), "/dev/shm")
+	if err != nil {
+		whyNot, _, _ = strings.Cut(err.Error(), "\n")
+		return env, whyNot + "; set TMPDIR to one that can be written"
+	}
+	return withVariable(env, pythonPath, pyhook.SearchPath(folder, os.Getenv(pythonPath))), ""
 }
 
-func newPythonHook(Config, target, *proc.FS) *pythonHook { return &pythonHook{} }
-
-// runtime reads stacks from outside, and through the hook where that is denied.
-func (h *pythonHook) runtime(outside stacks.Runtime) stacks.Runtime { return outside }
-
-// serve takes what the hooks have sent.
-func (h *pythonHook) serve(*monitor.Monitor, time.Duration) {}
-
-// looked follows each look.
-func (h *pythonHook) looked(*monitor.Monitor, time.Duration, *tree.Changes) {}
-
-// trace serves a request to trace allocations.
-func (h *pythonHook) trace(*monitor.Monitor, time.Duration, string) error {
-	return errors.New("no Python process has the hook")
+// tracer is the part of a session that serves requests to trace.
+type tracer struct {
+	*pyhook.Hooks
+	// whyNot is set if no process can have the hook.
+	whyNot string
+	// asking are the clients that wait until the hooks have been told, or until answerAt.
+	asking   []*control.Client
+	answerAt time.Duration
 }
 
-// Drain implements monitor.Source.
-func (h *pythonHook) Drain(*window.Window) {}
+func (s *session) newTracer(config Config, whyNot string) tracer {
+	t := tracer{whyNot: whyNot, answerAt: never, Hooks: pyhook.New(pyhook.Config{
+		Call:    func(pid int) { _ = unix.Tgkill(pid, pid, unix.SIGURG) },
+		Bursts:  config.Trace == "" || config.Trace == TraceOnGrowth,
+		HasRoom: func() bool { return s.monitor.Memory.Room() >= burstRoom },
+		OnHook:  func(p *tree.Process) { s.monitor.Profiler.Reconsider(p) },
+	})}
+	if config.Trace == TraceAlways {
+		_ = t.Trace(pyhook.Forever) // none has started yet
+	}
+	return t
+}
 
-// finish comes before the last window is closed.
-func (h *pythonHook) finish(*monitor.Monitor, time.Duration) {}
+func (s *session) trace(r request) {
+	length, err := time.ParseDuration(r.argument)
+	if s.tracer.whyNot != "" {
+		err = errors.New("nothing can be traced: " + s.tracer.whyNot)
+	}
+	if err == nil {
+		s.look(monitor.Exec)
+		now := time.Since(s.started)
+		if err = s.tracer.Trace(now + min(length, pyhook.Forever-now)); err == nil {
+			s.tracer.asking, s.tracer.answerAt = append(s.tracer.asking, r.client), now+tellPatience
+			s.timer.Set(s.next() - now)
+			return
+		}
+	}
+	r.client.Answer(err)
+}
+
+// answer lets trace return.
+func (t *tracer) answer(now time.Duration) {
+	if len(t.asking) > 0 && (t.Told() || now >= t.answerAt) {
+		for _, client := range t.asking {
+			client.Answer(nil)
+		}
+		t.asking, t.answerAt = nil, never
+	}
+}

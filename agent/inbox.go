@@ -11,6 +11,7 @@ import (
 	"github.com/sandprof/sandprof/agent/internal/control"
 	"github.com/sandprof/sandprof/agent/internal/marks"
 	"github.com/sandprof/sandprof/agent/internal/monitor"
+	"github.com/sandprof/sandprof/agent/internal/pyhook"
 )
 
 const (
@@ -81,6 +82,10 @@ func (s *session) take(client *control.Client, text []byte) {
 	in := &s.inbox
 	in.lines += 1 + len(text)/256
 	line, waits := string(text), marks.WantsAnswer(text)
+	if rest, fromHook := strings.CutPrefix(line, pyhook.Prefix); fromHook {
+		s.tracer.Take(client, client.PID, rest)
+		return
+	}
 	if waits {
 		client.Owe()
 	}
@@ -117,7 +122,7 @@ func (s *session) receive() {
 	}
 	now := time.Since(s.started)
 	switch {
-	case len(in.waiting) > 0:
+	case len(in.waiting) > 0 || s.tracer.WantsLook(now):
 		s.look(monitor.Marked)
 	case len(in.chatty) > 0 && in.looks.Balance(now) > 0:
 		in.looks.Spend(now, in.longestGap)
@@ -126,6 +131,7 @@ func (s *session) receive() {
 		in.mute(now)
 		s.timer.Set(s.next() - now)
 	}
+	s.tracer.answer(now)
 	// Input that was left unread does not ring again.
 	in.server.RingIfReady()
 }

@@ -23,8 +23,6 @@ func (s *session) loop(over func() bool) {
 			if _, dozing := s.monitor.Pacer.Dozing(); dozing && s.monitor.Pacer.CanSample(time.Since(s.started)) {
 				s.look(monitor.Tripped)
 			}
-		case <-s.hook.rings:
-			s.hook.serve(s.monitor, time.Since(s.started))
 		case <-s.inbox.rings:
 			s.receive()
 		case <-s.exits.C:
@@ -53,7 +51,7 @@ func (s *session) keepSchedule() {
 	s.timer.Set(s.next() - now)
 }
 
-func (s *session) next() time.Duration { return min(s.monitor.Next(), s.inbox.due) }
+func (s *session) next() time.Duration { return min(s.monitor.Next(), s.inbox.due, s.tracer.answerAt) }
 
 // look takes a look, and prepares the next.
 func (s *session) look(cause monitor.Cause) {
@@ -65,7 +63,8 @@ func (s *session) look(cause monitor.Cause) {
 	s.answerMarks(now.Run)
 	s.watchExits(changes)
 	s.execs.looked(s.monitor.Pacer, now.Run, changes)
-	s.hook.looked(s.monitor, now.Run, changes)
+	s.tracer.Looked(now.Run, s.monitor.Tree.Member, changes)
+	s.tracer.answer(now.Run)
 	s.tripwires.looked(s.monitor, now.Run, changes)
 	s.timer.Set(s.next() - time.Since(s.started))
 }

@@ -40,7 +40,7 @@ func (s *session) serveRequests() {
 		case !s.trusted(r.client) && !s.isMember(r.client.PID):
 			r.client.Answer(errors.New("the agent is another user's, and is not profiling this process"))
 		case r.verb == verbTrace:
-			r.client.Answer(s.hook.trace(s.monitor, s.now().Run, r.argument))
+			s.trace(r)
 		default:
 			s.flush()
 			s.answerOnceExported(r.client)

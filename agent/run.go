@@ -23,9 +23,10 @@ const orderVariable = "SANDPROF_SAMPLER_ORDER"
 
 // order is what the supervisor tells the sampler.
 type order struct {
-	Config  Config
-	Program string
-	Address string
+	Config    Config
+	Program   string
+	Address   string
+	WhyNoHook string
 }
 
 // Run runs a command under the profiler, and ends this process as the command
@@ -40,9 +41,10 @@ func Run(config Config, args []string) {
 	}
 	address := control.WellKnown + "/" + strconv.FormatUint(rand.Uint64(), 16) //nolint:gosec // a name, not a secret
 	wrapped := workload
-	wrapped.Env = hookEnvironment(config, withVariable(workload.Env, control.Variable, address), address)
+	var whyNoHook string
+	wrapped.Env, whyNoHook = withHook(config, withVariable(workload.Env, control.Variable, address))
 
-	text, err := json.Marshal(order{Config: config, Program: filepath.Base(args[0]), Address: address})
+	text, err := json.Marshal(order{Config: config, Program: filepath.Base(args[0]), Address: address, WhyNoHook: whyNoHook})
 	if err == nil {
 		gVisor := platforms.DetectTier(os.DirFS("/")) == platforms.GVisor
 		err = supervise.Launch(wrapped, append(samplerEnvironment(workload.Env), orderVariable+"="+string(text)), gVisor)

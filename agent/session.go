@@ -37,6 +37,8 @@ type target struct {
 	inputs         []syscall.Conn
 	address        string
 	stdout, stderr io.Writer
+	// whyNoHook is empty if the workload's Python processes get the hook.
+	whyNoHook string
 }
 
 // session is one stream, from the agent's start to its end.
@@ -52,7 +54,7 @@ type session struct {
 	napFrom   time.Duration
 	tripwires tripwires
 	execs     execListener
-	hook      *pythonHook
+	tracer    tracer
 	inbox     inbox
 	exits     *wake.Exits
 	// tasks lets other goroutines act on the loop's.
@@ -80,19 +82,19 @@ func newSession(config Config, target target) (*session, error) {
 	// The sandbox is the one around the workload, which need not be a sidecar's own.
 	resident := cmp.Or(scope.Keeper, scope.Root, self)
 	s := &session{gVisor: gVisor, tasks: make(chan func()), tripwires: newTripwires(fs, config.NoCPUTimers)}
-	s.hook = newPythonHook(config, target, fs)
+	s.tracer = s.newTracer(config, target.whyNoHook)
 	notes, err := s.openInputs(target, resident, budget)
 	if err != nil {
 		return nil, err
 	}
 
 	threads := profiler.NewProcThreads(fs)
-	stacks := profiler.New(threads, s.hook.runtime(python.New(fs.Root())))
+	stacks := profiler.New(threads, s.tracer.Fallback(python.New(fs.Root())))
 	stream := randomName()
 	s.output = newOutput(config, stream, target.stdout, target.stderr)
 	meter := newMemoryMeter(fs, tier, resident, budget, stacks)
 	parts := monitor.Parts{
-		Tree: processes, Profiler: stacks, Output: s.output, Notes: notes, Sources: []monitor.Source{s.hook},
+		Tree: processes, Profiler: stacks, Output: s.output, Notes: notes, Sources: []monitor.Source{s.tracer},
 		Memory: meter, PollsExits: !s.exits.Works(),
 		Transfers: transfers.NewMeter(fs, gVisor, processes.Members(), resident),
 		Pacer:     adaptive.NewPacer(adaptive.Config{Rate: config.Rate, Budget: (1 - censusShare) * budget, MarksPeaks: !gVisor, Seed: rand.Uint64()}), //nolint:gosec // for jitter
@@ -114,7 +116,7 @@ func newSession(config Config, target target) (*session, error) {
 
 // openInputs opens all that can wake the loop, and says what is lost for want of any.
 func (s *session) openInputs(target target, resident int, budget float64) (notes []window.Note, err error) {
-	inputs := slices.Concat(target.inputs, s.hook.inputs)
+	inputs := slices.Clone(target.inputs)
 	if s.execs, err = newExecListener(resident); err == nil {
 		inputs = append(inputs, s.execs.watch)
 	} else {
@@ -147,7 +149,6 @@ func (s *session) hasEnded(p *tree.Process) bool {
 
 // finish closes the stream. end is nil if the workload's status is unknown.
 func (s *session) finish(end *monitor.End) {
-	s.hook.finish(s.monitor, s.now().Run)
 	for rounds := 0; rounds < lastRounds && s.collect(); rounds++ {
 		s.look(monitor.Marked)
 	}

@@ -22,7 +22,10 @@ func Watch(config Config, pid int) error {
 		signal.Notify(stop, syscall.SIGHUP)
 	}
 
-	s, err := newSession(config, target{scope: tree.Scope{Root: pid}, address: control.WellKnown, stdout: os.Stdout, stderr: os.Stderr})
+	s, err := newSession(config, target{
+		scope: tree.Scope{Root: pid}, address: control.WellKnown, stdout: os.Stdout, stderr: os.Stderr,
+		whyNoHook: "only sandprof-agent run can put the hook into Python",
+	})
 	if err != nil {
 		return err
 	}

@@ -101,7 +101,7 @@ func traceCommand(args []string) error {
 	err := parseAlone(flags, args, settings.Options{
 		Usage: "Usage: sandprof-agent trace [--for DURATION]\n\n" +
 			"Traces the allocations of this run's Python processes, which slows them meanwhile.\n" +
-			"It returns at once. sandprof flamegraph --type alloc shows the result.",
+			"It returns once they have begun. sandprof flamegraph --type alloc shows the result.",
 	})
 	if err != nil {
 		return err

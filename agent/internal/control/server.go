@@ -194,16 +194,24 @@ func (c *Client) Owe() { c.owed++ }
 
 // Answer follows Owe. A client that does not read its answers goes without.
 func (c *Client) Answer(err error) {
-	answer := "ok\n"
+	answer := "ok"
 	if err != nil {
-		answer = "error " + strings.ReplaceAll(err.Error(), "\n", " ") + "\n"
+		answer = "error " + strings.ReplaceAll(err.Error(), "\n", " ")
 	}
-	if c.fd != rawsys.NoFile {
-		_, _ = c.fd.Send([]byte(answer))
-	}
+	c.Tell(answer)
 	c.owed--
 	c.closeIfDone()
 }
+
+// Tell sends a short line, if there is room for it.
+func (c *Client) Tell(line string) {
+	if c.fd != rawsys.NoFile {
+		_, _ = c.fd.Send([]byte(line + "\n"))
+	}
+}
+
+// Closed reports whether all that the client will send has been read.
+func (c *Client) Closed() bool { return c.hungUp }
 
 func (c *Client) closeIfDone() {
 	if c.hungUp && c.owed == 0 {

@@ -1,6 +1,8 @@
 package memory
 
 import (
+	"cmp"
+	"math"
 	"time"
 
 	"github.com/sandprof/sandprof/agent/internal/tree"
@@ -249,6 +251,11 @@ func (m *Meter) ReadLimit() {
 	if m.config.Sandbox != nil {
 		m.sandbox.limit = m.config.Sandbox.Limit()
 	}
+}
+
+// Room is how much more the sandbox can hold, as far as is known.
+func (m *Meter) Room() int64 {
+	return cmp.Or(m.sandbox.limit, m.config.Machine, math.MaxInt64) - cmp.Or(m.reading.WorkingSet.Value, m.reading.RSS.Value)
 }
 
 // Drain adds to w what is not in the readings, and starts the next window.

@@ -154,6 +154,13 @@ func (p *Profiler) attach(t *target) {
 	}
 }
 
+// Reconsider asks the runtimes again about a process that they have refused.
+func (p *Profiler) Reconsider(process *tree.Process) {
+	if t := p.targets[process]; t != nil && t.refusal != nil {
+		t.refusal, t.attachAt = nil, 0
+	}
+}
+
 func (p *Profiler) detachIdlest() bool {
 	var idlest *target
 	for _, t := range p.targets {

@@ -42,6 +42,10 @@ func (p *Profiler) sampleThread(t *target, th *thread) {
 		p.detach(t)
 		return
 	}
+	if errors.Is(err, stacks.ErrPending) {
+		p.restless = true
+		return
+	}
 	if t.reader.Executing(th.id) {
 		p.steady = append(p.steady, steadyThread{t, th})
 	} else {

@@ -18,6 +18,8 @@ var (
 	ErrOtherRuntime = errors.New("not this runtime")
 	// ErrGone means that the process has exited or replaced its program.
 	ErrGone = errors.New("process image is gone")
+	// ErrPending means that the stack has been asked for, and there is none to give yet.
+	ErrPending = errors.New("stack is yet to come")
 	// ErrTorn means that the stack moved while it was being read.
 	ErrTorn = errors.New("stack changed while it was read")
 )
