@@ -27,7 +27,8 @@ func withHook(config Config, env []string) (_ []string, whyNot string) {
 	if config.NoPythonHook {
 		return env, "the Python hook is switched off"
 	}
-	folder, err := pyhook.Install(os.TempDir(), "/dev/shm")
+	// The first is in no image, and not among the files that a workload tidies or compares.
+	folder, err := pyhook.Install("/dev/shm", os.TempDir())
 	if err != nil {
 		whyNot, _, _ = strings.Cut(err.Error(), "\n")
 		return env, whyNot + "; set TMPDIR to one that can be written"

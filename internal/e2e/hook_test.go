@@ -1,0 +1,130 @@
+package e2e
+
+import (
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/sandprof/sandprof/internal/rig"
+	"github.com/sandprof/sandprof/report"
+)
+
+// wantOnlyTheLeak checks a profile of leak.py, in which nothing may be printed.
+func wantOnlyTheLeak(t *testing.T, s *rig.Sandbox, result rig.Result) *report.Sandbox {
+	t.Helper()
+	got, all := reportOf(t, s, "out"), stacksOf(t, s, "--type", "alloc", "out")
+	if result.Stdout+result.Stderr != "" || len(got.GrowingSites) != 1 {
+		t.Fatalf("it printed %q and %q, and the growing sites are %s", result.Stdout, result.Stderr, asJSON(got.GrowingSites))
+	}
+	if stack := got.GrowingSites[0].Stack; stack[len(stack)-1].Function != "Cache.remember" || stack[len(stack)-1].Line != 17 {
+		t.Errorf("the growing site is %s", asJSON(stack))
+	}
+	wantBetween(t, "the leak's part of the flame graph", all.under("Cache.remember")/sum(all), 0.9, 1)
+	return got
+}
+
+func TestTracingOnRequestNamesTheSiteThatOnlyGrows(t *testing.T) {
+	t.Parallel()
+	for _, mode := range []string{"plain", "fork", "thread", "own"} {
+		t.Run(mode, func(t *testing.T) {
+			s := rig.New(t, rig.Native)
+			addWorkloads(t, s)
+			wantOnlyTheLeak(t, s, succeed(t, s, profiled("", "python3", "-X", "dev", "leak.py", "1.5", "trace", mode)...))
+		})
+	}
+	t.Run("runsc", func(t *testing.T) {
+		s := rig.New(t, rig.Runsc)
+		addWorkloads(t, s)
+		wantOnlyTheLeak(t, s, succeed(t, s, profiled("", "python3", "leak.py", "2", "trace")...))
+	})
+}
+
+func TestEveryPythonCanBeTracedThroughAFork(t *testing.T) {
+	t.Parallel()
+	for _, python := range rig.Pythons(t) {
+		t.Run(python.String(), func(t *testing.T) {
+			s := rig.New(t, rig.Native)
+			addWorkloads(t, s)
+			wantOnlyTheLeak(t, s, succeed(t, s, profiled("--trace always", python.Path, "-W", "error", "leak.py", "1.5", "fork")...))
+		})
+	}
+}
+
+func TestGrowthBringsABoundedBurst(t *testing.T) {
+	t.Parallel()
+	s := rig.New(t, rig.Native)
+	addWorkloads(t, s)
+	got := wantOnlyTheLeak(t, s, succeed(t, s, profiled("", "python3", "leak.py", "18")...))
+	growth := findingOf(got, report.FindingGrowth)
+	if growth == nil || !strings.Contains(growth.Message, "Cache.remember") || growth.Evidence.SecondsToLimit == nil {
+		t.Fatalf("the findings are %s", asJSON(got.Findings))
+	}
+	wantBetween(t, "the traced part of the leak", float64(got.GrowingSites[0].Bytes)/float64(got.Memory.HeapHeldBytes), 0, 0.5)
+}
+
+func TestTheHookGivesStacksWhereMemoryCannotBeRead(t *testing.T) {
+	t.Parallel()
+	const program = `
+import ctypes, threading, burn
+ctypes.CDLL(None).prctl(4, 0)  # PR_SET_DUMPABLE
+def first(): burn.burn(1.5)
+def second(): burn.burn(0.75)
+first()
+thread = threading.Thread(target=second)
+thread.start()
+thread.join()`
+	withWorkloads(t, func(t *testing.T, s *rig.Sandbox) {
+		dropPrivileges(t, s, rig.Nobody)
+		succeed(t, s, profiled("--rate 50", "python3", "-c", program)...)
+		got, all := reportOf(t, s, "out"), stacksOf(t, s)
+		wantNear(t, "seconds under first", all.under("first"), 1.5, 0.25)
+		wantNear(t, "seconds under second", all.under("second"), 0.75, 0.35)
+		// gVisor keeps to what it allowed when the memory file was opened.
+		if source := got.Programs[0].StackSource; s.Place != rig.Runsc && !strings.Contains(source, "through the hook") {
+			t.Errorf("the stacks are from %q", source)
+		}
+	})
+}
+
+func TestTheHookLeavesPythonAsItWas(t *testing.T) {
+	t.Parallel()
+	const probe = `
+import os, sys
+own = sys.modules.get("sitecustomize")
+print(sys.path, getattr(own, "__file__", None), getattr(own, "RUNS", 0), len(os.listdir("/proc/self/task")))`
+	s := rig.New(t, rig.Native)
+	addWorkloads(t, s)
+	for folder, text := range map[string]string{"own": "RUNS = globals().get('RUNS', 0) + 1", "broken": "import absent_module"} {
+		must(t, os.Mkdir(filepath.Join(s.Dir, folder), 0o755))
+		must(t, os.WriteFile(filepath.Join(s.Dir, folder, "sitecustomize.py"), []byte(text), 0o644))
+	}
+	succeed(t, s, "python3", "-m", "venv", "--without-pip", "venv")
+	commands := [][]string{{"python3"}, {"python3", "-I"}, {"python3", "-S"}, {"python3", "-X", "dev"}, {"venv/bin/python"}}
+	for _, python := range append(rig.Pythons(t), rig.OldPythons()...) {
+		commands = append(commands, []string{python.Path})
+	}
+	for i, command := range commands {
+		paths := []string{"own", "", "broken"}
+		for _, path := range paths[:max(3-i/2, 1)] {
+			s.Env = []string{"PYTHONPATH=" + path}
+			argv := append(command[:len(command):len(command)], "-c", probe)
+			if plain, hooked := s.Run(t, argv...), s.Run(t, profiled("", argv...)...); plain != hooked || plain.Code != 0 {
+				t.Errorf("%v with PYTHONPATH=%s gives\n%+v, and without the agent\n%+v", command, path, hooked, plain)
+			}
+		}
+	}
+}
+
+func TestTheHookWorksInAVenvAndCanBeSwitchedOff(t *testing.T) {
+	t.Parallel()
+	s := rig.New(t, rig.Native)
+	addWorkloads(t, s)
+	succeed(t, s, "python3", "-m", "venv", "--without-pip", "venv")
+	wantOnlyTheLeak(t, s, succeed(t, s, profiled("", "venv/bin/python", "leak.py", "1.5", "trace")...))
+
+	result := wantStatus(t, s.Run(t, profiled("--no-python-hook", "sh", "-c", `echo "${PYTHONPATH-unset}"; sandprof-agent trace`)...), 1)
+	if result.Stdout != "unset\n" || !strings.Contains(result.Stderr, "the Python hook is switched off") {
+		t.Errorf("it printed %q and %q", result.Stdout, result.Stderr)
+	}
+}
