@@ -42,6 +42,10 @@ type outcome struct {
 }
 
 func main() {
+	if length, err := time.ParseDuration(os.Getenv(markingVariable)); err == nil {
+		markFromGo(length)
+		return
+	}
 	if err := run(); err != nil {
 		fmt.Fprintln(os.Stderr, "bench:", err)
 		os.Exit(1)

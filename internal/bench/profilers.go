@@ -48,21 +48,29 @@ func sandprof(rate int) profiler {
 		rate:    rate,
 		wrapper: func(*rig.Sandbox) ([]string, error) { return agentWrapper(rate), nil },
 		verify: func(s *rig.Sandbox) error {
-			output, err := exec.Command(filepath.Join(s.Tools[0], "sandprof"), "report", "--json", filepath.Join(s.Dir, "out")).Output()
+			got, output, err := reportOn(s)
 			if err != nil {
-				return fmt.Errorf("sandprof report: %w", err)
-			}
-			var whole report.Report
-			if err := json.Unmarshal(output, &whole); err != nil {
 				return err
 			}
-			got := whole.Sandboxes[0]
 			if achieved := float64(got.Agent.Samples) / got.CPU.TotalSeconds; achieved < 0.9*float64(rate) {
 				return fmt.Errorf("took only %.1f samples a CPU-second", achieved)
 			}
 			return namesTheWork(output)
 		},
 	}
+}
+
+// reportOn returns the report on "out", and its JSON.
+func reportOn(s *rig.Sandbox) (*report.Sandbox, []byte, error) {
+	output, err := exec.Command(filepath.Join(s.Tools[0], "sandprof"), "report", "--json", filepath.Join(s.Dir, "out")).Output()
+	if err != nil {
+		return nil, nil, fmt.Errorf("sandprof report: %w", err)
+	}
+	var whole report.Report
+	if err := json.Unmarshal(output, &whole); err != nil {
+		return nil, nil, err
+	}
+	return &whole.Sandboxes[0], output, nil
 }
 
 func austin(rate int) profiler {

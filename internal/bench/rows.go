@@ -1,6 +1,7 @@
 package main
 
 import (
+	"strings"
 	"time"
 
 	"github.com/sandprof/sandprof/internal/rig"
@@ -56,6 +57,10 @@ func rows() []row {
 		return []figure{native(austin(100), w, attach, moment), native(pySpy(100), w, attach, moment)}
 	}
 	suite := &trial{name: "test suite", run: (*bench).testSuite}
+	marks := marksTrial("Python", 3*oneWindow+time.Second)
+	markRow := func(language string, t *trial) row {
+		return row{name: "mark-" + strings.ToLower(language), what: "a mark from " + language, unit: " µs", limit: 200, ours: figure{trial: t, index: markCost}}
+	}
 
 	return []row{
 		{
@@ -99,5 +104,9 @@ func rows() []row {
 			name: "output-idle", what: "output when idle", unit: " KB a minute", limit: 2,
 			ours: figure{trial: &trial{name: "idle output", run: (*bench).idleOutput, aside: true}},
 		},
+		markRow("Python", marks), markRow("Node", marksTrial("Node", moment)), markRow("Go", marksTrial("Go", moment)),
+		{name: "marks-cpu", what: "at 1,000 marks a second: CPU", unit: ofACore, limit: 2, ours: figure{trial: marks, index: markedCPU}},
+		{name: "marks-memory", what: "the same: anonymous memory, peak", unit: " MiB", limit: 12, ours: figure{trial: marks, index: markedPeakMemory}},
+		{name: "marks-growth", what: "the same: its growth in 10,000 marks", unit: " MiB", limit: 0.5, ours: figure{trial: marks, index: markedGrowth}},
 	}
 }

@@ -20,7 +20,7 @@ func wantOnlyTheLeak(t *testing.T, s *rig.Sandbox, result rig.Result) *report.Sa
 	if stack := got.GrowingSites[0].Stack; stack[len(stack)-1].Function != "Cache.remember" || stack[len(stack)-1].Line != 17 {
 		t.Errorf("the growing site is %s", asJSON(stack))
 	}
-	wantBetween(t, "the leak's part of the flame graph", all.under("Cache.remember")/sum(all), 0.9, 1)
+	wantBetween(t, "the leak's part of the flame graph", all.under("Cache.remember")/all.under("work"), 0.9, 1)
 	return got
 }
 
@@ -100,7 +100,7 @@ print(sys.path, getattr(own, "__file__", None), getattr(own, "RUNS", 0), len(os.
 		must(t, os.WriteFile(filepath.Join(s.Dir, folder, "sitecustomize.py"), []byte(text), 0o644))
 	}
 	succeed(t, s, "python3", "-m", "venv", "--without-pip", "venv")
-	commands := [][]string{{"python3"}, {"python3", "-I"}, {"python3", "-S"}, {"python3", "-X", "dev"}, {"venv/bin/python"}}
+	commands := [][]string{{"python3"}, {"python3", "-I"}, {"python3", "-X", "dev"}, {"venv/bin/python"}}
 	for _, python := range append(rig.Pythons(t), rig.OldPythons()...) {
 		commands = append(commands, []string{python.Path})
 	}

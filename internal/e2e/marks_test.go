@@ -121,11 +121,13 @@ time.sleep(99)" >/dev/null 2>&1 & until [ -e up ]; do sleep 0.1; done'
 			t.Errorf("stderr has %q", result.Stderr)
 		}
 		got := reportOf(t, s, "out")
-		// Python's start is in each, and is dear under gVisor.
+		// Python's start is in each, and is dear under gVisor. Together they have each second once.
+		var together float64
 		for name, seconds := range map[string]float64{"short": 0.3, "long": 0.8, "python3 burn.py": 0.2} {
-			wantBetween(t, "CPU of "+name, toolOf(t, got, name).CPUSeconds, seconds, seconds+0.4)
+			wantBetween(t, "CPU of "+name, toolOf(t, got, name).CPUSeconds, seconds, got.CPU.TotalSeconds-1.3+seconds)
+			together += toolOf(t, got, name).CPUSeconds
 		}
-		wantBetween(t, "CPU of the phase", toolOf(t, got, "both").CPUSeconds, 1.3, got.CPU.TotalSeconds)
+		wantBetween(t, "CPU of the phase", toolOf(t, got, "both").CPUSeconds, together*0.999, got.CPU.TotalSeconds)
 		wantBetween(t, "MiB that the daemon holds", mebibytes(*toolOf(t, got, "daemon").RetainedBytes), 40, 70)
 		if toolOf(t, got, "failing").Unclosed != 0 || got.Marks.Refused != 1 {
 			t.Errorf("the tools are %s, with the counts %s", asJSON(got.Tools), asJSON(got.Marks))

@@ -24,7 +24,7 @@ func TestAMonthFitsTheSmallestRing(t *testing.T) {
 	const day, step = 24 * time.Hour, 10 << 20
 	level := func(at time.Duration) int64 { return 100<<20 + step*int64(at/day) }
 	for sum.Wall < 30*day {
-		s.put(s.Busy(5, windowtest.Spike(level(sum.Wall), "python3")))
+		s.put(s.Busy(6, windowtest.Spike(level(sum.Wall), "python3")))
 		if sum.Wall/time.Hour == 50 {
 			s.put(s.Idle(0, windowtest.Spike(8<<30, "ld")))
 		}

@@ -44,7 +44,7 @@ type Book struct {
 	nodes         map[*tree.Process]*node
 	byPID         map[int]*node
 	// owing are those with CPU from this look that is not yet put down.
-	owing []*node
+	owing, unread []*node
 
 	pending []*Line
 	open    []*call
@@ -100,7 +100,9 @@ func (b *Book) Account(now time.Duration, changes *tree.Changes, sweep bool) {
 	b.pending = b.pending[:0]
 	b.pass(now)
 	for _, n := range b.owing {
-		b.advance(n, Absent)
+		if n.account.owing = false; !n.unread {
+			b.advance(n, Absent)
+		}
 	}
 	b.owing = b.owing[:0]
 	if sweep {

@@ -60,7 +60,7 @@ func (b *Book) advance(n *node, reading time.Duration) {
 	if reading != Absent {
 		own = reading - a.done
 	}
-	a.at, a.owing = b.now, a.owing && b.now < b.lookAt
+	a.at = b.now
 	if unseen > 0 {
 		a.unseen -= unseen
 		b.spend(n, a.unseenName, 0, unseen)
@@ -98,16 +98,26 @@ func (b *Book) hearCPU(n *node, line *Line) {
 	switch {
 	case line.CPU == Absent:
 		return
-	case n.process != nil:
-		b.advance(n, min(line.CPU, a.due+lag))
-	case n.ended && a.done != Absent:
-		b.advance(n, min(line.CPU, a.done+lag))
+	case a.done == Absent || n.process == nil && !n.ended:
+		a.done, a.due = line.CPU, line.CPU
+	case n.ended:
+		a.due += b.claimUnseen(line.CPU - max(a.due, a.done))
+		b.advance(n, min(line.CPU, a.due))
 	default:
-		a.done = line.CPU
+		b.advance(n, min(line.CPU, a.due+lag))
 	}
 	if line.Thread != 0 && line.ThreadCPU != Absent {
 		b.draw(n, line.Thread, line.ThreadCPU)
 	}
+}
+
+// claimUnseen takes up to so much from the CPU that this look put down to children whom nobody saw.
+func (b *Book) claimUnseen(wanted time.Duration) (claimed time.Duration) {
+	for _, n := range b.owing {
+		part := min(max(wanted-claimed, 0), n.account.unseen)
+		n.account.unseen, claimed = n.account.unseen-part, claimed+part
+	}
+	return claimed
 }
 
 // draw gives a thread's calls what its clock has gained.

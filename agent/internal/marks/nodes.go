@@ -18,6 +18,8 @@ type node struct {
 	ended         bool
 	// messenger means that it only carries a mark, so no call has its CPU or memory.
 	messenger bool
+	// unread means that its command line is yet to be read, and its CPU waits for that.
+	unread bool
 	// calls are the open ones that cover it and its descendants, the oldest first.
 	calls []*call
 	cover cover
@@ -59,13 +61,17 @@ func (b *Book) admit(p *tree.Process) *node {
 
 // takeChanges follows the tree, and notes the CPU that is to be put down.
 func (b *Book) takeChanges(changes *tree.Changes) {
+	b.markUnread()
 	for _, p := range changes.Started {
 		n := b.nodes[p]
 		if n == nil {
 			n = b.admit(p)
 			n.account.done, n.account.due = 0, 0
 		}
-		b.markCommand(n)
+		// A step that has begun at this look was read as it now is.
+		if !slices.ContainsFunc(b.begun, func(c *call) bool { return c.holder == n }) && !n.unread {
+			b.markCommand(n)
+		}
 	}
 	for _, charge := range changes.Charges {
 		b.owe(charge)
@@ -122,7 +128,7 @@ func (b *Book) followEndings() {
 		c.orphaned = c.owner.ended
 	}
 	b.live = slices.DeleteFunc(b.live, func(n *node) bool {
-		if !n.ended || len(n.calls) > 0 {
+		if !n.ended || len(n.calls) > 0 || n.unread {
 			return false
 		}
 		b.settlePool(n)

@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"github.com/sandprof/sandprof/agent/internal/command"
+	"github.com/sandprof/sandprof/agent/internal/tree"
 	"github.com/sandprof/sandprof/window"
 )
 
@@ -19,7 +20,12 @@ func (b *Book) markCommand(n *node) {
 	if !isTop && !command.MayMatter(p.Program) {
 		return
 	}
-	c := command.Read(p.Program, b.system.Arguments(p.PID))
+	args := b.system.Arguments(p.PID)
+	if n.unread = len(args) == 0 && !p.Zombie && !n.unread; n.unread {
+		b.unread = append(b.unread, n)
+		return
+	}
+	c := command.Read(p.Program, args)
 	if isTop && !c.Wraps {
 		b.beginOwn(n, kindStep, c.Name)
 	}
@@ -29,6 +35,17 @@ func (b *Book) markCommand(n *node) {
 	}
 	if kind := slices.Index(kinds[:], c.Snapshot); kind >= 0 && len(leaves[kind]) == 0 {
 		b.beginOwn(n, kind, c.Name)
+	}
+}
+
+// markUnread has a second try at the commands that were caught in the middle of starting.
+func (b *Book) markUnread() {
+	unread := b.unread
+	b.unread = nil
+	for _, n := range unread {
+		b.markCommand(n)
+		n.unread = false
+		b.owe(tree.Charge{Process: n.process, Program: n.process.Program})
 	}
 }
 

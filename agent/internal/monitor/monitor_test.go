@@ -236,6 +236,40 @@ func TestClonesShareTheirPastAndKeepTheirFutures(t *testing.T) {
 	}
 }
 
+func TestAQuickRestoreCountsTheSharedPastOnce(t *testing.T) {
+	const ms = time.Millisecond
+	for name, c := range map[string]struct {
+		rest   time.Duration
+		pauses []time.Duration
+	}{
+		"as a stall":               {0, []time.Duration{300 * ms, 900 * ms}},
+		"unnoticed while it rests": {200 * ms, []time.Duration{100 * ms, 300 * ms, 500 * ms}},
+		"noticed by one":           {200 * ms, []time.Duration{100 * ms, time.Hour}},
+		"beside the original":      {0, []time.Duration{0, time.Hour}},
+	} {
+		t.Run(name, func(t *testing.T) {
+			var all []*window.Window
+			want := 4.5
+			for clone, pause := range c.pauses {
+				s := newSandbox(t)
+				s.run(4500*ms, 1)
+				s.run(c.rest, 0)
+				s.entropy = clone + 1
+				s.pass(pause, 0)
+				s.run(time.Duration(clone+1)*time.Second, 1)
+				s.finish(nil)
+				all, want = append(all, s.windows...), want+float64(clone+1)
+			}
+			got := report.Build(all, 0).Sandboxes[0]
+			wantSeconds(t, "CPU", got.CPU.TotalSeconds, want, 0.06)
+			if len(got.BranchTree) != len(c.pauses)+1 || got.Delivery.Branches != len(c.pauses) || got.Delivery.Missing != 0 {
+				t.Fatalf("delivery is %+v, and the tree %+v", got.Delivery, got.BranchTree)
+			}
+			wantSeconds(t, "CPU of the past", got.BranchTree[0].CPUSeconds, 4.5, 0.06)
+		})
+	}
+}
+
 func TestOutOfMemoryIsToldFromAnotherSIGKILL(t *testing.T) {
 	for name, c := range map[string]struct {
 		status syscall.WaitStatus

@@ -181,7 +181,7 @@ func (p *Profiler) detach(t *target) {
 		p.readers--
 	}
 	t.threads.close()
-	p.restless = true
+	p.restless, t.enrolled = true, ""
 	t.reader, t.process.Sampled, t.used, t.attachAt = nil, false, 0, firstAttach
 }
 

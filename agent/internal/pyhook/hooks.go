@@ -1,7 +1,7 @@
 // Package pyhook is the agent's side of a hook in the workload's Python processes.
 //
 // sitecustomize.py says hello, and is then inert. When the agent wants stacks or
-// allocations it sends a signal, and session.py connects and takes orders, one a line:
+// allocations it sends a signal, and sandprof_session.py connects and takes orders, one a line:
 //
 //	stack THREAD              is answered by: stack THREAD FRAME...
 //	trace SECONDS burst|asked by: told; then change BYTES FRAME... for as long; then traced [unsafe]

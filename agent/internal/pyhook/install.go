@@ -14,7 +14,7 @@ import (
 var (
 	//go:embed sitecustomize.py
 	loader string
-	//go:embed session.py
+	//go:embed sandprof_session.py
 	session string
 )
 
@@ -51,7 +51,7 @@ func check(folder string) error {
 		return fmt.Errorf("%s is not a folder of this user's alone", folder)
 	}
 	// A cleaner of old files may have emptied it.
-	for _, file := range []string{"sitecustomize.py", "session.py"} {
+	for _, file := range []string{"sitecustomize.py", "sandprof_session.py"} {
 		if _, err := os.Lstat(filepath.Join(folder, file)); err != nil {
 			return errors.Join(err, os.RemoveAll(folder))
 		}
@@ -66,7 +66,7 @@ func write(folder string) error {
 		return err
 	}
 	defer func() { _ = os.RemoveAll(draft) }()
-	for file, text := range map[string]string{"sitecustomize.py": loader, "session.py": session} {
+	for file, text := range map[string]string{"sitecustomize.py": loader, "sandprof_session.py": session} {
 		path := filepath.Join(draft, file)
 		if err := errors.Join(os.WriteFile(path, []byte(text), 0o600), os.Chmod(path, 0o644)); err != nil {
 			return err

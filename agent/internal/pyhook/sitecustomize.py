@@ -1,6 +1,6 @@
 """Loaded into every Python under sandprof-agent run. It must parse in all of them, Python 2 too.
 
-It leaves one thing behind: a handler for SIGURG, by which the agent can start session.py.
+It leaves one thing behind: a handler for SIGURG, by which the agent can start sandprof_session.py.
 """
 
 import sys
@@ -24,7 +24,7 @@ def _set_up():
         # type: (object) -> None
         try:
             if "called" not in session:
-                path = os.path.join(folder, "session.py")
+                path = os.path.join(folder, "sandprof_session.py")
                 with open(path, "rb") as source:
                     exec(compile(source.read(), path, "exec"), session)
             session["called"]()  # type: ignore[operator]

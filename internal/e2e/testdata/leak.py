@@ -22,10 +22,11 @@ def churn() -> int:
 
 
 def work(seconds: float) -> None:
-    cache, end = Cache(), time.monotonic() + seconds
+    cache, start = Cache(), time.monotonic()
     caches.append(cache)
-    while time.monotonic() < end:
-        cache.remember()
+    while time.monotonic() < start + seconds:
+        while len(cache.entries) < 40 * (time.monotonic() - start):
+            cache.remember()
         for _ in range(10):
             churn()
         time.sleep(0.02)

@@ -23,10 +23,18 @@ const dictionary = "" +
 	`}],"lifetimes":[{"i":}],"idle_gaps":[{"i":}],"exit":{"program":"sh","code":0},"agent":{"cpu":"signal":` +
 	`"transfers":{"disk":{"in":,"out":},"calls":{"in":,"out":},"network":{"in":,"out":` +
 
+	// Marks and allocations.
+	`"allocations":[{"program":"python3","stack":[{"function":"<module>","file":"}],"gained":,"lost":,"rises":1,"falls":1},` +
+	`"checkpoints":"incremental"{"kind":"checkpoint","name":{"kind":"ready","name":"ready"{"kind":"phase","name":"{"kind":"wait","name":"` +
+	`"marks":{"activities":[{"kind":"install","name":"pip install"{"kind":"tool","name":"","calls":1,"unclosed":1,"wall":,"cpu":,"nested":,"shared":` +
+	`,"peak_rss":,"tmpfs":,"course":[{"calls":1,"kept":,"freed":},{"calls":1}],"histograms":{"wall":[{"i":}],"cpu":[{"i":}],"rise":[{"i":` +
+	`}],"kept":[{"i":0,"n":1}]}},{"kind":"step","name":"}],"spans":[{"kind":"step","name":"","offset":,"wall":,"calls":1}],"refused":,"folded":` +
+
 	// The notes that a sandbox repeats in every window.
 	`{"topic":"stacks","program":"","reason":"` +
 	`{"topic":"heap","program":"","reason":"its smaps may not be read, so PSS and heap leave it out; run the agent as its user"},` +
 	`{"topic":"heap","reason":"the workload was gone before its smaps could be read"},` +
+	`{"topic":"live_heap","program":"node","reason":"its allocator is unknown; only pymalloc and glibc's malloc can be read"},` +
 	`{"topic":"disk","reason":"the workload's io files are missing or may not be read"},` +
 	`{"topic":"network","reason":"/proc/net/dev cannot be read"}]}` +
 	`,"notes":[{"topic":"sandbox_memory","reason":"no memory cgroup is visible, and meminfo is the host's; mount /sys/fs/cgroup"},` +
@@ -43,7 +51,9 @@ const dictionary = "" +
 	`","totals":{"wall":,"cpu":,"agent_cpu":0000000},"start":1,"wall":60000,"idle":,"programs":{"sleep":{"cpu":0,"peak_rss":` +
 	`}},"memory":{"rss":{"source":"stat","peak":,"peak_program":"python3","last":,"peak_program":"sleep","last":,"byte_seconds":` +
 	`},"pss":{"source":"smaps","peak":},"heap":{"source":"smaps","peak":},"classes":{"heap":,"anonymous":,"file":,"shared":,"stack":` +
-	`},"sandbox":{"source":"cgroup v2","peak":},"working_set":{"source":"cgroup v2","peak":},"cache":{"source":"cgroup v2","peak":` +
-	`},"tmpfs":{"source":"cgroup v2","peak":0,"last":0}},"transfers":{"disk":{},"calls":{},"network":{}},` +
+	`},"live":{"source":"allocators","peak":},"allocators":[{"program":"python3","name":"pymalloc","held":,"live":},` +
+	`{"program":"python3","name":"glibc malloc","held":}],"sandbox":{"source":"cgroup v2","peak":},"working_set":{"source":"cgroup v2","peak":},"cache":{"source":"cgroup v2","peak":` +
+	`},"tmpfs":{"source":"cgroup v2","peak":0,"last":0},"machine":},"transfers":{"disk":{},"calls":{},"network":{}},` +
 	`"histograms":{"cpu_per_second":[{"i":0,"n":60}],"rss_per_second":[{"i":,"n":60,"sum":}],"sandbox_per_second":[{"i":1,"n":1,"sum":},{"i":1` +
-	`}],"timeline":[{"wall":,"idle":,"rss":,"pss":,"heap":,"sandbox":},{"wall":}],"agent":{"cpu":,"peak_anonymous":`
+	`}],"timeline":[{"wall":,"idle":,"rss":,"pss":,"heap":,"sandbox":,"live":,"cache":,"tmpfs":,"heap_low":,"live_low":,"busy_wait":},{"wall":` +
+	`}],"waiting":{"rss_byte_seconds":,"sandbox_byte_seconds":},"agent":{"cpu":,"peak_anonymous":`

@@ -1,0 +1,53 @@
+package command
+
+import (
+	"strings"
+	"testing"
+
+	"github.com/sandprof/sandprof/window"
+)
+
+func TestRead(t *testing.T) {
+	for line, want := range map[string]Command{
+		"curl|curl -H SECRET https://host":                        {Name: "curl"},
+		"git|git -C SECRET clone SECRET":                          {Name: "git clone"},
+		"git|git SECRET":                                          {Name: "git"},
+		"python3|python3 -u /app/train.py SECRET":                 {Name: "python3 train.py"},
+		"python3|python3 -X dev -m pytest SECRET":                 {Name: "python3 -m pytest"},
+		"python3|python3 -c SECRET.py":                            {Name: "python3"},
+		"python3|python3 - SECRET.py":                             {Name: "python3"},
+		"python3|python3 tool SECRET.py":                          {Name: "python3"},
+		"node|node -e SECRET.js":                                  {Name: "node"},
+		"pytest|/venv/bin/python3.12 /venv/bin/pytest SECRET.py":  {Name: "pytest"},
+		"bash|bash -e build.sh":                                   {Name: "bash build.sh"},
+		"bash|bash -lc SECRET":                                    {Name: "bash", Wraps: true},
+		"sh|sh":                                                   {Name: "sh", Wraps: true},
+		"env|env KEY=SECRET make":                                 {Name: "env", Wraps: true},
+		"busybox|ls SECRET":                                       {Name: "ls"},
+		"pip3|/usr/bin/python3 /usr/bin/pip3 -q install SECRET":   {Name: "pip3 install", Install: "pip install"},
+		"python3.13t|python3.13t -m pip install SECRET":           {Name: "python3.13t -m pip install", Install: "pip install"},
+		"pip|/usr/bin/python3 /usr/bin/pip show install":          {Name: "pip show"},
+		"uv|uv pip install SECRET":                                {Name: "uv pip install", Install: "uv pip install"},
+		"uv|uv run pip install":                                   {Name: "uv run"},
+		"node|node /usr/lib/node_modules/npm/bin/npm-cli.js i":    {Name: "npm i", Install: "npm install"},
+		"node|node /usr/bin/npm ci":                               {Name: "npm ci", Install: "npm ci"},
+		"yarn|yarn --frozen-lockfile":                             {Name: "yarn install", Install: "yarn install"},
+		"apt-get|apt-get -y -o SECRET install SECRET":             {Name: "apt-get install", Install: "apt-get install"},
+		"go|go mod download":                                      {Name: "go mod download", Install: "go mod download"},
+		"criu|criu dump -t 1":                                     {Name: "criu dump", Snapshot: window.KindCheckpoint},
+		"criu|criu restore":                                       {Name: "criu restore", Snapshot: window.KindRestore},
+		"sandprof-agent|sandprof-agent mark begin tool SECRET.py": {Name: Agent, Wraps: true},
+	} {
+		program, words, _ := strings.Cut(line, "|")
+		if got := Read(program, strings.Fields(words)); got != want {
+			t.Errorf("%s is %+v, want %+v", line, got, want)
+		}
+		if (want.Install != "" || want.Snapshot != "") && !MayMatter(program) {
+			t.Errorf("%s would not be read", program)
+		}
+	}
+	// npm writes a title over its arguments.
+	if got := Read("npm", []string{"npm install SECRET", "", ""}); got != (Command{Name: "npm install", Install: "npm install"}) {
+		t.Errorf("a title is %+v", got)
+	}
+}

@@ -1,0 +1,96 @@
+package memory
+
+import (
+	"testing"
+	"time"
+
+	"github.com/sandprof/sandprof/agent/internal/heap"
+	"github.com/sandprof/sandprof/agent/internal/tree"
+	"github.com/sandprof/sandprof/window"
+)
+
+// heaps has one process, whose census costs what the test says.
+type heaps struct {
+	*world
+	process      *tree.Process
+	census       heap.Census
+	price, spent time.Duration
+}
+
+func newHeaps(price time.Duration) *heaps {
+	h := &heaps{world: newWorld(false), price: price}
+	h.config.Heaps, h.Meter.census = h, newCensusTaker(0.002)
+	h.process = h.start("python3", 0, 0)
+	return h
+}
+
+func (h *heaps) Attach(int) HeapReader     { return h }
+func (h *heaps) Cost() time.Duration       { return h.spent }
+func (h *heaps) Search() error             { return nil }
+func (h *heaps) Outline(string) heap.Share { return heap.Share{} }
+func (h *heaps) Close()                    {}
+
+func (h *heaps) Census(time.Duration, bool) (heap.Census, error) {
+	h.spent += h.price
+	return h.census, nil
+}
+
+// hold lets time pass with so many mebibytes resident, with pymalloc, and live.
+func (h *heaps) hold(length time.Duration, working bool, resident, held, live int64) Standing {
+	h.process.RSS, h.shares[h.process.PID] = resident*mebibyte, resident*mebibyte
+	h.census = heap.Census{Pymalloc: heap.Share{Held: held * mebibyte, Live: live * mebibyte}}
+	for end := h.now + length; h.now < end; h.look(20 * time.Millisecond) {
+		if working {
+			h.process.Active = h.now + 20*time.Millisecond
+		}
+	}
+	return h.reading.Standing
+}
+
+func TestTheHeapStandsAsItWasBeforeTheExit(t *testing.T) {
+	h := newHeaps(time.Millisecond)
+	h.hold(3*time.Second, true, 200, 200, 190)
+	for left := int64(190); left > 0; left -= 10 {
+		h.hold(20*time.Millisecond, true, left, left, left/2)
+	}
+	if s := h.look(time.Millisecond, h.process).Standing; s.Heap < 190*mebibyte || s.Live < 180*mebibyte || !s.LiveKnown {
+		t.Errorf("it stands at %+v", s)
+	}
+}
+
+func TestAFallIsBelievedOnceTheWorkloadRestsOrGoesOn(t *testing.T) {
+	for working, wait := range map[bool]time.Duration{false: 500 * time.Millisecond, true: 6 * time.Second} {
+		h := newHeaps(time.Millisecond)
+		h.hold(400*time.Millisecond, true, 200, 200, 190)
+		h.hold(20*time.Millisecond, true, 200, 200, 2)
+		if s := h.hold(wait, working, 200, 200, 2); s.Heap != 200*mebibyte || s.Live != 2*mebibyte || len(s.Allocators) != 1 {
+			t.Errorf("working %v: it stands at %+v", working, s)
+		}
+	}
+}
+
+func TestAHeapThatIsMostlyUnreadHasNoLiveFigure(t *testing.T) {
+	h := newHeaps(time.Millisecond)
+	s := h.hold(2*time.Second, true, 200, 20, 10)
+	var w window.Window
+	h.Drain(&w)
+	if s.LiveKnown || s.Allocators[0] != (window.Allocator{Program: "python3", Held: 180 * mebibyte}) || len(w.Notes) != 1 || w.Notes[0].Topic != window.TopicLiveHeap {
+		t.Errorf("it stands at %+v, with the notes %+v", s, w.Notes)
+	}
+}
+
+func TestCensusesKeepToTheirBudgetAndStopWhenIdle(t *testing.T) {
+	h := newHeaps(80 * time.Millisecond)
+	const length = 10 * time.Minute
+	for i := int64(0); h.now < length; i++ {
+		h.hold(100*time.Millisecond, i%2 == 0, 100+i%7*30, 100+i%7*30, 50)
+	}
+	if most := censusReserve + length/500 + h.price; h.spent > most || h.spent < most/2 {
+		t.Errorf("they cost %v, of %v allowed", h.spent, most)
+	}
+	h.hold(2*time.Minute, false, 100, 100, 50)
+	before := h.spent
+	if h.hold(time.Minute, false, 100, 100, 50); h.spent != before || h.Next() < time.Hour {
+		t.Errorf("an idle minute cost %v, and it wants a look at %v", h.spent-before, h.Next())
+	}
+}
