@@ -84,7 +84,8 @@ func (h *history) gauge(pick func(*window.Memory) *window.Gauge, summed *peak) *
 	})
 
 	g := &Gauge{Source: highest.Source, PeakBytes: highest.Peak, PeakProgram: highest.PeakProgram, LastBytes: pick(&latest.Memory).Last}
-	if highestAtSum != nil && summed.bytes > g.PeakBytes {
+	// The branches of one run are copies of the sandbox, and each has its own memory.
+	if highestAtSum != nil && summed.bytes > g.PeakBytes && len(h.runs) > 1 {
 		g.PeakBytes, g.PeakProgram = summed.bytes, highestAtSum.PeakProgram
 	}
 	if covered > 0 {

@@ -37,7 +37,7 @@ func (s *Sandbox) callSection(rows int) []string {
 	}
 	var table [][]string
 	var shared, nested float64
-	for _, list := range [][]Activity{first(s.Tools, rows), first(s.Phases, rows/2), first(s.Waits, rows/3)} {
+	for _, list := range [][]Activity{first(s.Tools, rows), first(s.Phases, (rows+1)/2), first(s.Waits, rows/3)} {
 		for _, a := range list {
 			table = append(table, s.callRow(a))
 			shared, nested = shared+a.SharedCPUSeconds, nested+a.NestedCPUSeconds

@@ -9,6 +9,8 @@ const (
 	// it. It closes the window, stallBurst times in a row and then once every stallGap.
 	stalled              = 150 * time.Millisecond
 	stallGap, stallBurst = 5 * time.Second, 4
+	// For announcedTime after a checkpoint's mark, any stall is taken for the snapshot, and looks come every announcedGap.
+	announcedTime, announcedGap = 5 * time.Second, 100 * time.Millisecond
 	// The two clocks drift apart by far less than this unless one is stepped.
 	clockStep = time.Second
 )
@@ -30,14 +32,15 @@ func (m *Monitor) closeBeforeGap(now Time) *gap {
 	if stepped.Abs() < clockStep {
 		stepped = 0
 	}
-	if late < overslept && stepped == 0 {
-		if late >= stalled+m.censusCost {
+	isStall := late >= stalled+m.censusCost
+	if late < overslept && (!isStall || m.last.Run >= m.announcedUntil) {
+		late = 0
+	}
+	if late == 0 && stepped == 0 {
+		if isStall {
 			m.closeBeforeStall()
 		}
 		return nil
-	}
-	if late < overslept {
-		late = 0
 	}
 	m.closeWindow(false)
 	return &gap{late: late, stepped: stepped, seen: elapsed - late}

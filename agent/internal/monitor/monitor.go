@@ -95,6 +95,8 @@ type Monitor struct {
 	// censusCost is that of the last look.
 	censusCost time.Duration
 	stalls     adaptive.Budget
+	// announcedUntil ends the time in which a snapshot is expected.
+	announcedUntil time.Duration
 	kills      []memory.Kill
 }
 
@@ -137,7 +139,7 @@ func (m *Monitor) Look(now Time, cause Cause) *tree.Changes {
 		m.Flush()
 	}
 	if snapshot {
-		m.Recorder.Open().AfterBreak = true
+		m.Recorder.Open().AfterBreak, m.announcedUntil = true, now.Run+announcedTime
 	}
 	m.schedule()
 	return changes
@@ -181,6 +183,9 @@ func (m *Monitor) depthOfLook(now time.Duration, cause Cause) tree.Depth {
 
 func (m *Monitor) schedule() {
 	m.expected = min(m.Pacer.Next(), m.Flusher.Deadline(), m.Memory.Next(), m.Marks.Next(m.PollsExits))
+	if m.last.Run < m.announcedUntil {
+		m.expected = min(m.expected, m.last.Run+announcedGap)
+	}
 }
 
 func (m *Monitor) measure(now Time, changes *tree.Changes, sample, sweep bool) {

@@ -11,7 +11,7 @@ const (
 	// Growth is a floor of RSS that has risen in leastRises periods, by leastGrowth in all.
 	shortestPeriod          = 2 * time.Second
 	leastRises, leastGrowth = 4, 16 << 20
-	// A burst ends after burstLength, or sooner once the process has used half a second of CPU.
+	// A burst ends after burstLength, or sooner: once it has found a site that grows, or the process has used 2 s of CPU.
 	burstLength = 20 * time.Second
 	// A process gets maxBursts, with a pause between them that doubles.
 	maxBursts, firstPause = 3, time.Minute

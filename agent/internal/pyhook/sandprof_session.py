@@ -84,10 +84,11 @@ class Trace:
 
     def __init__(self, seconds: float, burst: bool) -> None:
         self.ends, self.burst = time.monotonic() + seconds, burst
-        self.cpu_ends = time.process_time() + (0.5 if burst else float("inf"))
+        self.cpu_ends = time.process_time() + (2 if burst else float("inf"))
         self.most_memory = (32 if burst else 512) * MIB
         self.next_reading = self.read_cpu = 0.0
         self.reported: dict[Site, int] = {}
+        self.rises: dict[Site, int] = {}
         self.sources: dict[str, list[bytes]] = {}
         # What the program traces itself is read, and left running.
         self.ours = not _tracemalloc.is_tracing()
@@ -134,8 +135,12 @@ class Trace:
         changed = [(site, size - self.reported.get(site, 0)) for site, size in held.items()]
         changed = [(site, change) for site, change in changed if abs(change) >= 1024 and all(file != HERE for file, _ in site)]
         changed = sorted(changed, key=lambda entry: -abs(entry[1]))[:SITES_PER_READING]
-        for site, _ in changed:
+        for site, change in changed:
             self.reported[site] = held[site]
+            if self.burst:
+                self.rises[site] = self.rises.get(site, 0) + 1 if change > 0 else -1000
+                if self.rises[site] >= 3 and held[site] >= MIB:
+                    self.cpu_ends = 0  # it has found what it was for
             if not held[site]:
                 del self.reported[site]
         self.next_reading = time.monotonic() + max(0.2, 4 * (time.thread_time() - start))

@@ -32,6 +32,7 @@ const MARK_ROWS = [
 ];
 /** @type {Record<string, string>} */
 const EVENT_NAMES = { break: "time left out: a pause, a restore or no run", oom: "out of memory" };
+const TRACK_CHARACTERS = 170;
 const MOST_LANES = 3;
 const MARK_COLOURS = 6;
 
@@ -115,7 +116,7 @@ export class Timeline {
         "data-kind": mark.kind,
         "data-colour": String(names.indexOf(mark.name) % MARK_COLOURS),
         class: filtered && !mark.chosen ? "timeline-dimmed" : "",
-      }, share > 0.025 ? mark.name : "");
+      }, share * TRACK_CHARACTERS > Math.min(mark.name.length, 12) ? mark.name : "");
       Object.assign(bar.style, { left: `${(100 * mark.start) / this.data.length}%`, width: `${100 * share}%` });
       bar.style.setProperty("--lane", String(lane));
       track.append(bar);
