@@ -20,7 +20,7 @@ pages: "dict[str, bytes]" = {}
 @sandprof.wait("model")
 def ask_model(seconds: float) -> str:
     time.sleep(seconds * chance.uniform(0.5, 1.5))
-    return "".join(chance.choices("abcdefgh ", k=1500))
+    return "".join(chance.choices("abcdefgh ", k=400))
 
 
 @sandprof.tool()

@@ -20,6 +20,8 @@ type world struct {
 	marks, shares map[int]int64
 	usage, kills  int64
 	surveys       int
+	// beforeUsage, if set, happens just as smaps is opened.
+	beforeUsage func()
 }
 
 func newWorld(gVisor bool) *world {
@@ -38,6 +40,9 @@ func (w *world) Status(pid int) (anonymous, highest int64, ok bool) {
 }
 
 func (w *world) Usage(pid int) (proc.Usage, error) {
+	if w.beforeUsage != nil {
+		w.beforeUsage()
+	}
 	if w.surveys++; w.shares[pid] < 0 {
 		return proc.Usage{}, fs.ErrPermission
 	}
@@ -81,6 +86,19 @@ func TestSpikeBetweenLooksIsFoundWithItsProgram(t *testing.T) {
 	worker.Faults++
 	if r = w.look(time.Second); r.RSS.Peak != r.RSS.Value {
 		t.Errorf("the old spike was counted again: %+v", r.RSS)
+	}
+}
+
+func TestMemoryThatGoesDuringASurveyIsTakenOffOnce(t *testing.T) {
+	for _, gVisor := range []bool{false, true} {
+		w := newWorld(gVisor)
+		w.usage = 300 * mebibyte
+		p := w.start("python3", 220, 220)
+		w.beforeUsage = func() { p.RSS, w.shares[p.PID] = 60*mebibyte, 60*mebibyte }
+		w.look(time.Second)
+		if heap := w.look(time.Millisecond).Heap.Value; heap != 60*mebibyte {
+			t.Errorf("gVisor %v: the heap is %d MiB", gVisor, heap/mebibyte)
+		}
 	}
 }
 

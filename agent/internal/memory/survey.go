@@ -87,11 +87,8 @@ func (m *Meter) survey(now time.Duration, members []*tree.Process, sweep bool) {
 			continue
 		}
 		s.budget.Spend(now, smapsCost+time.Duration(r.rss>>20)*smapsCostPerGiB>>10)
-		if !m.config.GVisor {
-			r.anonymous, _, _ = m.config.Processes.Status(p.PID)
-		}
-		usage, err := m.config.Processes.Usage(p.PID)
-		r.survey = surveyed{done: true, usage: usage, rss: r.rss, anonymous: r.anonymous, faults: p.Faults}
+		usage, anonymous, err := m.readUsage(p, r)
+		r.survey = surveyed{done: true, usage: usage, rss: r.rss, anonymous: anonymous, faults: p.Faults}
 		if errors.Is(err, fs.ErrPermission) && len(s.unreadable) < maxUnreadable && !slices.Contains(s.unreadable, p.Program) {
 			s.unreadable = append(s.unreadable, p.Program)
 		}
@@ -102,6 +99,23 @@ func (m *Meter) survey(now time.Duration, members []*tree.Process, sweep bool) {
 	if total.Total() > 0 {
 		m.reading.Classes = m.classes(total)
 	}
+}
+
+// readUsage also returns the process's anonymous memory at the moment of the reading. That is the base of
+// every estimate until the next, so a mapping that comes or goes meanwhile must be in both or in neither.
+func (m *Meter) readUsage(p *tree.Process, r *resident) (usage proc.Usage, anonymous int64, err error) {
+	const gVisorSlack = 8 << 20
+	if m.config.GVisor {
+		if usage, err = m.config.Processes.Usage(p.PID); usage.Total() > 0 && distance(usage.Total(), r.rss) > gVisorSlack {
+			return usage, usage.Total(), err
+		}
+		return usage, r.anonymous, err
+	}
+	before, _, _ := m.config.Processes.Status(p.PID)
+	usage, err = m.config.Processes.Usage(p.PID)
+	r.anonymous, _, _ = m.config.Processes.Status(p.PID)
+	seen := usage[proc.ClassHeap] + usage[proc.ClassAnonymous] + usage[proc.ClassStack]
+	return usage, min(max(seen, min(before, r.anonymous)), max(before, r.anonymous)), err
 }
 
 func (m *Meter) classes(total proc.Usage) *window.Classes {
