@@ -25,8 +25,6 @@ func (s *session) loop(over func() bool) {
 			}
 		case <-s.inbox.rings:
 			s.receive()
-		case <-s.exits.C:
-			s.followExits()
 		case task := <-s.tasks:
 			task()
 		}
@@ -61,7 +59,6 @@ func (s *session) look(cause monitor.Cause) {
 	now := s.now()
 	changes := s.monitor.Look(now, cause)
 	s.answerMarks(now.Run)
-	s.watchExits(changes)
 	s.execs.looked(s.monitor.Pacer, now.Run, changes)
 	s.tracer.Looked(now.Run, s.monitor.Tree.Member, changes)
 	s.tracer.answer(now.Run)

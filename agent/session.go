@@ -56,7 +56,6 @@ type session struct {
 	execs     execListener
 	tracer    tracer
 	inbox     inbox
-	exits     *wake.Exits
 	// tasks lets other goroutines act on the loop's.
 	tasks chan func()
 }
@@ -95,7 +94,7 @@ func newSession(config Config, target target) (*session, error) {
 	meter := newMemoryMeter(fs, tier, resident, budget, stacks)
 	parts := monitor.Parts{
 		Tree: processes, Profiler: stacks, Output: s.output, Notes: notes, Sources: []monitor.Source{s.tracer},
-		Memory: meter, PollsExits: !s.exits.Works(),
+		Memory: meter, DearLooks: gVisor,
 		Transfers: transfers.NewMeter(fs, gVisor, processes.Members(), resident),
 		Pacer:     adaptive.NewPacer(adaptive.Config{Rate: config.Rate, Budget: (1 - censusShare) * budget, MarksPeaks: !gVisor, Seed: rand.Uint64()}), //nolint:gosec // for jitter
 		Flusher:   adaptive.NewFlusher(config.IdleWindow),
@@ -127,10 +126,6 @@ func (s *session) openInputs(target target, resident int, budget float64) (notes
 	} else {
 		notes = append(notes, window.Note{Topic: window.TopicMarks, Reason: err.Error() + ", so no marks arrive"})
 	}
-	if s.exits, err = wake.NewExits(); err != nil {
-		return nil, err
-	}
-	inputs = append(inputs, s.exits)
 	if s.timer, err = wake.NewTimer(); err != nil {
 		return nil, err
 	}

@@ -39,12 +39,3 @@ func (f File) Send(data []byte) (int, error) {
 	return result3(syscall.RawSyscall6(unix.SYS_SENDTO, uintptr(f),
 		uintptr(unsafe.Pointer(unsafe.SliceData(data))), uintptr(len(data)), unix.MSG_DONTWAIT|unix.MSG_NOSIGNAL, 0, 0))
 }
-
-// OpenProcess returns a descriptor that has input once a process has exited.
-func OpenProcess(pid int) (File, error) {
-	fd, err := result3(syscall.RawSyscall(unix.SYS_PIDFD_OPEN, uintptr(pid), 0, 0))
-	if err != nil {
-		return NoFile, err
-	}
-	return File(fd), nil
-}

@@ -175,30 +175,25 @@ func (b *Book) Finish() {
 	}
 }
 
-// Next is when the book wants a look. With poll, nothing else will tell it that a process has ended.
-func (b *Book) Next(poll bool) time.Duration {
-	const soonest, marked, unmarked = 20 * time.Millisecond, 16, 4
+// Next is when the book wants a look, to see whether a call's process has ended: after a
+// share of the call's age, or a larger one if looks are dear. A pidfd would tell at once,
+// but CRIU before version 4 cannot save a process that holds one.
+func (b *Book) Next(dear bool) time.Duration {
 	next := time.Duration(math.MaxInt64)
 	for _, c := range b.open {
+		soonest, parts := 10*time.Millisecond, time.Duration(32)
+		if !c.untilExit || c.kind >= sentKinds {
+			soonest, parts = 4*soonest, parts/4
+		}
 		switch age := b.now - c.began; {
 		case c.owner.ended:
 			return b.now
-		case !poll || !c.untilExit:
-		case c.kind < sentKinds:
-			next = min(next, b.now+max(age/marked, soonest))
+		case c.owner == b.world || dear && !c.untilExit:
+		case dear:
+			next = min(next, b.now+2*max(age/parts, soonest))
 		default:
-			next = min(next, b.now+max(age/unmarked, 2*soonest))
+			next = min(next, b.now+max(age/parts, soonest))
 		}
 	}
 	return next
-}
-
-// Owners visits the processes whose exit would end a call. Most steps are over before they are worth watching.
-func (b *Book) Owners(visit func(pid int)) {
-	const youngStep = 10 * time.Millisecond
-	for _, c := range b.open {
-		if c.owner.pid != 0 && !c.owner.ended && (c.kind < sentKinds || b.now-c.began >= youngStep) {
-			visit(c.owner.pid)
-		}
-	}
 }

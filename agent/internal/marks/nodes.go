@@ -61,6 +61,12 @@ func (b *Book) admit(p *tree.Process) *node {
 
 // takeChanges follows the tree, and notes the CPU that is to be put down.
 func (b *Book) takeChanges(changes *tree.Changes) {
+	if changes.Restored {
+		for _, n := range b.live {
+			b.settlePool(n)
+			n.account, n.footprint.highest = account{}, 0
+		}
+	}
 	b.markUnread()
 	for _, p := range changes.Started {
 		n := b.nodes[p]

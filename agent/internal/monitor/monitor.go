@@ -60,8 +60,8 @@ type Parts struct {
 	Self      Self
 	Output    Output
 	Sources   []Source
-	// PollsExits means that nothing announces the end of a process.
-	PollsExits bool
+	// DearLooks means that each costs a millisecond or so, as under gVisor.
+	DearLooks bool
 	// Notes go into every window.
 	Notes []window.Note
 }
@@ -77,7 +77,7 @@ const (
 	Exec
 	// Tripped means that a quiet process used CPU.
 	Tripped
-	// Marked means that marks have come, or that a process with a call has ended.
+	// Marked means that marks have come.
 	Marked
 	// Asked means that someone wants the present state in full.
 	Asked
@@ -97,7 +97,7 @@ type Monitor struct {
 	stalls     adaptive.Budget
 	// announcedUntil ends the time in which a snapshot is expected.
 	announcedUntil time.Duration
-	kills      []memory.Kill
+	kills          []memory.Kill
 }
 
 // New returns the monitor of a stream that starts at start.
@@ -182,7 +182,11 @@ func (m *Monitor) depthOfLook(now time.Duration, cause Cause) tree.Depth {
 }
 
 func (m *Monitor) schedule() {
-	m.expected = min(m.Pacer.Next(), m.Flusher.Deadline(), m.Memory.Next(), m.Marks.Next(m.PollsExits))
+	m.expected = min(m.Pacer.Next(), m.Flusher.Deadline(), m.Memory.Next())
+	// While it works, an exit shows at the next sample.
+	if _, dozing := m.Pacer.Dozing(); dozing && m.Pacer.CanLook(m.last.Run) {
+		m.expected = min(m.expected, m.Marks.Next(m.DearLooks))
+	}
 	if m.last.Run < m.announcedUntil {
 		m.expected = min(m.expected, m.last.Run+announcedGap)
 	}
@@ -190,6 +194,9 @@ func (m *Monitor) schedule() {
 
 func (m *Monitor) measure(now Time, changes *tree.Changes, sample, sweep bool) {
 	members := m.Tree.Members()
+	if changes.Restored {
+		m.agentCPU = 0
+	}
 	// An out-of-memory kill needs its victim's last stack, which Account forgets.
 	m.Memory.WatchForKills(now.Run, changes.Ended, sweep)
 	m.takeKills(now)

@@ -79,6 +79,11 @@ func New(threads Threads, runtimes ...stacks.Runtime) *Profiler {
 // Account takes in what a look at the tree found.
 func (p *Profiler) Account(changes *tree.Changes) {
 	p.steady = p.steady[:0]
+	if changes.Restored {
+		for _, t := range p.targets {
+			p.detach(t) // its threads' clocks have started again
+		}
+	}
 	for _, process := range changes.Started {
 		if old := p.targets[process]; old != nil {
 			old.counted = old.counted || old.transient

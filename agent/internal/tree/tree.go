@@ -81,6 +81,8 @@ type Changes struct {
 	Ended   []*Process
 	// CPU sums the charges.
 	CPU time.Duration
+	// Restored means that every process was made anew from a snapshot, as CRIU does, with its counters at zero.
+	Restored bool
 }
 
 // Churned reports whether any process came or went, seen or not.
@@ -117,11 +119,16 @@ type Tree struct {
 	now     time.Duration
 	// turn picks the quiet processes whose turn it is.
 	turn int
+	// selfStarted is the agent's own start time, which only a restore changes.
+	selfStarted int64
 }
 
 // New starts to follow the processes in scope, from time 0.
 func New(kernel Kernel, scope Scope) (*Tree, error) {
 	t := &Tree{kernel: kernel, scope: scope, byPID: map[int]*Process{}, ledger: newLedger(scope.CPUs)}
+	if stat, err := kernel.Stat(scope.Self); err == nil {
+		t.selfStarted = stat.Started
+	}
 	return t, t.findFirst()
 }
 
@@ -188,13 +195,13 @@ func (t *Tree) look(now time.Duration, depth Depth) {
 // read brings a process up to date, or marks it as gone.
 func (t *Tree) read(p *Process) {
 	cpu, err := t.kernel.CPU(p.PID)
-	if err != nil || cpu < p.cpu {
+	if err != nil || cpu < p.cpu && !t.followRestore() {
 		p.gone = true
 		return
 	}
 	if cpu > p.cpu || p.stale || p.Running || p.Sampled && t.now-p.Active < quietAfter {
 		stat, err := t.kernel.Stat(p.PID)
-		if err != nil || stat.Started != p.started {
+		if err != nil || stat.Started != p.started && !t.followRestore() {
 			p.gone = true
 			return
 		}
@@ -205,6 +212,23 @@ func (t *Tree) read(p *Process) {
 		t.charge(Charge{Process: p, Program: p.Program, CPU: cpu - p.cpu})
 	}
 	p.cpu, p.seen = cpu, t.now
+}
+
+// followRestore reports whether a process that looks like another is the same one,
+// restored together with the agent. If so, it starts every member's counters afresh.
+func (t *Tree) followRestore() bool {
+	self, err := t.kernel.Stat(t.scope.Self)
+	if err != nil || self.Started == t.selfStarted {
+		return false
+	}
+	t.selfStarted, t.changes.Restored, t.ledger = self.Started, true, newLedger(t.scope.CPUs)
+	clear(t.finder.strangers)
+	for _, p := range t.members {
+		if stat, err := t.kernel.Stat(p.PID); err == nil && p.Born < t.now {
+			p.started, p.cpu, p.childCPU, p.stale = stat.Started, 0, 0, true
+		}
+	}
+	return true
 }
 
 func (t *Tree) apply(p *Process, stat *proc.Stat) {

@@ -180,6 +180,24 @@ func TestReusedPIDIsANewProcess(t *testing.T) {
 	}
 }
 
+func TestRestoredProcessesAreTheSameOnes(t *testing.T) {
+	for _, after := range []time.Duration{10 * ms, 700 * ms} {
+		m := newMachine()
+		b := open(t, m, runScope())
+		worker := m.spawn(rootPID, "worker")
+		m.tasks[worker].cpu = 500 * ms
+		b.after(time.Second, Sweep)
+		for _, task := range m.tasks {
+			task.started, task.cpu = 1000, 0
+		}
+		m.tasks[worker].cpu = after
+		changes := b.Update(2*time.Second, Sweep)
+		if !changes.Restored || changes.Churned() || changes.CPU != after {
+			t.Errorf("with %v used since the restore, the changes are %+v", after, changes)
+		}
+	}
+}
+
 func TestOrphansAreKnownByTheirEnvironmentWithoutASubreaper(t *testing.T) {
 	m := newMachine()
 	scope := runScope()

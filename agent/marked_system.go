@@ -5,9 +5,7 @@ import (
 	"time"
 
 	"github.com/sandprof/sandprof/agent/internal/memory"
-	"github.com/sandprof/sandprof/agent/internal/monitor"
 	"github.com/sandprof/sandprof/agent/internal/profiler"
-	"github.com/sandprof/sandprof/agent/internal/tree"
 	"github.com/sandprof/sandprof/internal/proc"
 )
 
@@ -37,22 +35,4 @@ func (m markedSystem) ThreadCPU(pid, tid int) (time.Duration, bool) {
 	clock := m.threads.Open(pid, tid)
 	defer clock.Close()
 	return clock.CPU()
-}
-
-// watchExits asks to be told when a process that has a call ends.
-func (s *session) watchExits(changes *tree.Changes) {
-	for _, p := range changes.Ended {
-		s.exits.Forget(p.PID)
-	}
-	s.monitor.Marks.Owners(s.exits.Watch)
-}
-
-func (s *session) followExits() {
-	exited := s.exits.Exited()
-	for _, pid := range exited {
-		s.monitor.Tree.Distrust(pid)
-	}
-	if len(exited) > 0 && s.monitor.Pacer.CanLook(time.Since(s.started)) {
-		s.look(monitor.Marked)
-	}
 }
