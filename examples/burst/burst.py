@@ -5,7 +5,9 @@ import sys
 
 import sandprof
 
-LIBRARIES = "asyncio csv decimal email.mime.multipart http.server json logging.handlers sqlite3 unittest xml.dom.minidom"
+LIBRARIES = (
+    "asyncio csv decimal email.mime.multipart http.server json logging.handlers sqlite3 unittest xml.dom.minidom"
+)
 
 
 def build_table(limit: int) -> "list[int]":

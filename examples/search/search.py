@@ -27,7 +27,9 @@ def write_bundle(bundle: Path, work: Path, out: Path) -> None:
             "env": [f"PYTHONPATH={HERE.parents[1] / 'agent/mark/python'}"],
             "cwd": str(work),
         },
-        "mounts": [{"type": "bind", "source": str(path), "destination": str(path), "options": ["rw"]} for path in (work, out)],
+        "mounts": [
+            {"type": "bind", "source": str(path), "destination": str(path), "options": ["rw"]} for path in (work, out)
+        ],
         "linux": {"namespaces": [{"type": "network"}]},
     }
     (bundle / "config.json").write_text(json.dumps(config))

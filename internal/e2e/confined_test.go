@@ -12,10 +12,10 @@ import (
 func TestProfilesInConfinement(t *testing.T) {
 	t.Parallel()
 	for name, confine := range map[string]func(*testing.T, *rig.Sandbox){
-		"unprivileged": func(t *testing.T, s *rig.Sandbox) { dropPrivileges(t, s, rig.Nobody) },
+		"unprivileged": func(t *testing.T, s *rig.Sandbox) { dropPrivileges(t, s) },
 		"as PID 1":     func(_ *testing.T, s *rig.Sandbox) { s.PID1 = true },
 		"as both on a read-only root": func(t *testing.T, s *rig.Sandbox) {
-			dropPrivileges(t, s, rig.Nobody)
+			dropPrivileges(t, s)
 			s.PID1, s.ReadOnlyRoot = true, true
 		},
 	} {

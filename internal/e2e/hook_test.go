@@ -3,6 +3,7 @@ package e2e
 import (
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
@@ -75,7 +76,7 @@ thread = threading.Thread(target=second)
 thread.start()
 thread.join()`
 	withWorkloads(t, func(t *testing.T, s *rig.Sandbox) {
-		dropPrivileges(t, s, rig.Nobody)
+		dropPrivileges(t, s)
 		succeed(t, s, profiled("--rate 50", "python3", "-c", program)...)
 		got, all := reportOf(t, s, "out"), stacksOf(t, s)
 		wantNear(t, "seconds under first", all.under("first"), 1.5, 0.25)
@@ -108,7 +109,7 @@ print(sys.path, getattr(own, "__file__", None), getattr(own, "RUNS", 0), len(os.
 		paths := []string{"own", "", "broken"}
 		for _, path := range paths[:max(3-i/2, 1)] {
 			s.Env = []string{"PYTHONPATH=" + path}
-			argv := append(command[:len(command):len(command)], "-c", probe)
+			argv := slices.Concat(command, []string{"-c", probe})
 			if plain, hooked := s.Run(t, argv...), s.Run(t, profiled("", argv...)...); plain != hooked || plain.Code != 0 {
 				t.Errorf("%v with PYTHONPATH=%s gives\n%+v, and without the agent\n%+v", command, path, hooked, plain)
 			}

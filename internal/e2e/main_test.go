@@ -46,11 +46,11 @@ func addWorkloads(t *testing.T, s *rig.Sandbox) {
 	}
 }
 
-// dropPrivileges runs the sandbox's commands as user, unless the tests are unprivileged already.
-func dropPrivileges(t *testing.T, s *rig.Sandbox, user int) {
+// dropPrivileges runs the sandbox's commands as nobody, unless the tests are unprivileged already.
+func dropPrivileges(t *testing.T, s *rig.Sandbox) {
 	if os.Geteuid() == 0 {
 		rig.Need(t, systemPython) // One under root's home would be out of reach.
-		s.User = user
+		s.User = rig.Nobody
 	}
 }
 

@@ -45,7 +45,7 @@ func TestWatchOneTree(t *testing.T) {
 func TestWatchWholeSandboxWithAnUnreadableSibling(t *testing.T) {
 	t.Parallel()
 	withWorkloads(t, func(t *testing.T, s *rig.Sandbox) {
-		dropPrivileges(t, s, rig.Nobody)
+		dropPrivileges(t, s)
 		got := watch(t, s, "unreadable", "")
 		if got.CPU.ByProgram["awk"] == 0 {
 			t.Errorf("programs are %s, want awk too", asJSON(got.CPU.ByProgram))

@@ -132,7 +132,8 @@ func (s *Server) evict(visit func(*Client, []byte)) {
 	if idlest != nil {
 		// From here its writes fail, so none is lost between the last read and the close.
 		_ = unix.Shutdown(int(idlest.fd), unix.SHUT_RD)
-		for idlest.read(visit) { //nolint:revive // until it is empty
+		for more := true; more; {
+			more = idlest.read(visit)
 		}
 		idlest.close()
 	}

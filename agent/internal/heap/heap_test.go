@@ -54,9 +54,9 @@ func start(t *testing.T, prices Prices, argv ...string) (*Reader, Share) {
 	return r, truth
 }
 
-func compile(t *testing.T, compiler string, flags ...string) string {
+func compile(t *testing.T, flags ...string) string {
 	program := filepath.Join(t.TempDir(), "fill")
-	if output, err := exec.Command(rig.Need(t, compiler), append(flags, "-pthread", "-o", program, "testdata/fill.c")...).CombinedOutput(); err != nil {
+	if output, err := exec.Command(rig.Need(t, "gcc"), append(flags, "-pthread", "-o", program, "testdata/fill.c")...).CombinedOutput(); err != nil {
 		t.Fatalf("%v: %s", err, output)
 	}
 	return program
@@ -70,7 +70,7 @@ func wantNear(t *testing.T, what string, got, want, slack int64) {
 }
 
 func TestGlibcAgreesWithItsOwnCount(t *testing.T) {
-	dynamic, static := compile(t, "gcc"), compile(t, "gcc", "-static")
+	dynamic, static := compile(t), compile(t, "-static")
 	for _, shape := range []string{
 		"1000 1 0", "1000 2 0", "1000 100 0", "60000 3 0", "300000 1 0", "300000 10 0", // the last two are mmapped
 		"48 100 0", "48 1 0", // fast bins
@@ -117,7 +117,7 @@ func TestPymallocAgreesWithItsOwnCount(t *testing.T) {
 }
 
 func TestOutlineSeesLargeFreePiecesInFewReads(t *testing.T) {
-	r, truth := start(t, gVisor, compile(t, "gcc"), "100000", "20", "0")
+	r, truth := start(t, gVisor, compile(t), "100000", "20", "0")
 	before := r.Spent
 	outline := r.Outline(Glibc)
 	wantNear(t, "live", outline.Live, truth.Live, mebibyte)
@@ -147,7 +147,7 @@ func (s scrambled) Read(parts []remote.Part) error {
 
 func TestAChangingHeapGivesBoundedFiguresAtABoundedCost(t *testing.T) {
 	python, _ := start(t, native, rig.Python(t), "testdata/fill.py", "3")
-	threads, _ := start(t, native, compile(t, "gcc"), "1000", "2", "3")
+	threads, _ := start(t, native, compile(t), "1000", "2", "3")
 	for _, r := range []*Reader{python, threads} {
 		variables := r.pymalloc.variables
 		r.memory = scrambled{r.memory, rand.New(rand.NewPCG(1, 2))}

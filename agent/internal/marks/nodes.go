@@ -123,8 +123,8 @@ func (b *Book) callerOf(messenger *node) *node {
 // followEndings ends the calls of processes that have ended. One that may yet be
 // closed waits for a look more: its last line may have come after the sockets were read.
 func (b *Book) followEndings() {
-	for i := len(b.open) - 1; i >= 0; i-- {
-		c := b.open[i]
+	// Backwards, since a call that ends leaves the list.
+	for _, c := range slices.Backward(b.open) {
 		if owner := c.owner; !owner.ended && b.hasExited(owner) {
 			owner.ended, owner.endedAt = true, b.now
 		}

@@ -20,10 +20,10 @@ if TYPE_CHECKING:
     Place = Tuple[str, int]
     Site = Tuple[Place, ...]
 
-    ADDRESS: str
 
 _signal, _socket, _tracemalloc = (__import__(name) for name in ("_signal", "_socket", "_tracemalloc"))
 
+ADDRESS: str = globals()["address"]  # from sitecustomize.py
 MIB = 1 << 20
 STACK_DEPTH, TRACE_DEPTH, MOST_FRAMES, SITES_PER_READING = 512, 24, 4096, 64
 # Stopping tracemalloc while another thread is in native code can crash an interpreter
@@ -55,7 +55,11 @@ def function_at(file: str, line: int, sources: dict[str, list[bytes]]) -> str:
         indent, words = len(text) - len(code), code.replace(b"(", b" ").replace(b":", b" ").replace(b"[", b" ").split()
         words = words[1:] if words[:1] == [b"async"] else words
         # A definition's own line runs in the scope around it, unless its body is on it too.
-        if len(words) > 1 and words[0] in (b"def", b"class") and (number < line - 1 or not code.rstrip().endswith((b":", b"("))):
+        if (
+            len(words) > 1
+            and words[0] in (b"def", b"class")
+            and (number < line - 1 or not code.rstrip().endswith((b":", b"(")))
+        ):
             joint = ".<locals>." if words[0] == b"def" else "."
             name = words[1].decode(errors="replace") + (joint + name if name else "")
         if indent == 0:
@@ -108,7 +112,10 @@ class Trace:
                 self.stop()
             start(*args)
 
-        replacements: dict[str, Callable[..., object]] = {"start": their_start, "is_tracing": lambda: not self.ours and is_tracing()}
+        replacements: dict[str, Callable[..., object]] = {
+            "start": their_start,
+            "is_tracing": lambda: not self.ours and is_tracing(),
+        }
         for module in filter(None, (_tracemalloc, sys.modules.get("tracemalloc"))):
             for name, replacement in replacements.items():
                 if hasattr(module, name):
@@ -133,7 +140,9 @@ class Trace:
         for trace in _tracemalloc._get_traces():
             held[trace[2]] = held.get(trace[2], 0) + trace[1]
         changed = [(site, size - self.reported.get(site, 0)) for site, size in held.items()]
-        changed = [(site, change) for site, change in changed if abs(change) >= 1024 and all(file != HERE for file, _ in site)]
+        changed = [
+            (site, change) for site, change in changed if abs(change) >= 1024 and all(file != HERE for file, _ in site)
+        ]
         changed = sorted(changed, key=lambda entry: -abs(entry[1]))[:SITES_PER_READING]
         for site, change in changed:
             self.reported[site] = held[site]
@@ -203,7 +212,9 @@ class Session:
 
     def send(self, lines: list[str]) -> None:
         self.link.settimeout(1)
-        self.link.sendall("".join(f"py {line}\n" for line in lines).encode(errors="backslashreplace"), _socket.MSG_NOSIGNAL)
+        self.link.sendall(
+            "".join(f"py {line}\n" for line in lines).encode(errors="backslashreplace"), _socket.MSG_NOSIGNAL
+        )
 
     def numbered(self, frames: list[tuple[str, str, int]], lines: list[str]) -> str:
         """Returns frames as numbers, and adds to lines what those are that the agent does not know."""

@@ -18,7 +18,7 @@ def _set_up():
         return
 
     signal, socket = __import__("_signal"), __import__("_socket")
-    session = {"__name__": "sandprof_session", "ADDRESS": address}  # type: dict[str, object]
+    session = {"__name__": "sandprof_session", "address": address}  # type: dict[str, object]
 
     def called(*_):
         # type: (object) -> None

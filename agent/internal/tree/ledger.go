@@ -74,11 +74,12 @@ func (l *ledger) ended(p *Process, now time.Duration) {
 	l.room += unobserved * time.Duration(min(max(p.Threads, 1), l.cpus))
 	// Once there are many, one process stands for all of its program.
 	at := slices.IndexFunc(l.claims, func(c claim) bool { return c.process.Program == p.Program })
-	if at >= 0 && len(l.claims) >= maxClaims/2 {
+	switch {
+	case at >= 0 && len(l.claims) >= maxClaims/2:
 		l.claims[at].weight += weight
-	} else if len(l.claims) < maxClaims {
+	case len(l.claims) < maxClaims:
 		l.claims = append(l.claims, claim{p, weight})
-	} else {
+	default:
 		l.unseenWeight += weight
 	}
 }

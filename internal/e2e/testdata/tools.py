@@ -11,7 +11,7 @@ import socket
 import subprocess
 import sys
 import time
-from typing import Callable, Dict, Iterator, List
+from typing import Callable, ContextManager, Dict, Iterator, List
 
 import sandprof
 
@@ -60,7 +60,7 @@ def by_socket(name: str) -> Iterator[None]:
 
 
 def main() -> None:
-    ways: Dict[str, Callable[[str], "contextlib.AbstractContextManager[object]"]]
+    ways: Dict[str, Callable[[str], ContextManager[object]]]
     ways = {"command": by_command, "helper": sandprof.tool, "socket": by_socket}
     truth: Dict[str, float] = collections.defaultdict(float)
     for _ in range(int(sys.argv[2])):

@@ -143,7 +143,7 @@ class _Malloc:
         with contextlib.suppress(ImportError, OSError, AttributeError):
             import ctypes
 
-            libc = ctypes.PyDLL(None)  # type: ignore[arg-type]
+            libc = ctypes.PyDLL(None)
             wide = hasattr(libc, "mallinfo2")
 
             class Totals(ctypes.Structure):
