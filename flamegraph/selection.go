@@ -5,9 +5,8 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"strconv"
-	"strings"
 
+	"github.com/sandprof/sandprof/internal/units"
 	"github.com/sandprof/sandprof/window"
 )
 
@@ -30,6 +29,9 @@ type Selection struct {
 	// Branch names a segment in the report's tree of branches. Its past is selected with it.
 	Branch string
 }
+
+// namesShown bounds the list in an error.
+const namesShown = 8
 
 var (
 	toolKinds  = []window.Kind{window.KindTool, window.KindStep, window.KindInstall}
@@ -77,7 +79,7 @@ func (s *Selection) check(streams []*window.Stream) error {
 			continue
 		}
 		if names := markNames(streams, filter.kinds); !slices.Contains(names, filter.name) {
-			return fmt.Errorf("no %s is named %q; the source has %s", filter.what, filter.name, some(names))
+			return fmt.Errorf("no %s is named %q; the source has %s", filter.what, filter.name, units.Names(names, namesShown))
 		}
 	}
 	return nil
@@ -97,21 +99,6 @@ func markNames(streams []*window.Stream, kinds []window.Kind) []string {
 	return slices.Sorted(maps.Keys(names))
 }
 
-func some(names []string) string {
-	const most = 8
-	if len(names) == 0 {
-		return "none"
-	}
-	var quoted []string
-	for _, name := range names[:min(len(names), most)] {
-		quoted = append(quoted, strconv.Quote(name))
-	}
-	if len(names) > most {
-		return fmt.Sprintf("%s and %d more", strings.Join(quoted, ", "), len(names)-most)
-	}
-	return strings.Join(quoted, ", ")
-}
-
 // onBranch returns the one line of history that ends with a segment. What was lost belongs to no branch.
 func onBranch(streams []*window.Stream, name string) ([]*window.Stream, error) {
 	var names []string
@@ -127,5 +114,5 @@ func onBranch(streams []*window.Stream, name string) ([]*window.Stream, error) {
 			names = append(names, tree[tip].Name)
 		}
 	}
-	return nil, fmt.Errorf("no branch is named %q; the source has %s", name, some(names))
+	return nil, fmt.Errorf("no branch is named %q; the source has %s", name, units.Names(names, namesShown))
 }

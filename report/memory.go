@@ -22,6 +22,10 @@ func (h *history) memory(c course) Memory {
 		Cache:      h.gauge(func(m *window.Memory) *window.Gauge { return m.Cache }, nil),
 		Tmpfs:      h.gauge(func(m *window.Memory) *window.Gauge { return m.Tmpfs }, nil),
 	}
+	// A mean over part of the time could not be set beside the heap's.
+	if m.Live != nil && h.latest(func(w *window.Window) bool { return w.Memory.Heap != nil && w.Memory.Live == nil }).Window != nil {
+		m.Live.MeanBytes = 0
+	}
 	if m.RSS != nil {
 		m.RSSPeakBytes = m.RSS.PeakBytes
 	}

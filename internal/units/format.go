@@ -79,6 +79,21 @@ func Count(n int64) string {
 	return digits
 }
 
+// Names quotes the first few names, and counts the rest.
+func Names(names []string, most int) string {
+	if len(names) == 0 {
+		return "none"
+	}
+	var quoted []string
+	for _, name := range names[:min(len(names), most)] {
+		quoted = append(quoted, strconv.Quote(name))
+	}
+	if len(names) > most {
+		return fmt.Sprintf("%s and %d more", strings.Join(quoted, ", "), len(names)-most)
+	}
+	return strings.Join(quoted, ", ")
+}
+
 func threeFigures(value float64) string {
 	decimals := 0
 	switch size := math.Abs(value); {

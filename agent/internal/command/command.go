@@ -98,7 +98,8 @@ func Read(program string, args []string) Command {
 	if program == "busybox" && invoked != program {
 		return Read(path.Base(args[0]), args)
 	}
-	if has(interpreters, invoked) {
+	// The script may itself be an interpreter, as a version manager's shim is.
+	for has(interpreters, invoked) {
 		invoked, rest = c.readScript(invoked, rest)
 	}
 	if t := toolOf(invoked); t != nil {

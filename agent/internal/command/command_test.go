@@ -14,6 +14,7 @@ func TestRead(t *testing.T) {
 		"git|git SECRET":                                          {Name: "git"},
 		"python3|python3 -u /app/train.py SECRET":                 {Name: "python3 train.py"},
 		"python3|python3 -X dev -m pytest SECRET":                 {Name: "python3 -m pytest"},
+		"python3|bash /shims/python3 -m venv SECRET":              {Name: "python3 -m venv"},
 		"python3|python3 -c SECRET.py":                            {Name: "python3"},
 		"python3|python3 - SECRET.py":                             {Name: "python3"},
 		"python3|python3 tool SECRET.py":                          {Name: "python3"},
