@@ -1,8 +1,10 @@
 package agent
 
 import (
+	"bytes"
 	"errors"
 	"os"
+	"strconv"
 	"strings"
 	"time"
 
@@ -12,6 +14,7 @@ import (
 	"github.com/sandprof/sandprof/agent/internal/monitor"
 	"github.com/sandprof/sandprof/agent/internal/pyhook"
 	"github.com/sandprof/sandprof/agent/internal/tree"
+	"github.com/sandprof/sandprof/internal/proc"
 )
 
 const (
@@ -46,9 +49,15 @@ type tracer struct {
 	answerAt time.Duration
 }
 
-func (s *session) newTracer(config Config, whyNot string) tracer {
+func (s *session) newTracer(config Config, fs *proc.FS, whyNot string) tracer {
+	pollGap := 2 * time.Millisecond
+	if s.gVisor {
+		pollGap *= 2
+	}
 	t := tracer{whyNot: whyNot, answerAt: never, Hooks: pyhook.New(pyhook.Config{
-		Call:    func(pid int) { _ = unix.Tgkill(pid, pid, unix.SIGURG) },
+		Call:        func(pid int) { _ = unix.Tgkill(pid, pid, unix.SIGURG) },
+		Undisturbed: func(p *tree.Process) bool { return undisturbed(fs, p.PID) },
+		PollGap:     pollGap, Installed: whyNot == "",
 		Bursts:  config.Trace == "" || config.Trace == TraceOnGrowth,
 		HasRoom: func() bool { return s.monitor.Memory.Room() >= burstRoom },
 		OnHook:  func(p *tree.Process) { s.monitor.Profiler.Reconsider(p) },
@@ -57,6 +66,18 @@ func (s *session) newTracer(config Config, whyNot string) tracer {
 		_ = t.Trace(pyhook.Forever) // none has started yet
 	}
 	return t
+}
+
+// undisturbed reports whether a process's first thread runs, or waits for a lock while others do the
+// work. Where the kernel does not say what it waits for, a lock is the likeliest.
+func undisturbed(fs *proc.FS, pid int) bool {
+	text, _ := fs.Read(fs.Path(pid, "stat"))
+	stat, err := proc.ParseStat(text)
+	if err != nil || stat.State == 'R' || stat.Threads == 1 {
+		return stat.State == 'R'
+	}
+	text, err = fs.Read(fs.Path(pid, "syscall"))
+	return err != nil || bytes.HasPrefix(text, []byte(strconv.Itoa(unix.SYS_FUTEX)+" "))
 }
 
 func (s *session) trace(r request) {

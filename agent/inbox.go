@@ -23,6 +23,8 @@ const (
 	batchLines, shortestGap = 128, 2 * time.Millisecond
 	// Reading a line costs about lineCost. A flood may use floodReserve, and then half of the CPU budget.
 	lineCost, floodReserve = 2 * time.Microsecond, 250 * time.Millisecond
+	// The looks that senders wait for may use answerReserve, and then half of the CPU budget.
+	answerReserve = time.Second
 	// lastRounds bounds the reading of what is still in the sockets at the end.
 	lastRounds = 64
 
@@ -41,8 +43,8 @@ type inbox struct {
 	chatty  []*control.Client
 	lines   int
 
-	looks, reading adaptive.Budget
-	longestGap     time.Duration
+	looks, reading, answering adaptive.Budget
+	longestGap                time.Duration
 	// The next batch is due a gap after the last.
 	gap, due time.Duration
 }
@@ -59,6 +61,7 @@ func newInbox(address string, budget float64, gVisor bool) (inbox, error) {
 		in.longestGap = gVisorMarkGap
 	}
 	in.looks, in.gap = adaptive.NewBudget(1, markBurst*in.longestGap), shortestGap
+	in.answering = adaptive.NewBudget(budget/2, answerReserve)
 	server, err := control.Listen(address)
 	if err == nil {
 		in.server, in.rings = server, server.C
@@ -109,9 +112,28 @@ func (s *session) take(client *control.Client, text []byte) {
 	if mark.Sender, mark.Trusted = client.PID, s.trusted(client); client.PID == 0 && s.gVisor {
 		mark.Sender = mark.PID
 	}
+	if waits && s.answerAtOnce(client, mark) {
+		return
+	}
 	if s.monitor.Marks.Post(mark); waits {
 		in.waiting = append(in.waiting, waitingMark{client, mark})
 	}
+}
+
+// answerAtOnce leaves a mark for the next batch, if the looks that senders wait for
+// have spent their budget. A command would be gone by then, and a snapshot taken.
+func (s *session) answerAtOnce(client *control.Client, mark *marks.Line) bool {
+	in, now := &s.inbox, time.Since(s.started)
+	if in.answering.Balance(now) > 0 || len(in.waiting) > 0 || mark.ForParent || mark.UntilExit || mark.PrecedesSnapshot() {
+		return false
+	}
+	s.monitor.Marks.PostLate(mark, now)
+	client.Answer(nil)
+	if !in.unannounced() {
+		in.due = now + in.longestGap
+		s.timer.Set(s.next() - now)
+	}
+	return true
 }
 
 // receive deals with a ring.
@@ -122,7 +144,10 @@ func (s *session) receive() {
 	}
 	now := time.Since(s.started)
 	switch {
-	case len(in.waiting) > 0 || s.tracer.WantsLook(now):
+	case len(in.waiting) > 0:
+		s.look(monitor.Marked)
+		in.answering.Spend(now, min(time.Since(s.started)-now, in.longestGap))
+	case s.tracer.WantsLook(now):
 		s.look(monitor.Marked)
 	case len(in.chatty) > 0 && in.looks.Balance(now) > 0:
 		in.looks.Spend(now, in.longestGap)

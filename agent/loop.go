@@ -35,7 +35,10 @@ func (s *session) loop(over func() bool) {
 // keepSchedule takes the samples that are due. While they need no look it naps between them.
 func (s *session) keepSchedule() {
 	now := time.Since(s.started)
-	for now >= s.next() {
+	if now >= s.tracer.NextPoll() {
+		s.tracer.Poll(now)
+	}
+	for now >= s.nextLook() {
 		// A sample must know the marks that came before it.
 		if s.inbox.unannounced() || !s.monitor.Skim(now) {
 			s.look(monitor.Scheduled)
@@ -49,7 +52,11 @@ func (s *session) keepSchedule() {
 	s.timer.Set(s.next() - now)
 }
 
-func (s *session) next() time.Duration { return min(s.monitor.Next(), s.inbox.due, s.tracer.answerAt) }
+func (s *session) next() time.Duration { return min(s.nextLook(), s.tracer.NextPoll()) }
+
+func (s *session) nextLook() time.Duration {
+	return min(s.monitor.Next(), s.inbox.due, s.tracer.answerAt)
+}
 
 // look takes a look, and prepares the next.
 func (s *session) look(cause monitor.Cause) {

@@ -81,7 +81,7 @@ func newSession(config Config, target target) (*session, error) {
 	// The sandbox is the one around the workload, which need not be a sidecar's own.
 	resident := cmp.Or(scope.Keeper, scope.Root, self)
 	s := &session{gVisor: gVisor, tasks: make(chan func()), tripwires: newTripwires(fs, config.NoCPUTimers)}
-	s.tracer = s.newTracer(config, target.whyNoHook)
+	s.tracer = s.newTracer(config, fs, target.whyNoHook)
 	notes, err := s.openInputs(target, resident, budget)
 	if err != nil {
 		return nil, err

@@ -31,7 +31,9 @@ type Activity struct {
 	// RetainedBytes is what the calls left in use, less the FreedBytes of it that were given back later.
 	RetainedBytes *int64 `json:"retained_bytes,omitempty"`
 	FreedBytes    int64  `json:"freed_bytes,omitempty"`
-	TmpfsBytes    int64  `json:"tmpfs_bytes,omitempty"`
+	// SharedRetainedBytes is the part of RetainedBytes that is an equal share of what could not be told between calls.
+	SharedRetainedBytes int64 `json:"shared_retained_bytes,omitempty"`
+	TmpfsBytes          int64 `json:"tmpfs_bytes,omitempty"`
 
 	Histograms CallHistograms `json:"histograms,omitzero"`
 }
@@ -141,6 +143,7 @@ func activityOf(a *window.Activity) Activity {
 	if len(a.Course) > 0 {
 		// Below zero, the windows in which it was kept are missing, or several branches freed it.
 		activity.RetainedBytes = new(max(a.Retained(), 0))
+		activity.SharedRetainedBytes = min(max(a.SharedRetained(), 0), *activity.RetainedBytes)
 	}
 	for _, stretch := range a.Course {
 		activity.FreedBytes = plus(activity.FreedBytes, stretch.Freed)

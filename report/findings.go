@@ -62,6 +62,8 @@ type Evidence struct {
 	SecondsToLimit *float64 `json:"seconds_to_limit,omitempty"`
 	TaskSeconds    float64  `json:"task_seconds,omitempty"`
 
+	// Suspects are the tools among which a leak lies, if it cannot be put down to one.
+	Suspects []string `json:"suspects,omitempty"`
 	// Sites are the allocation sites that only ever grew, the largest first.
 	Sites []Site `json:"sites,omitempty"`
 	// Stack has its root first.

@@ -1,75 +1,17 @@
 package report
 
 import (
-	"cmp"
 	"fmt"
 	"slices"
 
 	"github.com/sandprof/sandprof/report/internal/screen"
-	"github.com/sandprof/sandprof/report/internal/shape"
 	"github.com/sandprof/sandprof/window"
 )
 
-const (
-	fewestLeakingCalls, leastLeak = 6, 4 * mebibyte
-	fewestSpikes, leastSpike      = 3, 16 * mebibyte
-	// A call that borrows much may leave its allocator with an arena more, which the next call fills.
-	allocatorSlack = 2 * mebibyte
-	maxLeaks       = 5
-)
+const fewestSpikes, leastSpike = 3, 16 * mebibyte
 
 func nameOf(a *window.Activity) string {
 	return fmt.Sprintf("%s %q", a.Kind, screen.Clip(a.Name, 2*nameColumns))
-}
-
-// leaks names the calls that keep memory at a steady rate, which nobody gives back.
-func (j *judge) leaks() (found []Finding) {
-	type leak struct {
-		*window.Activity
-		perCall int64
-	}
-	var leaks []leak
-	for _, a := range j.calls {
-		if perCall := keptPerCall(a); perCall > 0 && j.liveHeapHolds(a.Retained()) {
-			leaks = append(leaks, leak{a, perCall})
-		}
-	}
-	slices.SortStableFunc(leaks, func(a, b leak) int { return cmp.Compare(b.Retained(), a.Retained()) })
-	for _, l := range first(leaks, maxLeaks) {
-		if l.perCall <= allocatorSlack && l.Retained() < leaks[0].Retained()/3 && l.perCall < l.Histograms.Rise.Quantile(1)/10 {
-			continue
-		}
-		summary := fmt.Sprintf("%s leaks %s a call", nameOf(l.Activity), size(l.perCall))
-		found = append(found, Finding{
-			Kind: FindingLeak, Tool: l.Name, Summary: summary,
-			Message: fmt.Sprintf("%s: %s after %s, and still growing. %s", capital(summary), size(l.Retained()), count(l.Calls, "call"),
-				j.siteAdvice("Free what it keeps, or run it in a process of its own")),
-			Evidence: Evidence{Bytes: l.Retained(), BytesPerCall: l.perCall, Calls: l.Calls, Sites: first(j.GrowingSites, fewestRows)},
-		})
-	}
-	return found
-}
-
-// keptPerCall is 0 unless the calls leak. The first few may load code and fill caches, so they do not set the rate.
-func keptPerCall(a *window.Activity) int64 {
-	curve, kept := shape.Curve{{}}, 0.0
-	for _, stretch := range a.Course {
-		curve = curve.Then(float64(stretch.Calls), float64(stretch.Kept-stretch.Freed))
-		kept += float64(stretch.Kept)
-	}
-	calls := curve.Length()
-	rate, steady := curve.SteadyRise()
-	// Where nearly all is freed again, what is left is only where in its cycle the run ended.
-	if !steady || calls < fewestLeakingCalls || rate*calls < max(leastLeak, kept/10-float64(a.Histograms.Kept.Quantile(1))) {
-		return 0
-	}
-	return int64(rate)
-}
-
-// liveHeapHolds is false if what calls seemed to keep was free after all, in pieces that allocators cannot give back.
-func (j *judge) liveHeapHolds(retained int64) bool {
-	m := j.lastMemory(retained * 3 / 4)
-	return m.Live == nil || m.Live.Last >= retained/2
 }
 
 // siteAdvice adds to advice where to look.

@@ -37,10 +37,12 @@ func (s *Sandbox) callSection(rows int) []string {
 	}
 	var table [][]string
 	var shared, nested float64
+	var sharedBytes int64
 	for _, list := range [][]Activity{first(s.Tools, rows), first(s.Phases, (rows+1)/2), first(s.Waits, rows/3)} {
 		for _, a := range list {
 			table = append(table, s.callRow(a))
 			shared, nested = shared+a.SharedCPUSeconds, nested+a.NestedCPUSeconds
+			sharedBytes = plus(sharedBytes, a.SharedRetainedBytes)
 		}
 	}
 	if len(table) == 0 {
@@ -59,6 +61,7 @@ func (s *Sandbox) callSection(rows int) []string {
 	if remarks := join("; ",
 		when(len(s.Tools) > rows, "--json lists "+strconv.Itoa(len(s.Tools)-rows)+" more"),
 		when(matters(shared, s.CPU.TotalSeconds), seconds(shared)+" of CPU is shared equally among calls that overlapped in one process"),
+		when(sharedBytes >= mebibyte, size(sharedBytes)+" of what is retained is shared equally among calls that could not be told apart"),
 		when(matters(nested, s.CPU.TotalSeconds), seconds(nested)+" of CPU counts in a call and in those around it"),
 	); remarks != "" {
 		for _, line := range screen.Wrap(capital(remarks)+".", screenColumns-2, 2) {

@@ -112,6 +112,10 @@ type Stretch struct {
 	// window or before it, had left and was given back meanwhile, by whomever.
 	Kept  int64 `json:"kept,omitempty"`
 	Freed int64 `json:"freed,omitempty"`
+	// SharedKept and SharedFreed are the parts of those that belong to calls whose
+	// memory could not be told from that of other marks, and so got an equal share.
+	SharedKept  int64 `json:"shared_kept,omitempty"`
+	SharedFreed int64 `json:"shared_freed,omitempty"`
 }
 
 // CallHistograms have one value for each call: nanoseconds, or bytes.
@@ -129,6 +133,15 @@ func (a *Activity) Retained() int64 {
 	var kept, freed int64
 	for _, stretch := range a.Course {
 		kept, freed = plus(kept, stretch.Kept), plus(freed, stretch.Freed)
+	}
+	return kept - freed
+}
+
+// SharedRetained is the part of Retained that is only a share.
+func (a *Activity) SharedRetained() int64 {
+	var kept, freed int64
+	for _, stretch := range a.Course {
+		kept, freed = plus(kept, stretch.SharedKept), plus(freed, stretch.SharedFreed)
 	}
 	return kept - freed
 }

@@ -47,7 +47,10 @@ func (c *cleaner) activity(a *Activity) {
 		a.Course = a.Course[:MaxStretches*MaxStretches] // joining takes quadratic time
 	}
 	for i := range a.Course {
-		c.figures("a stretch of calls", &a.Course[i].Calls, &a.Course[i].Kept, &a.Course[i].Freed)
+		s := &a.Course[i]
+		c.figures("a stretch of calls", &s.Calls, &s.Kept, &s.Freed)
+		within(c, "the shared part of what calls kept", &s.SharedKept, s.Kept)
+		within(c, "the shared part of what was freed", &s.SharedFreed, s.Freed)
 	}
 	a.Course = CoarsenCourse(a.Course, MaxStretches)
 	for _, histogram := range a.Histograms.all() {

@@ -21,7 +21,10 @@ func (a *Activity) Add(later *Activity) {
 // CoarsenCourse joins the neighbours that have the fewest calls, in place, until no more than most are left.
 func CoarsenCourse(course []Stretch, most int) []Stretch {
 	return joinNeighbours(course, most, func(s Stretch) int64 { return s.Calls }, func(s, next Stretch) Stretch {
-		return Stretch{Calls: plus(s.Calls, next.Calls), Kept: plus(s.Kept, next.Kept), Freed: plus(s.Freed, next.Freed)}
+		return Stretch{
+			Calls: plus(s.Calls, next.Calls), Kept: plus(s.Kept, next.Kept), Freed: plus(s.Freed, next.Freed),
+			SharedKept: plus(s.SharedKept, next.SharedKept), SharedFreed: plus(s.SharedFreed, next.SharedFreed),
+		}
 	})
 }
 

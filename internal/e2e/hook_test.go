@@ -64,6 +64,28 @@ func TestGrowthBringsABoundedBurst(t *testing.T) {
 	wantBetween(t, "the traced part of the leak", float64(got.GrowingSites[0].Bytes)/float64(got.Memory.HeapHeldBytes), 0, 0.5)
 }
 
+func TestTheAgentsSignalDoesNotEndAPause(t *testing.T) {
+	t.Parallel()
+	const program = `
+import signal, subprocess
+alarms = []
+signal.signal(signal.SIGALRM, lambda *_: alarms.append(1))
+subprocess.Popen("sleep 0.5; sandprof-agent trace --for 1s; kill -ALRM $PPID", shell=True)
+signal.pause()
+assert alarms and not signal.pthread_sigmask(signal.SIG_BLOCK, [])`
+	s := rig.New(t, rig.Native)
+	succeed(t, s, profiled("", "python3", "-c", program)...)
+}
+
+func TestAPythonWithoutTheHookIsNamed(t *testing.T) {
+	t.Parallel()
+	s := rig.New(t, rig.Native)
+	succeed(t, s, profiled("--trace always", "python3", "-I", "-c", "import os, time; time.sleep(1.5); os.system('sandprof-agent flush')")...)
+	if got := asJSON(reportOf(t, s, "out")); !strings.Contains(got, "the hook is not loaded") {
+		t.Errorf("the report is %s", got)
+	}
+}
+
 func TestTheHookGivesStacksWhereMemoryCannotBeRead(t *testing.T) {
 	t.Parallel()
 	const program = `

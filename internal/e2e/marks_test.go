@@ -4,7 +4,6 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"slices"
 	"strings"
 	"testing"
 
@@ -27,7 +26,7 @@ func TestOnlyTheToolThatKeepsMemoryIsBlamed(t *testing.T) {
 			must(t, os.RemoveAll(filepath.Join(s.Dir, "out")))
 			succeed(t, s, profiled("", append([]string{"python3", "tools.py"}, strings.Fields(way)...)...)...)
 			got, own := reportOf(t, s, "out"), truth(t, s, "truth")
-			leaks := slices.DeleteFunc(slices.Clone(got.Findings), func(f report.Finding) bool { return f.Kind != report.FindingLeak })
+			leaks := leaksOf(got)
 			if len(leaks) != 1 || leaks[0].Tool != "keeper" {
 				t.Fatalf("%s: the findings are %s", way, asJSON(got.Findings))
 			}

@@ -84,6 +84,28 @@ func MayMatter(program string) bool {
 	return toolOf(name) != nil && name != "git" || has(interpreters, name) && !has(shells, name)
 }
 
+// OnlyMarks reports whether a command line is a shell that was started just to
+// make one mark, as by system(3). The mark is then meant for the shell's caller.
+func OnlyMarks(args []string) bool {
+	if len(args) < 3 || !has(shells, path.Base(args[0])) || !has("-c -ec -lc", args[1]) {
+		return false
+	}
+	script := strings.NewReplacer(">&", "", "&>", "", "|| true", "", "|| :", "").Replace(strings.Trim(args[2], " \n;"))
+	quote := rune(0)
+	for _, r := range script {
+		switch {
+		case r == quote:
+			quote = 0
+		case quote != 0:
+		case r == '"' || r == '\'':
+			quote = r
+		case strings.ContainsRune(";&|\n", r):
+			return false
+		}
+	}
+	return slices.Contains(strings.Fields(script), "mark")
+}
+
 // Read describes a command line, whose executable the kernel calls program.
 func Read(program string, args []string) Command {
 	if len(args) > 0 && len(strings.Join(args[1:], "")) == 0 {

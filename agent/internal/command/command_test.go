@@ -52,3 +52,18 @@ func TestRead(t *testing.T) {
 		t.Errorf("a title is %+v", got)
 	}
 }
+
+func TestAShellOnlyMarksIfThatIsItsOneCommand(t *testing.T) {
+	for script, want := range map[string]bool{
+		"sandprof-agent mark begin tool x":               true,
+		`/bin/agent mark end tool "a | b" 2>&1 || true;`: true,
+		"sandprof-agent mark begin tool x; make":         false,
+		"sandprof-agent mark begin tool 'x' && make":     false,
+		"sandprof-agent mark begin tool x\nmake":         false,
+		". ./steps.sh":                                   false,
+	} {
+		if OnlyMarks([]string{"/bin/sh", "-c", script}) != want || OnlyMarks([]string{"python3", "-c", script}) {
+			t.Errorf("%q should give %v", script, want)
+		}
+	}
+}

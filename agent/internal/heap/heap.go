@@ -69,6 +69,8 @@ type Reader struct {
 	// last is the last census, and lastDigest a hash of the books that it began from.
 	last       Census
 	lastDigest uint64
+	// lastOutline is malloc's at the last census.
+	lastOutline Share
 }
 
 // Attach returns a reader that has yet to Search. It makes no system call.
@@ -137,27 +139,41 @@ func (r *Reader) Census(allowance time.Duration, force bool) (Census, error) {
 	arenas, pools := r.readArenas(), r.readPools()
 	if digest := r.digest.Sum64(); r.err == nil && (force || digest != r.lastDigest) {
 		r.lastDigest = digest
+		before := r.Spent
+		r.lastOutline = r.outlineArenas(arenas)
+		allowance -= min(r.Spent-before, allowance/4)
 		r.last = Census{Pymalloc: r.samplePools(pools), Glibc: r.countChunks(arenas, allowance)}
 	}
 	return r.last, r.err
 }
 
+// Glance brings the last census up to date without walking malloc's heaps, whose small free chunks are taken to be as they were.
+func (r *Reader) Glance() (Census, error) {
+	r.err = nil
+	malloc := r.outlineArenas(r.readArenas())
+	malloc.Live = min(max(r.last.Glibc.Live+malloc.Live-r.lastOutline.Live, 0), malloc.Live)
+	return Census{Pymalloc: r.samplePools(r.readPools()), Glibc: malloc}, r.err
+}
+
 // Outline tells in a few reads what an allocator holds. Only its large free pieces are seen,
 // and the small ones count as live, so it is the change from one outline to the next that means much.
 func (r *Reader) Outline(allocator string) (share Share) {
-	const mostCalls = 200
 	if r.err = nil; allocator == Pymalloc {
 		pools := r.readPools()
 		share = Share{Held: pools.carved * pools.size, Live: pools.used * pools.size}
 	} else {
-		arenas := r.readArenas()
-		free, _ := r.followLists(arenas, largeChunk, mostCalls*r.Prices.Call)
-		share = Share{Held: arenas.system + arenas.mapped, Live: arenas.system + arenas.mapped - arenas.top - free}
+		share = r.outlineArenas(r.readArenas())
 	}
 	if r.err != nil {
 		return Share{}
 	}
 	return share
+}
+
+func (r *Reader) outlineArenas(all arenas) Share {
+	const mostCalls = 200
+	free, _ := r.followLists(all, largeChunk, mostCalls*r.Prices.Call)
+	return Share{Held: all.system + all.mapped, Live: all.system + all.mapped - all.top - free}
 }
 
 // read returns what is mapped of up to blockSize bytes. It lasts until the next read.

@@ -12,6 +12,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/sandprof/sandprof/agent/internal/command"
 	"github.com/sandprof/sandprof/agent/internal/heap"
 	"github.com/sandprof/sandprof/agent/internal/tree"
 )
@@ -77,6 +78,12 @@ func New(system System, root int, members []*tree.Process, epoch time.Duration) 
 
 // Post queues a line for the next look.
 func (b *Book) Post(line *Line) { b.pending = append(b.pending, line) }
+
+// PostLate queues a line that was answered at once, although its sender waited for a look.
+func (b *Book) PostLate(line *Line, now time.Duration) {
+	line.At, line.Late = b.epoch+now, true
+	b.Post(line)
+}
 
 // Refuse counts a line that could not be read.
 func (b *Book) Refuse() { b.sums.marks.Refused++ }
@@ -154,6 +161,9 @@ func (b *Book) replay(line *Line) error {
 	owner := sender
 	if line.ForParent {
 		sender.messenger, owner = true, b.callerOf(sender)
+		if owner != b.world && command.OnlyMarks(b.system.Arguments(owner.pid)) {
+			owner.messenger, owner = true, b.callerOf(owner)
+		}
 	}
 	b.hear(sender, line)
 	switch line.Verb {

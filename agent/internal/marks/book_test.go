@@ -316,6 +316,33 @@ func TestMemoryGoesToTheCallThatKeepsIt(t *testing.T) {
 	w.wantRetained("keeper", 50)
 }
 
+func TestMemoryThatCannotBeToldIsSharedAndSaysSo(t *testing.T) {
+	w := newWorld(t)
+	late := func(text string) {
+		line, _ := Parse(text)
+		line.Sender, line.Trusted = root, true
+		w.PostLate(line, w.clock)
+		w.work(10 * ms)
+	}
+	_ = w.say(root, "begin tool alone")
+	w.processes[root].rss += 3 * mebibyte
+	_ = w.say(root, "end tool alone")
+	for range 5 {
+		for _, name := range []string{"keeper", "bystander"} {
+			late("begin tool " + name)
+			late("end tool " + name)
+		}
+		w.processes[root].rss += 4 * mebibyte
+		w.look()
+	}
+	_ = w.say(root, "begin tool last")
+	for name, want := range map[string][2]int64{"alone": {3, 0}, "keeper": {10, 10}, "bystander": {10, 10}} {
+		if a := w.of(name); a.Retained() != want[0]*mebibyte || a.SharedRetained() != want[1]*mebibyte {
+			t.Errorf("%s retains %d bytes, %d of them shared; want %v MiB", name, a.Retained(), a.SharedRetained(), want)
+		}
+	}
+}
+
 func TestADaemonIsRetainedWhileItLives(t *testing.T) {
 	w := newWorld(t)
 	launcher := w.start(root, "launch")

@@ -28,13 +28,15 @@ type call struct {
 	scope Scope
 
 	untilExit, orphaned, unclosed, over bool
+	// mixed means that its memory could not be told from that of another mark's calls.
+	mixed bool
 	// since is where the part of it that is not yet in a window begins.
 	began, since time.Duration
 	wall, cpu    time.Duration
 	// base is the RSS of its processes at its start, and peak their highest since.
 	base, peak, rss int64
 	kept, tmpfs     int64
-	visit           uint64
+	visit, endedIn  uint64
 }
 
 func (b *Book) begin(line *Line, owner *node) error {
@@ -145,7 +147,7 @@ func (b *Book) stop(c *call) {
 		b.coverOf(c.holder).frozen = true
 	}
 	b.sums.span(c, b.now, 1)
-	c.over = true
+	c.over, c.endedIn = true, b.sums.looks
 	isIt := func(other *call) bool { return other == c }
 	c.holder.calls, b.open = slices.DeleteFunc(c.holder.calls, isIt), slices.DeleteFunc(b.open, isIt)
 	if c.outer != nil && c.outer.holder == c.holder {

@@ -21,8 +21,8 @@ type footprint struct {
 	// malloc and pools are the allocators' last outlines, and outlined the look that took them.
 	malloc, pools heap.Share
 	outlined      uint64
-	// told means that the sender reads its malloc itself, and news that an outline is not yet in spare.
-	told, news bool
+	// told and toldPools mean that the sender reads that allocator itself, and news that an outline is not yet in spare.
+	told, toldPools, news bool
 	// spare is the resident part of what they hold free. It goes with a reading of both, and of RSS.
 	spare, rssThen        int64
 	mallocThen, poolsThen heap.Share
@@ -42,11 +42,33 @@ func (b *Book) hear(n *node, line *Line) {
 		b.each(n, func(c *call) { c.peak = max(c.peak, line.Peak) })
 	}
 	f.rss, f.heard, f.highest = line.RSS, b.sums.looks+1, max(f.highest, line.Peak)
+	// A sender counts differently from an outline, so its first word is no change.
 	if line.Used != Absent && line.Free != Absent {
 		if !f.told {
-			f.mallocThen = heap.Share{} // it counts differently
+			f.mallocThen = heap.Share{}
 		}
 		f.malloc, f.told, f.news = heap.Share{Held: line.Used + line.Free, Live: line.Used}, true, true
+	}
+	if line.PoolsUsed != Absent && line.PoolsFree != Absent {
+		if !f.toldPools {
+			f.poolsThen = heap.Share{}
+		}
+		f.pools, f.toldPools, f.news = heap.Share{Held: line.PoolsUsed + line.PoolsFree, Live: line.PoolsUsed}, true, true
+	}
+}
+
+// canJudge reports whether what a process had in use at a line, which may be nil, is known.
+func (b *Book) canJudge(n *node, line *Line) bool {
+	f, prompt := &n.footprint, b.lookAt-b.now <= promptLook
+	switch {
+	case line == nil || line.Waits():
+		return true
+	case line.Sender != n.pid || line.RSS == Absent:
+		return prompt || !line.Late
+	case f.told && line.Used == Absent:
+		return false
+	default:
+		return line.PoolsUsed != Absent || !f.toldPools && (prompt || f.pools.Held == 0)
 	}
 }
 
@@ -55,7 +77,9 @@ func (b *Book) inUse(n *node, line *Line) int64 {
 	f, rss := &n.footprint, b.rssOf(n)
 	if line != nil && b.lookAt-b.now <= promptLook && f.outlined != b.sums.looks+1 {
 		f.outlined = b.sums.looks + 1
-		b.outline(n, heap.Pymalloc, &f.pools)
+		if !f.toldPools {
+			b.outline(n, heap.Pymalloc, &f.pools)
+		}
 		if !f.told {
 			b.outline(n, heap.Glibc, &f.malloc)
 		}

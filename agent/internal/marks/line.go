@@ -53,15 +53,18 @@ type Line struct {
 	// CPU, ThreadCPU, RSS and Peak are the sender's readings of itself, and Used and Free of its malloc.
 	CPU, ThreadCPU        time.Duration
 	RSS, Peak, Used, Free int64
-	PID, Thread           int
+	// PoolsUsed and PoolsFree are those of pymalloc.
+	PoolsUsed, PoolsFree int64
+	PID, Thread          int
 	// ForParent gives the call to the sender's parent. UntilExit says that no end will follow.
 	ForParent, UntilExit, WholeSandbox bool
 	Dropped                            int64
 
-	// Sender and Trusted are set by whoever received the line, and Refusal by the book.
-	Sender  int
-	Trusted bool
-	Refusal error
+	// Sender, Trusted and Late are set by whoever received the line, and Refusal by the book.
+	// A late line was answered without a look, and At is when.
+	Sender        int
+	Trusted, Late bool
+	Refusal       error
 }
 
 // NewLine returns a line without readings.
@@ -69,6 +72,7 @@ func NewLine(verb Verb, kind window.Kind, name string) *Line {
 	return &Line{
 		Verb: verb, Mark: window.Mark{Kind: kind, Name: name},
 		At: Absent, CPU: Absent, ThreadCPU: Absent, RSS: Absent, Peak: Absent, Used: Absent, Free: Absent,
+		PoolsUsed: Absent, PoolsFree: Absent,
 	}
 }
 
@@ -149,6 +153,10 @@ func (l *Line) set(key, value string) (err error) {
 		l.Used = number(mostBytes)
 	case "free":
 		l.Free = number(mostBytes)
+	case "pools_used":
+		l.PoolsUsed = number(mostBytes)
+	case "pools_free":
+		l.PoolsFree = number(mostBytes)
 	case "pid":
 		l.PID = int(number(mostPID))
 	case "thread":

@@ -8,6 +8,10 @@ const maxLayers = 64
 type pile struct {
 	level  int64
 	layers []layer
+	// blind means that level is from before some boundaries at which memory could
+	// not be judged, and suspects has a call of each mark that has run since.
+	blind    bool
+	suspects []*call
 }
 
 type layer struct {
@@ -26,6 +30,17 @@ func (b *Book) weigh(n *node, boundary *call, line *Line) {
 		f.piles[boundary.kind] = &pile{}
 	}
 	p, leaves := f.piles[boundary.kind], b.coverOf(n).leaves[boundary.kind]
+	judged := b.canJudge(n, line) || p.level == 0
+	unsure := p.blind || !judged || slices.ContainsFunc(leaves, func(c *call) bool { return c.mark != leaves[0].mark })
+	for _, c := range leaves {
+		c.mixed = c.mixed || unsure
+	}
+	if p.blind || !judged {
+		if leaves, p.blind = p.suspect(leaves), !judged; p.blind {
+			return
+		}
+		p.suspects = nil
+	}
 	level := b.inUse(n, line)
 	change := level - p.level
 	p.level = level
@@ -38,17 +53,29 @@ func (b *Book) weigh(n *node, boundary *call, line *Line) {
 		for left := min(len(leaves), maxWays); left > 0; left-- {
 			b.turn++
 			c, part := leaves[b.turn%len(leaves)], change/int64(left)
-			c.kept, change = c.kept+part, change-part
+			b.retain(c, part)
+			change -= part
 			p.push(layer{call: c, bytes: part, whole: c.began <= n.born && c.holder != n})
 		}
 	}
+}
+
+func (p *pile) suspect(calls []*call) []*call {
+	for _, c := range calls {
+		if at := slices.IndexFunc(p.suspects, func(other *call) bool { return other.mark == c.mark }); at >= 0 {
+			p.suspects[at] = c
+		} else if len(p.suspects) < maxLayers {
+			p.suspects = append(p.suspects, c)
+		}
+	}
+	return p.suspects
 }
 
 func (l *layer) sameMark(other *layer) bool {
 	if l.call == nil || other.call == nil {
 		return l.call == other.call
 	}
-	return l.call.mark == other.call.mark && l.whole == other.whole && l.call.over && other.call.over
+	return l.call.mark == other.call.mark && l.whole == other.whole && l.call.mixed == other.call.mixed && l.call.over && other.call.over
 }
 
 func (p *pile) push(top layer) {
@@ -109,15 +136,19 @@ func (b *Book) release(p *pile, bytes int64, leaves []*call) {
 
 func (b *Book) credit(l *layer, most int64) int64 {
 	bytes := min(l.bytes, most)
-	l.bytes -= bytes
-	switch c := l.call; {
-	case c == nil:
-	case !c.over || slices.Contains(b.ended, c):
-		c.kept -= bytes
-	default:
-		b.sums.freed(c.mark, bytes)
+	if l.bytes -= bytes; l.call != nil {
+		b.retain(l.call, -bytes)
 	}
 	return bytes
+}
+
+func (b *Book) retain(c *call, change int64) {
+	// A call of the same look has yet to be summed.
+	if !c.over || c.endedIn == b.sums.looks {
+		c.kept += change
+	} else {
+		b.sums.amend(c, change)
+	}
 }
 
 // releaseAll is for a process that has ended. What calls left in one that was

@@ -114,7 +114,11 @@ func (s *sums) ended(c *call) {
 		a.Unclosed++
 	}
 	a.PeakRSS, a.Tmpfs = max(a.PeakRSS, c.peak), a.Tmpfs+c.tmpfs
-	if a.Course = append(a.Course, window.Stretch{Calls: 1, Kept: c.kept}); len(a.Course) >= 2*window.MaxStretches {
+	stretch := window.Stretch{Calls: 1, Kept: c.kept}
+	if c.mixed {
+		stretch.SharedKept = c.kept
+	}
+	if a.Course = append(a.Course, stretch); len(a.Course) >= 2*window.MaxStretches {
 		a.Course = window.CoarsenCourse(a.Course, window.MaxStretches)
 	}
 	a.Histograms.Wall.Observe(int64(c.wall), 1)
@@ -128,10 +132,12 @@ func (s *sums) ended(c *call) {
 	}
 }
 
-func (s *sums) freed(mark window.Mark, bytes int64) {
-	if bytes == 0 {
+// amend changes what a call retains after it was summed. Only a mixed one can gain.
+func (s *sums) amend(c *call, change int64) {
+	if change == 0 {
 		return
 	}
+	mark := c.mark
 	if _, known := s.activities[mark]; !known && len(s.activities) >= maxOpen {
 		mark.Name = window.OtherMarks
 	}
@@ -139,7 +145,10 @@ func (s *sums) freed(mark window.Mark, bytes int64) {
 	if len(a.Course) == 0 {
 		a.Course = append(a.Course, window.Stretch{})
 	}
-	a.Course[len(a.Course)-1].Freed += bytes
+	last, kept, freed := &a.Course[len(a.Course)-1], max(change, 0), max(-change, 0)
+	if last.Kept, last.Freed = last.Kept+kept, last.Freed+freed; c.mixed {
+		last.SharedKept, last.SharedFreed = last.SharedKept+kept, last.SharedFreed+freed
+	}
 }
 
 // Shares returns the open window's CPU under marks. It lasts until Drain.

@@ -37,6 +37,7 @@ type Heaps interface {
 type HeapReader interface {
 	Search() error
 	Census(allowance time.Duration, force bool) (heap.Census, error)
+	Glance() (heap.Census, error)
 	Outline(allocator string) heap.Share
 	Close()
 }
@@ -60,6 +61,8 @@ type counted struct {
 
 	done    bool
 	at, gap time.Duration
+	// glanced is when parts were last brought up to date, by a census or without.
+	glanced time.Duration
 	// rested means that the process had stopped working.
 	rested bool
 	// parts divide heap, which is what it held then.
@@ -68,15 +71,18 @@ type counted struct {
 }
 
 type censusTaker struct {
-	budget  adaptive.Budget
-	readers int
+	budget, glances adaptive.Budget
+	readers         int
 	// next is when a census will be due, and told the cost that CensusCost has reported.
 	next, told time.Duration
 	denied     map[string]bool
 }
 
 func newCensusTaker(share float64) censusTaker {
-	return censusTaker{budget: adaptive.NewBudget(share, censusReserve), next: math.MaxInt64, denied: map[string]bool{}}
+	return censusTaker{
+		budget: adaptive.NewBudget(share/2, censusReserve), glances: adaptive.NewBudget(share/2, censusReserve/4),
+		next: math.MaxInt64, denied: map[string]bool{},
+	}
 }
 
 // Next is when the meter wants a look, even if nothing else does.
@@ -115,10 +121,36 @@ func (m *Meter) takeCensus(now time.Duration, members []*tree.Process) {
 		c.budget.Spend(now, m.config.Heaps.Cost()-before)
 		firstDue = m.censusDue(now, first, m.residents[first])
 	}
+	if c.thrifty(now) {
+		m.glance(now, members)
+	}
 	if c.next = min(c.next, firstDue); c.next != math.MaxInt64 {
 		// The looks of a busy workload come often enough.
 		c.next = max(c.next, now+5*restTime, c.budget.SolventAt(now))
 	}
+}
+
+// thrifty reports whether half of the reserve is spent. The rest is for when the workload rests.
+func (c *censusTaker) thrifty(now time.Duration) bool { return c.budget.Balance(now) < censusReserve/2 }
+
+// glance stands in for the censuses that a restless workload cannot be afforded, for the heap that has waited longest.
+func (m *Meter) glance(now time.Duration, members []*tree.Process) {
+	var first *resident
+	for _, p := range members {
+		if r := m.residents[p]; r != nil && r.census.done && r.census.reader != nil && !r.census.denied && p.Active > r.census.glanced &&
+			now-r.census.glanced >= shortestCensusGap && (first == nil || r.census.glanced < first.census.glanced) {
+			first = r
+		}
+	}
+	if first == nil || m.census.glances.Balance(now) <= 0 {
+		return
+	}
+	before := m.config.Heaps.Cost()
+	if census, err := first.census.reader.Glance(); err == nil {
+		first.census.parts = divide(census, m.residentHeap(first), first.heap)
+	}
+	first.census.glanced = now
+	m.census.glances.Spend(now, m.config.Heaps.Cost()-before)
 }
 
 func (m *Meter) censusDue(now time.Duration, p *tree.Process, r *resident) time.Duration {
@@ -127,10 +159,8 @@ func (m *Meter) censusDue(now time.Duration, p *tree.Process, r *resident) time.
 	c := &r.census
 	drifted := distance(r.heap, c.heap) >= max(4*leastHeap, c.heap/10)
 	worked := p.Active > c.at || !c.rested
-	// A restless workload may spend only half of the reserve, so that there is some left when it rests.
-	thrifty := m.census.budget.Balance(now) < censusReserve/2
 	rests, leastGap := max(p.Active, c.at)+restTime, time.Duration(0)
-	if thrifty {
+	if m.census.thrifty(now) {
 		rests, leastGap = max(p.Active, c.at)+10*restTime, longestCensusGap
 	}
 	switch {
@@ -185,7 +215,7 @@ func (m *Meter) count(now time.Duration, p *tree.Process, r *resident) {
 	}
 	// Blocks come and go in pools without any table changing.
 	census, err := c.reader.Census(allowance, p.Active > c.at || !c.done)
-	c.at, c.rested = now, now-p.Active >= restTime
+	c.at, c.glanced, c.rested = now, now, now-p.Active >= restTime
 	if m.noteFailure(p, c, err); err != nil {
 		c.done, c.heap, c.gap = true, r.heap, longestCensusGap
 		return

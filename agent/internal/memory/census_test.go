@@ -35,6 +35,11 @@ func (h *heaps) Census(time.Duration, bool) (heap.Census, error) {
 	return h.census, nil
 }
 
+func (h *heaps) Glance() (heap.Census, error) {
+	h.spent += h.price / 400
+	return h.census, nil
+}
+
 // hold lets time pass with so many mebibytes resident, with pymalloc, and live.
 func (h *heaps) hold(length time.Duration, working bool, resident, held, live int64) Standing {
 	h.process.RSS, h.shares[h.process.PID] = resident*mebibyte, resident*mebibyte
@@ -79,13 +84,23 @@ func TestAHeapThatIsMostlyUnreadHasNoLiveFigure(t *testing.T) {
 	}
 }
 
+func TestLiveStaysFreshWhenCensusesAreTooDear(t *testing.T) {
+	h := newHeaps(80 * time.Millisecond)
+	for i := range int64(200) {
+		live := 10 + 180*(i%2)
+		if h.hold(600*time.Millisecond, true, 200, 200, live); i > 20 && h.reading.Live.Value != live*mebibyte {
+			t.Fatalf("cycle %d has %d bytes live, want %d MiB", i, h.reading.Live.Value, live)
+		}
+	}
+}
+
 func TestCensusesKeepToTheirBudgetAndStopWhenIdle(t *testing.T) {
 	h := newHeaps(80 * time.Millisecond)
 	const length = 10 * time.Minute
 	for i := int64(0); h.now < length; i++ {
 		h.hold(100*time.Millisecond, i%2 == 0, 100+i%7*30, 100+i%7*30, 50)
 	}
-	if most := censusReserve + length/500 + h.price; h.spent > most || h.spent < most/2 {
+	if most := censusReserve*5/4 + length/500 + h.price; h.spent > most || h.spent < most/2 {
 		t.Errorf("they cost %v, of %v allowed", h.spent, most)
 	}
 	h.hold(2*time.Minute, false, 100, 100, 50)

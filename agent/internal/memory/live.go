@@ -103,7 +103,7 @@ func (m *Meter) updateStanding(now time.Duration, members []*tree.Process) {
 	var active, latest time.Duration
 	for _, p := range members {
 		if r := m.residents[p]; r != nil {
-			latest = max(latest, r.census.at)
+			latest = max(latest, r.census.glanced)
 			if r.heap >= leastHeap || r.census.done {
 				active = max(active, p.Active)
 			}

@@ -2,8 +2,10 @@ package pyhook
 
 import (
 	"slices"
+	"strings"
 	"time"
 
+	"github.com/sandprof/sandprof/agent/internal/tree"
 	"github.com/sandprof/sandprof/window"
 )
 
@@ -20,9 +22,12 @@ const (
 const unsafeToStop = "its memory grows, but this Python may crash if tracing stops while threads run; " +
 	"use 3.12.9, 3.13.2 or later, or take the risk with sandprof-agent trace"
 
+const notLoaded = "the hook is not loaded in it, so it was not traced; it needs CPython 3.8, PYTHONPATH as the agent set it, and none of -I, -E and -S"
+
 // growthWatch follows the lowest RSS in each period, which spikes do not move.
 type growthWatch struct {
 	periodEnds, notBefore time.Duration
+	dueAt                 time.Duration
 	floor, lastFloor      int64
 	gained                int64
 	rises, bursts         int
@@ -49,7 +54,7 @@ func (h *Hooks) watchGrowth(p *hooked) {
 	}
 	g.lastFloor, g.floor, g.periodEnds = g.floor, p.RSS, h.now+max(shortestPeriod, (h.now-p.Born)/64)
 	if g.rises >= leastRises && g.gained >= leastGrowth && h.now >= max(g.notBefore, h.burstFrom) && h.config.HasRoom() {
-		g.due, g.gained, g.rises = true, 0, 0
+		g.due, g.dueAt, g.gained, g.rises = true, h.now, 0, 0
 		g.notBefore, g.bursts, h.burstFrom = h.now+firstPause<<g.bursts, g.bursts+1, h.now+burstLength
 	}
 }
@@ -79,12 +84,39 @@ func (h *Hooks) change(p *hooked, bytes int64, numbers string) {
 
 func (h *Hooks) traced(p *hooked, unsafe bool) {
 	p.tracing = false
-	note := window.Note{Topic: window.TopicAllocations, Program: p.Program, Reason: unsafeToStop}
-	if unsafe && !slices.Contains(h.notes, note) {
-		p.growth.bursts, h.notes = maxBursts, append(h.notes, note)
+	if unsafe {
+		p.growth.bursts = maxBursts
+		h.note(p, unsafeToStop)
 	}
 	if slices.Contains(h.processes, p) {
 		h.order(p)
+	}
+}
+
+func (h *Hooks) note(p *hooked, reason string) {
+	if note := (window.Note{Topic: window.TopicAllocations, Program: p.Program, Reason: reason}); !slices.Contains(h.notes, note) {
+		h.notes = append(h.notes, note)
+	}
+}
+
+// watchUnhooked notes the Python processes that would be traced if they had the hook.
+func (h *Hooks) watchUnhooked(changes *tree.Changes) {
+	const helloTime, most = time.Second, 64
+	h.without = slices.DeleteFunc(h.without, func(p *hooked) bool {
+		if h.find(p.PID) != nil || slices.Contains(changes.Ended, p.Process) || slices.Contains(changes.Started, p.Process) {
+			return true
+		}
+		h.watchGrowth(p)
+		missed := (p.growth.due || h.now < h.traceUntil) && h.now-p.Born > helloTime
+		if missed {
+			h.note(p, notLoaded)
+		}
+		return missed
+	})
+	for _, p := range changes.Started {
+		if h.config.Installed && strings.HasPrefix(p.Program, "python") && len(h.without) < most {
+			h.without = append(h.without, &hooked{Process: p})
+		}
 	}
 }
 

@@ -31,6 +31,8 @@ const (
 	// After maxCalls of them, the program has most likely taken the signal for itself.
 	maxCalls  = 8
 	maxHellos = 1024
+	// longestPolling is how long a process is watched closely for a moment to call it.
+	longestPolling = time.Minute
 	// Forever is the length of a trace that has no end.
 	Forever = time.Duration(math.MaxInt64 / 2)
 )
@@ -46,6 +48,12 @@ type Link interface {
 type Config struct {
 	// Call sends the signal to a process's main thread.
 	Call func(pid int)
+	// Undisturbed reports whether a process's main thread would take the signal now without a system call failing.
+	Undisturbed func(*tree.Process) bool
+	// PollGap is how often that is asked at first while a burst waits.
+	PollGap time.Duration
+	// Installed means that every Python should have the hook.
+	Installed bool
 	// Bursts allows tracing that nobody asked for, as long as HasRoom says that there is memory to spare.
 	Bursts  bool
 	HasRoom func() bool
@@ -78,8 +86,10 @@ type Hooks struct {
 	config    Config
 	hellos    []int
 	processes []*hooked
-	links     map[Link]*hooked
-	now       time.Duration
+	// without are the Python processes that have not said hello.
+	without []*hooked
+	links   map[Link]*hooked
+	now     time.Duration
 	// traceUntil is the end of the latest request.
 	traceUntil time.Duration
 	// burstFrom keeps the bursts of different processes apart.
@@ -147,7 +157,9 @@ func (h *Hooks) WantsLook(now time.Duration) bool { return len(h.hellos) > 0 && 
 
 // Looked follows each look at the tree.
 func (h *Hooks) Looked(now time.Duration, member func(pid int) *tree.Process, changes *tree.Changes) {
-	if h.now = now; len(h.processes)+len(h.hellos) == 0 {
+	h.now = now
+	defer h.watchUnhooked(changes)
+	if len(h.processes)+len(h.hellos) == 0 {
 		return
 	}
 	for _, process := range changes.Started {
@@ -193,10 +205,8 @@ func (h *Hooks) order(p *hooked) {
 	asked := h.now < h.traceUntil
 	switch wanted := asked || p.growth.due || p.stacks != nil; {
 	case p.link == nil:
-		// A signal can cut short a system call, so one that nobody asked for waits until none is under way.
-		if wanted && h.now >= p.callAt && p.calls < maxCalls && (asked || p.Running || p.Threads > 1) {
-			p.callAt, p.calls = h.now+firstRetry<<p.calls, p.calls+1
-			h.config.Call(p.PID)
+		if wanted {
+			h.call(p, asked)
 		}
 	case asked && p.orderedUntil < h.traceUntil:
 		p.orderedUntil = h.traceUntil
@@ -210,13 +220,46 @@ func (h *Hooks) order(p *hooked) {
 	}
 }
 
+// call sends the signal. That can cut short a system call, so one that nobody asked for waits for a good moment.
+func (h *Hooks) call(p *hooked, asked bool) {
+	if h.now < p.callAt || p.calls >= maxCalls || !asked && !p.growth.due && !p.Running && p.Threads == 1 {
+		return
+	}
+	if asked || h.config.Undisturbed(p.Process) {
+		p.callAt, p.calls = h.now+firstRetry<<p.calls, p.calls+1
+		h.config.Call(p.PID)
+	}
+}
+
+// NextPoll is when Poll is due. Looks alone would seldom catch a process awake that mostly sleeps.
+func (h *Hooks) NextPoll() time.Duration {
+	next := time.Duration(math.MaxInt64)
+	for _, p := range h.processes {
+		if waited := h.now - p.growth.dueAt; p.growth.due && p.link == nil && p.calls < maxCalls && waited < longestPolling {
+			next = min(next, max(p.callAt, h.now+h.config.PollGap*(1+waited/time.Second)))
+		}
+	}
+	return next
+}
+
+// Poll calls the processes whose burst waits, if they are awake.
+func (h *Hooks) Poll(now time.Duration) {
+	h.now = now
+	for _, p := range h.processes {
+		if p.growth.due {
+			h.order(p)
+		}
+	}
+}
+
 func (p *hooked) trace(length time.Duration, why string) {
 	p.tracing, p.told, p.growth.due = true, false, false
 	p.link.Tell("trace " + strconv.FormatFloat(length.Seconds(), 'f', 3, 64) + " " + why)
 }
 
 // ErrNoHook means that there is nothing to trace.
-var ErrNoHook = errors.New("no Python process with the hook is running; one that starts in this time will be traced")
+var ErrNoHook = errors.New("no Python process with the hook is running (it is not loaded under -I, -E or -S); " +
+	"one that starts in this time will be traced")
 
 // Trace asks every process, and those to come, to trace their allocations until a time. It follows a look.
 func (h *Hooks) Trace(until time.Duration) error {

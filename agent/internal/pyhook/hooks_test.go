@@ -29,7 +29,10 @@ type python struct {
 
 func newPython() *python {
 	p := &python{process: &tree.Process{PID: 7, Program: "python3", Running: true, Threads: 1}}
-	p.Hooks = New(Config{Call: func(int) { p.calls++ }, Bursts: true, HasRoom: func() bool { return !p.full }, OnHook: func(*tree.Process) {}})
+	p.Hooks = New(Config{
+		Call: func(int) { p.calls++ }, Undisturbed: func(p *tree.Process) bool { return p.Running }, PollGap: 2 * time.Millisecond,
+		Installed: true, Bursts: true, HasRoom: func() bool { return !p.full }, OnHook: func(*tree.Process) {},
+	})
 	p.Take(p, 7, "hello 7")
 	p.look(0)
 	return p
@@ -85,6 +88,35 @@ func TestNoBurstInterruptsASystemCallOrFillsTheSandbox(t *testing.T) {
 	}
 	if asleep.calls+full.calls != 0 || deaf.calls != maxCalls {
 		t.Errorf("they were called %d, %d and %d times", asleep.calls, full.calls, deaf.calls)
+	}
+}
+
+func TestASleeperIsPolledForAWhileAndCalledOnceAwake(t *testing.T) {
+	for _, wakesAt := range []int{100, -1} {
+		p, polls := newPython(), 0
+		for p.process.Running = false; p.NextPoll() > Forever; {
+			p.run(time.Second, climb)
+		}
+		for ; p.NextPoll() < Forever && p.calls == 0; polls++ {
+			p.process.Running = polls == wakesAt
+			p.Poll(p.NextPoll())
+		}
+		if (p.calls == 1) != (wakesAt > 0) || polls <= 100 || polls > 3000 {
+			t.Errorf("waking at poll %d, it was polled %d times and called %d", wakesAt, polls, p.calls)
+		}
+	}
+}
+
+func TestAPythonWithoutTheHookIsNotedOnlyIfItWouldBeTraced(t *testing.T) {
+	p, isolated := newPython(), &tree.Process{PID: 8, Program: "python3.12"}
+	p.Looked(0, nil, &tree.Changes{Started: []*tree.Process{p.process, isolated, {PID: 9, Program: "node"}}})
+	p.Take(p, 7, "hello 7")
+	var before, after window.Window
+	p.run(time.Minute, func(float64) float64 { return 50 }).Drain(&before)
+	_ = p.Trace(time.Hour)
+	p.run(time.Minute, func(float64) float64 { return 50 }).Drain(&after)
+	if len(before.Notes) != 0 || len(after.Notes) != 1 || after.Notes[0].Program != isolated.Program {
+		t.Errorf("the notes are %v before a trace, and %v during it", before.Notes, after.Notes)
 	}
 }
 

@@ -26,6 +26,8 @@ _signal, _socket, _tracemalloc = (__import__(name) for name in ("_signal", "_soc
 ADDRESS: str = globals()["address"]  # from sitecustomize.py
 MIB = 1 << 20
 STACK_DEPTH, TRACE_DEPTH, MOST_FRAMES, SITES_PER_READING = 512, 24, 4096, 64
+# Sites that a reading has no time to name wait for the next.
+NAMING_SECONDS = 0.05
 # Stopping tracemalloc while another thread is in native code can crash an interpreter
 # that lacks the fix for CPython's gh-128679. Without the GIL it has other races.
 STOPS_SAFELY = (sys.hexversion >= 0x030D0200 or 0x030C0900 <= sys.hexversion < 0x030D0000) and "t" not in sys.abiflags
@@ -37,18 +39,38 @@ def other_threads() -> bool:
     return len(sys._current_frames()) > 2
 
 
-def function_at(file: str, line: int, sources: dict[str, list[bytes]]) -> str:
-    """Names the function around a line, which tracemalloc does not. It goes by indentation: compiling can warn."""
-    if file not in sources:
-        sources[file] = []
-        if os.path.isfile(file) and os.path.getsize(file) < 4 * MIB:
-            with open(file, "rb") as source:
-                sources[file] = source.read().splitlines()
-    if not 0 < line <= len(sources[file]):
-        return loaded_function_at(file, line)
+class Names:
+    """Names the function around a line, which tracemalloc does not. All is kept, since working under it is slow."""
+
+    def __init__(self) -> None:
+        self.known: dict[Place, str] = {}
+        self.sources: dict[str, list[bytes]] = {}
+        self.loaded: dict[str, list[tuple[int, int, str]]] = {}
+
+    def at(self, place: Place) -> str:
+        if place not in self.known:
+            self.known[place] = self.find(*place)
+        return self.known[place]
+
+    def find(self, file: str, line: int) -> str:
+        if file not in self.sources:
+            self.sources[file] = []
+            if os.path.isfile(file) and os.path.getsize(file) < 4 * MIB:
+                with open(file, "rb") as source:
+                    self.sources[file] = source.read().splitlines()
+        if 0 < line <= len(self.sources[file]):
+            return function_in(self.sources[file], line)
+        if file not in self.loaded:
+            self.loaded[file] = loaded_functions(file)
+        unnamed = "<module>" if file == "<string>" else "<unknown>"
+        return next((name for first, last, name in self.loaded[file] if first <= line <= last), unnamed)
+
+
+def function_in(source: list[bytes], line: int) -> str:
+    """Goes by indentation, since compiling can warn."""
     name, indent = "", 1 << 16
     for number in range(line - 1, -1, -1):
-        text = sources[file][number]
+        text = source[number]
         code = text.lstrip()
         if not code or code.startswith((b"#", b")")) or len(text) - len(code) >= indent:
             continue
@@ -67,20 +89,20 @@ def function_at(file: str, line: int, sources: dict[str, list[bytes]]) -> str:
     return name or "<module>"
 
 
-def loaded_function_at(file: str, line: int) -> str:
-    """Serves for code without a source file, such as that of python -c."""
+def loaded_functions(file: str) -> list[tuple[int, int, str]]:
+    """Gives first lines, last lines and names for code without a source file, such as that of python -c."""
+    functions = []
     module = sys.modules.get(file[8:-1] if file.startswith("<frozen ") else "__main__")
     for value in list(vars(module).values()) if module else []:
-        code: Any = value.__code__ if type(value) is type(function_at) else None
+        code: Any = value.__code__ if type(value) is type(function_in) else None
         if not code or code.co_filename != file:
             continue
         if hasattr(code, "co_lines"):
             last = max(entry[2] or 0 for entry in code.co_lines())
         else:
             last = code.co_firstlineno + sum(step for step in code.co_lnotab[1::2] if step < 128)
-        if code.co_firstlineno <= line <= last:
-            return str(code.co_name)
-    return "<module>" if file == "<string>" else "<unknown>"
+        functions.append((code.co_firstlineno, last, code.co_name))
+    return functions
 
 
 class Trace:
@@ -93,7 +115,7 @@ class Trace:
         self.next_reading = self.read_cpu = 0.0
         self.reported: dict[Site, int] = {}
         self.rises: dict[Site, int] = {}
-        self.sources: dict[str, list[bytes]] = {}
+        self.names = Names()
         # What the program traces itself is read, and left running.
         self.ours = not _tracemalloc.is_tracing()
         self.replaced: list[tuple[object, str, object]] = []
@@ -133,28 +155,25 @@ class Trace:
         too_large = _tracemalloc.get_tracemalloc_memory() > self.most_memory and self.ours
         return too_large or time.monotonic() >= self.ends or time.process_time() >= self.cpu_ends
 
-    def changes(self) -> list[tuple[Site, int]]:
+    def changes(self, traces: list[Any]) -> list[tuple[Site, int]]:
         """Returns the largest changes in what each site holds. The others add up until they are large."""
-        start = time.thread_time()
         held = dict.fromkeys(self.reported, 0)
-        for trace in _tracemalloc._get_traces():
+        for trace in traces:
             held[trace[2]] = held.get(trace[2], 0) + trace[1]
         changed = [(site, size - self.reported.get(site, 0)) for site, size in held.items()]
         changed = [
             (site, change) for site, change in changed if abs(change) >= 1024 and all(file != HERE for file, _ in site)
         ]
-        changed = sorted(changed, key=lambda entry: -abs(entry[1]))[:SITES_PER_READING]
-        for site, change in changed:
-            self.reported[site] = held[site]
-            if self.burst:
-                self.rises[site] = self.rises.get(site, 0) + 1 if change > 0 else -1000
-                if self.rises[site] >= 3 and held[site] >= MIB:
-                    self.cpu_ends = 0  # it has found what it was for
-            if not held[site]:
-                del self.reported[site]
-        self.next_reading = time.monotonic() + max(0.2, 4 * (time.thread_time() - start))
-        self.read_cpu = time.process_time()
-        return changed
+        return sorted(changed, key=lambda entry: -abs(entry[1]))[:SITES_PER_READING]
+
+    def note(self, site: Site, change: int) -> None:
+        held = self.reported[site] = self.reported.get(site, 0) + change
+        if self.burst:
+            self.rises[site] = self.rises.get(site, 0) + 1 if change > 0 else -1000
+            if self.rises[site] >= 3 and held >= MIB:
+                self.cpu_ends = 0  # it has found what it was for
+        if not held:
+            del self.reported[site]
 
 
 class Session:
@@ -255,19 +274,30 @@ class Session:
             self.trace = Trace(seconds, burst)
         self.send(["told"])
 
-    def send_changes(self, trace: Trace) -> None:
+    def send_changes(self, trace: Trace, last: bool = False) -> None:
+        start = time.thread_time()
         lines: list[str] = []
-        for site, change in trace.changes() if _tracemalloc.is_tracing() or trace.ours else []:
-            frames = [(function_at(file, line, trace.sources), file, line) for file, line in site]
-            numbers = self.numbered(frames, lines)
+        traces = _tracemalloc._get_traces() if _tracemalloc.is_tracing() or trace.ours else None
+        if last:
+            self.stop_tracing()  # which makes the rest much quicker
+        changes = trace.changes(traces) if traces is not None else []
+        del traces
+        naming_ends = time.thread_time() + NAMING_SECONDS * (4 if last else 1)
+        for site, change in changes:
+            numbers = self.numbered([(trace.names.at(place), *place) for place in site], lines)
             lines.append(f"change {change} {numbers}")
+            trace.note(site, change)
+            if time.thread_time() > naming_ends:
+                break
         self.send(lines)
+        trace.next_reading = time.monotonic() + max(0.2, 4 * (time.thread_time() - start))
+        trace.read_cpu = time.process_time()
 
     def end_trace(self) -> None:
         if self.trace:
             # A reading takes several times the memory of the traces.
             if self.trace.ends and _tracemalloc.get_tracemalloc_memory() <= 2 * self.trace.most_memory:
-                self.send_changes(self.trace)
+                self.send_changes(self.trace, last=True)
             self.stop_tracing()
             self.send(["traced"])
 

@@ -1,6 +1,6 @@
 """Loaded into every Python under sandprof-agent run. It must parse in all of them, Python 2 too.
 
-It leaves one thing behind: a handler for SIGURG, by which the agent can start sandprof_session.py.
+It leaves behind a handler for SIGURG, by which the agent can start sandprof_session.py.
 """
 
 import sys
@@ -31,12 +31,25 @@ def _set_up():
         except Exception:
             pass
 
+    def pause(original=signal.pause):
+        # type: (object) -> None
+        """Wait until a signal arrives."""
+        # It is the one call that Python does not resume after a handler, so the agent's signal must wait.
+        ours = [signal.SIGURG] if signal.getsignal(signal.SIGURG) is called else []
+        before = signal.pthread_sigmask(signal.SIG_BLOCK, ours)
+        try:
+            original()  # type: ignore[operator]
+        finally:
+            signal.pthread_sigmask(signal.SIG_UNBLOCK, set(ours) - before)
+
     if signal.getsignal(signal.SIGURG) != signal.SIG_DFL:
         return
     link = socket.socket(socket.AF_UNIX, socket.SOCK_STREAM | socket.SOCK_NONBLOCK)
     try:
         link.connect(address)
         signal.signal(signal.SIGURG, called)
+        for module in (signal, sys.modules.get("signal", signal)):
+            vars(module)["pause"] = pause
         link.send(("py hello " + str(os.getpid()) + "\n").encode(), socket.MSG_NOSIGNAL)
     finally:
         link.close()

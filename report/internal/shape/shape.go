@@ -36,6 +36,19 @@ func (c Curve) slope(from, to float64) float64 {
 	return (c.at(to) - c.at(from)) / ((to - from) * c.Length())
 }
 
+// Sum adds curves at equal shares of their lengths, and is as long as all of them.
+func Sum(curves []Curve) Curve {
+	const points = 24
+	sum := make(Curve, points+1)
+	for _, c := range curves {
+		for i := 1; i <= points; i++ {
+			share := float64(i) / points
+			sum[i].X, sum[i].Y = sum[i].X+share*c.Length(), sum[i].Y+c.at(share)
+		}
+	}
+	return sum
+}
+
 // SteadyRise returns the slope after the first third, which may be a warm-up. The rise is
 // steady if each third has its part in it, it goes on to the end, and it never falls far back.
 func (c Curve) SteadyRise() (slope float64, steady bool) {

@@ -27,7 +27,7 @@ const dictionary = "" +
 	`"allocations":[{"program":"python3","stack":[{"function":"<module>","file":"}],"gained":,"lost":,"rises":1,"falls":1},` +
 	`"checkpoints":"incremental"{"kind":"checkpoint","name":{"kind":"ready","name":"ready"{"kind":"phase","name":"{"kind":"wait","name":"` +
 	`"marks":{"activities":[{"kind":"install","name":"pip install"{"kind":"tool","name":"","calls":1,"unclosed":1,"wall":,"cpu":,"nested":,"shared":` +
-	`,"peak_rss":,"tmpfs":,"course":[{"calls":1,"kept":,"freed":},{"calls":1}],"histograms":{"wall":[{"i":}],"cpu":[{"i":}],"rise":[{"i":` +
+	`,"peak_rss":,"tmpfs":,"course":[{"calls":1,"kept":,"freed":,"shared_kept":,"shared_freed":},{"calls":1}],"histograms":{"wall":[{"i":}],"cpu":[{"i":}],"rise":[{"i":` +
 	`}],"kept":[{"i":0,"n":1}]}},{"kind":"step","name":"}],"spans":[{"kind":"step","name":"","offset":,"wall":,"calls":1}],"refused":,"folded":` +
 
 	// The notes that a sandbox repeats in every window.

@@ -33,27 +33,29 @@ _Function = TypeVar("_Function", bound=Callable[..., Any])
 
 _BACKLOG_BYTES = 1 << 20
 _RETRY_SECONDS, _EXIT_SECONDS, _CHECKPOINT_SECONDS = 1.0, 0.5, 5.0
+# Reading the allocators may take a share of the time, besides what is cheap, and a reserve; all in seconds.
+_READING_SHARE, _CHEAP_READING, _READING_RESERVE = 0.05, 100e-6, 0.05
 # Past the agent's limit, so that a name that is too long is counted as such.
 _NAME_CHARACTERS = 160
 _CONTROLS = dict.fromkeys([*range(32), *range(127, 160)], " ")
 
 
 class Call:
-    """A stretch of time under a mark: a context manager, or a decorator that marks each call."""
+    """A stretch of time under a mark: a context manager, or a decorator that marks each call. It can be reused."""
 
     def __init__(self, kind: Kind, name: str = "") -> None:
         self.kind, self.name = kind, name
-        self._id = self._pid = 0
-        self._outer: Call | None = None
+        self._entries: dict[_Entry, bool] = {}
 
     def __enter__(self) -> Call:
-        self._outer = _still_open(_innermost.get())
+        entry = _Entry(self, _still_open(_innermost.get()))
         if _link.is_up():
-            number, parent = next(_ids), _still_open(self._outer, self.kind)
-            fields = f"\tid={number}\tparent={parent._id}" if parent else f"\tid={number}"
+            number, parent = next(_ids), _still_open(entry.outer, self.kind)
+            fields = f"\tid={number}\tparent={parent.id}" if parent and parent.id else f"\tid={number}"
             if _link.send("begin", self.kind, self.name, fields):
-                self._id, self._pid = number, os.getpid()
-                _innermost.set(self)
+                entry.id = number
+        self._entries[entry] = True
+        _innermost.set(entry)
         return self
 
     def __exit__(self, *_: object) -> None:
@@ -67,9 +69,12 @@ class Call:
 
     def end(self) -> None:
         """Ends the call, if it is open. A forked child leaves that to its parent."""
-        number, self._id = self._id, 0
-        if number and self._pid == os.getpid() and _link.is_up():
-            _link.send("end", self.kind, self.name, f"\tid={number}")
+        entry = _innermost.get()
+        while entry and entry not in self._entries:
+            entry = entry.outer
+        entry = entry or next(iter(self._entries.copy()), None)  # it began in another thread or task
+        if entry and self._entries.pop(entry, False) and entry.id and entry.pid == os.getpid() and _link.is_up():
+            _link.send("end", self.kind, self.name, f"\tid={entry.id}")
 
     def __call__(self, function: _Function) -> _Function:
         name = self.name or getattr(function, "__name__", "")
@@ -128,42 +133,87 @@ def ready() -> None:
     event("ready")
 
 
-def _still_open(call: Call | None, kind: str = "") -> Call | None:
-    while call and (not call._id or call._pid != os.getpid() or (kind and call.kind != kind)):
-        call = call._outer
-    return call
+class _Entry:
+    """One use of a Call. Its id is 0 if the agent was not told of it."""
+
+    def __init__(self, call: Call, outer: _Entry | None) -> None:
+        self.call, self.outer, self.id, self.pid = call, outer, 0, os.getpid()
 
 
-class _Malloc:
-    """Reads glibc's totals, without which memory that a call gave back to malloc would look kept."""
+def _still_open(entry: _Entry | None, kind: str = "") -> _Entry | None:
+    while entry and (entry not in entry.call._entries or entry.pid != os.getpid() or kind not in ("", entry.call.kind)):
+        entry = entry.outer
+    return entry
+
+
+class _Allocators:
+    """Reads the totals of malloc and pymalloc, without which memory that a call gave back to them would look kept."""
 
     def __init__(self) -> None:
-        self._read: Callable[[], Any] | None = None
-        self._not_before = self._took = 0.0
-        with contextlib.suppress(ImportError, OSError, AttributeError):
-            import ctypes
-
-            libc = ctypes.PyDLL(None)
-            wide = hasattr(libc, "mallinfo2")
-
-            class Totals(ctypes.Structure):
-                _fields_ = [("figures", (ctypes.c_size_t if wide else ctypes.c_uint) * 10)]
-
-            read = libc.mallinfo2 if wide else libc.mallinfo
-            read.restype, read.argtypes = Totals, []
-            self._read = read
+        self._readers: list[Callable[[], str]] = []
+        self._credit, self._read_at, self._took = _READING_RESERVE, 0.0, 0.0
+        self._resting = False
+        for find in (_malloc_reader, _pymalloc_reader):
+            with contextlib.suppress(Exception):
+                read = find()
+                read()
+                self._readers.append(read)
 
     def fields(self) -> str:
+        """Reading visits every free chunk and pool, so a large heap is read in runs, with rests between."""
         start = time.monotonic()
-        if not self._read or start < self._not_before:
+        self._credit = min(self._credit + (start - self._read_at) * _READING_SHARE, _READING_RESERVE)
+        self._read_at, self._resting = start, self._credit < (_READING_RESERVE / 2 if self._resting else 0)
+        if self._resting:
             return ""
-        _, _, _, _, mapped, _, _, used, free, _ = self._read().figures
-        # It visits every free chunk, so a heap that is in pieces is asked less often. One slow call may be chance.
+        fields = "".join(read() for read in self._readers)
         took = time.monotonic() - start
-        cost, self._took = min(took, self._took), took
-        if cost > 100e-6:
-            self._not_before = start + 20 * cost
+        # One slow reading may be chance.
+        self._credit, self._took = self._credit - max(min(took, self._took) - _CHEAP_READING, 0), took
+        return fields
+
+
+def _malloc_reader() -> Callable[[], str]:
+    import ctypes
+
+    libc = ctypes.PyDLL(None)
+    wide = hasattr(libc, "mallinfo2")
+
+    class Totals(ctypes.Structure):
+        _fields_ = [("figures", (ctypes.c_size_t if wide else ctypes.c_uint) * 10)]
+
+    mallinfo = libc.mallinfo2 if wide else libc.mallinfo
+    mallinfo.restype, mallinfo.argtypes = Totals, []
+
+    def read() -> str:
+        _, _, _, _, mapped, _, _, used, free, _ = mallinfo().figures
         return f"\tused={used + mapped}\tfree={free}"
+
+    return read
+
+
+def _pymalloc_reader() -> Callable[[], str]:
+    """Reads the text that sys._debugmallocstats prints: CPython gives these figures in no other form."""
+    import ctypes
+
+    if "t" in sys.abiflags or "mimalloc" in os.environ.get("PYTHONMALLOC", ""):
+        raise LookupError("there is no pymalloc")
+    python = ctypes.PyDLL(None)
+    open_text, print_stats, close = python.fmemopen, python._PyObject_DebugMallocStats, python.fclose
+    open_text.restype, open_text.argtypes = ctypes.c_void_p, [ctypes.c_void_p, ctypes.c_size_t, ctypes.c_char_p]
+    print_stats.argtypes = close.argtypes = [ctypes.c_void_p]
+
+    def read() -> str:
+        text = ctypes.create_string_buffer(8192)
+        file = open_text(text, len(text) - 1, b"w")
+        if file:
+            print_stats(file)
+            close(file)
+        lines = text.value.partition(b"# bytes in allocated blocks")[2].replace(b",", b"").split(b"\n", 5)[:5]
+        blocks, free_blocks, free_pools, headers, padding = (int(line.partition(b"=")[2]) for line in lines)
+        return f"\tpools_used={blocks + headers + padding}\tpools_free={free_blocks + free_pools}"
+
+    return read
 
 
 class _Link:
@@ -173,16 +223,19 @@ class _Link:
         self._socket: socket.socket | None = None
         self._inode = self._dropped = 0
         self._retry_at = 0.0 if sys.platform == "linux" else float("inf")
-        self._malloc: _Malloc | None = None
+        self._allocators: _Allocators | None = None
         # Whoever holds the lock writes for everyone, so that no thread or signal handler waits for it.
         self._writer = threading.Lock()
         self._lines: collections.deque[bytes] = collections.deque()
         self._unsent = bytearray()
 
     def is_up(self) -> bool:
-        if not self._socket and time.monotonic() >= self._retry_at and self._writer.acquire(False):
+        if not self._socket and time.monotonic() >= self._retry_at:
+            if not self._writer.acquire(False):
+                return True  # another thread is connecting, and will send what is queued
             try:
-                self._reconnect()
+                if not self._socket:
+                    self._reconnect()
             finally:
                 self._writer.release()
         return self._socket is not None
@@ -191,10 +244,11 @@ class _Link:
         with contextlib.suppress(OSError, ValueError):
             link = _connect(0)
             link.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, _BACKLOG_BYTES)
-            self._malloc = self._malloc or _Malloc()
+            self._allocators = self._allocators or _Allocators()
             self._inode, self._socket = os.fstat(link.fileno()).st_ino, link
             return
         self._retry_at = time.monotonic() + _RETRY_SECONDS
+        self._lines.clear()
 
     def send(self, verb: str, kind: str, name: str, fields: str) -> bool:
         """Reports whether the mark was taken. An end has more room, since its call would stay open."""
@@ -222,14 +276,14 @@ class _Link:
         import resource
 
         memory = ""
-        with contextlib.suppress(OSError):
+        with contextlib.suppress(OSError, ValueError):
             statm = os.open("/proc/self/statm", os.O_RDONLY)
             try:
                 rss = int(os.read(statm, 256).split()[1]) * resource.getpagesize()
             finally:
                 os.close(statm)
             peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024
-            memory = f"\trss={rss}\tpeak={peak}{self._malloc.fields() if self._malloc else ''}"
+            memory = f"\trss={rss}\tpeak={peak}{self._allocators.fields() if self._allocators else ''}"
         thread = f"\tthread={threading.get_native_id()}\tthread_cpu={time.thread_time_ns()}"
         return f"{memory}{thread}\tcpu={time.process_time_ns()}\tat={time.monotonic_ns()}"
 
@@ -309,7 +363,7 @@ def _forked() -> None:
 
 _link = _Link()
 _ids = itertools.count(1)
-_innermost: contextvars.ContextVar[Call | None] = contextvars.ContextVar("sandprof", default=None)
+_innermost: contextvars.ContextVar[_Entry | None] = contextvars.ContextVar("sandprof", default=None)
 atexit.register(lambda: _link.finish())
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_forked)
