@@ -12,6 +12,8 @@ const (
 
 	pageSize   = 4 << 10
 	bufferSize = 3 * MaxRead
+	// The kernel copies whole cache lines faster, so a running thread moves less meanwhile.
+	cacheLine = 64
 	// maxAddress is above all of user space, and low enough that no sum overflows.
 	maxAddress = 1 << 57
 
@@ -141,6 +143,7 @@ func (s *Snapshot) Plan(plan []Range) []Range {
 	slices.SortFunc(s.asked, func(a, b Range) int { return cmp.Compare(a.Start, b.Start) })
 	plan = plan[:0]
 	for _, r := range s.asked {
+		r = Range{r.Start &^ (cacheLine - 1), (r.End + cacheLine - 1) &^ (cacheLine - 1)}
 		if n := len(plan); n == 0 || !plan[n-1].absorb(r, gap) && n < maxBatch {
 			plan = append(plan, r)
 		}
