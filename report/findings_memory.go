@@ -99,6 +99,8 @@ func (j *judge) climbAdvice(climb int64) string {
 		return "What is in use does not follow it, so restart the process now and then."
 	case len(j.calls) == 0:
 		return j.siteAdvice("Mark the tool calls to see which one keeps it")
+	case len(j.GrowingSites) > 0:
+		return j.siteAdvice("See what each tool retains")
 	}
 	return "See what each tool retains."
 }

@@ -113,6 +113,7 @@ class Trace:
         self.cpu_ends = time.process_time() + (2 if burst else float("inf"))
         self.most_memory = (32 if burst else 512) * MIB
         self.next_reading = self.read_cpu = 0.0
+        self.read_bytes = 0
         self.reported: dict[Site, int] = {}
         self.rises: dict[Site, int] = {}
         self.names = Names()
@@ -161,10 +162,15 @@ class Trace:
         for trace in traces:
             held[trace[2]] = held.get(trace[2], 0) + trace[1]
         changed = [(site, size - self.reported.get(site, 0)) for site, size in held.items()]
-        changed = [
-            (site, change) for site, change in changed if abs(change) >= 1024 and all(file != HERE for file, _ in site)
-        ]
-        return sorted(changed, key=lambda entry: -abs(entry[1]))[:SITES_PER_READING]
+        largest: list[tuple[Site, int]] = []
+        for site, change in sorted((entry for entry in changed if abs(entry[1]) >= 1024), key=lambda e: -abs(e[1])):
+            if len(largest) < SITES_PER_READING and HERE not in dict(site):
+                largest.append((site, change))
+        return largest
+
+    def has_moved(self) -> bool:
+        """Reports whether a reading, which visits every trace, is likely to find something."""
+        return bool(abs(_tracemalloc.get_traced_memory()[0] - self.read_bytes) >= 64 * 1024)
 
     def note(self, site: Site, change: int) -> None:
         held = self.reported[site] = self.reported.get(site, 0) + change
@@ -226,7 +232,7 @@ class Session:
                     self.begin_trace(float(words[0]), words[1] == "burst")
             if self.trace and self.trace.is_over():
                 self.end_trace()
-            elif self.trace and busy and time.monotonic() >= self.trace.next_reading:
+            elif self.trace and busy and time.monotonic() >= self.trace.next_reading and self.trace.has_moved():
                 self.send_changes(self.trace)
 
     def send(self, lines: list[str]) -> None:
@@ -281,7 +287,7 @@ class Session:
         if last:
             self.stop_tracing()  # which makes the rest much quicker
         changes = trace.changes(traces) if traces is not None else []
-        del traces
+        traces = None
         naming_ends = time.thread_time() + NAMING_SECONDS * (4 if last else 1)
         for site, change in changes:
             numbers = self.numbered([(trace.names.at(place), *place) for place in site], lines)
@@ -290,8 +296,9 @@ class Session:
             if time.thread_time() > naming_ends:
                 break
         self.send(lines)
+        del changes, lines  # which are traced too
         trace.next_reading = time.monotonic() + max(0.2, 4 * (time.thread_time() - start))
-        trace.read_cpu = time.process_time()
+        trace.read_cpu, trace.read_bytes = time.process_time(), _tracemalloc.get_traced_memory()[0]
 
     def end_trace(self) -> None:
         if self.trace:
