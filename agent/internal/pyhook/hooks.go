@@ -236,7 +236,7 @@ func (h *Hooks) NextPoll() time.Duration {
 	next := time.Duration(math.MaxInt64)
 	for _, p := range h.processes {
 		if waited := h.now - p.growth.dueAt; p.growth.due && p.link == nil && p.calls < maxCalls && waited < longestPolling {
-			next = min(next, max(p.callAt, h.now+h.config.PollGap*(1+waited/time.Second)))
+			next = min(next, max(p.callAt, h.now+time.Duration(float64(h.config.PollGap)*(1+waited.Seconds()))))
 		}
 	}
 	return next
