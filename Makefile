@@ -13,7 +13,7 @@ LINK    := -s -w -X main.version=$(VERSION)
 # before Go's runtime replaces them.
 ENTRY   := -E $(MODULE)/agent/internal/supervise.entry
 
-.PHONY: build install demo test lint bench clean
+.PHONY: build install demo test otelcol lint bench clean
 
 build:
 	$(GOBUILD) -ldflags '$(LINK) $(ENTRY)' -o '$(BIN)/sandprof-agent' ./cmd/sandprof-agent
@@ -40,6 +40,10 @@ test:
 		echo 'Nothing was skipped.'; \
 	fi; \
 	exit $$status
+
+# The OpenTelemetry Collector that the tests start. Without optimisation it builds sooner.
+otelcol:
+	cd internal/rig/otelcol && $(GOBUILD) -gcflags 'all=-N -l' -ldflags '-s -w' -o '$(abspath $(BIN))/otelcol' .
 
 lint:
 	golangci-lint run

@@ -19,6 +19,27 @@ type Flusher struct {
 	busy                bool
 	lastWork            time.Duration
 	second, secondCPU   time.Duration
+	// share is the part of its full length that the open window gets, which random draws.
+	share  float64
+	random func() float64
+	// extra are further times to close at.
+	extra []time.Duration
+}
+
+// FlushInterval is the longest time from one flush to the next, where a platform has that idle window, or 0.
+func FlushInterval(idleWindow time.Duration) time.Duration {
+	if idleWindow > 0 {
+		return min(longestFlush, idleWindow/2)
+	}
+	return longestFlush
+}
+
+// SendDelay is the part of the flush interval that is left for writing a window, and for spreading a fleet's requests.
+func SendDelay(idleWindow time.Duration) time.Duration {
+	if idleWindow > 0 {
+		return min(idleWindow/20, time.Second)
+	}
+	return time.Second
 }
 
 // NewFlusher returns the flusher of a run that starts at time 0. The idle window
@@ -26,11 +47,21 @@ type Flusher struct {
 func NewFlusher(idleWindow time.Duration) *Flusher {
 	longest := longestFlush
 	if idleWindow > 0 {
-		// A little early, since the window has yet to be written.
-		longest = min(longest, idleWindow/2-min(idleWindow/20, time.Second))
+		longest = min(longest, idleWindow/2-SendDelay(idleWindow))
 	}
 	// The first window counts as busy, so that even a sleeping run is on record at once.
-	return &Flusher{longest: longest, idleLength: 2 * busyWindow, busy: true}
+	return &Flusher{longest: longest, idleLength: 2 * busyWindow, busy: true, share: 1}
+}
+
+// Spread shortens each window by chance, so that agents that start together do not flush together.
+// Random gives numbers from 0 to 1.
+func (f *Flusher) Spread(random func() float64) { f.random, f.share = random, 0.1+0.9*random() }
+
+// Before adds flushes shortly before a time at which the sandbox may be ended.
+func (f *Flusher) Before(end time.Duration) {
+	if end > 0 {
+		f.extra = append(f.extra, end-min(end/2, 6*time.Second), end-min(end/4, 2*time.Second))
+	}
 }
 
 // Observe takes the CPU that the workload used since the last call.
@@ -45,11 +76,17 @@ func (f *Flusher) Observe(now, cpu time.Duration) {
 
 // Deadline is when the open window must close, if nothing more happens.
 func (f *Flusher) Deadline() time.Duration {
+	deadline := f.opened + scale(min(f.idleLength, f.longest), f.share)
 	if f.busy {
 		// Work is noticed only at looks, which a tight budget spaces out.
-		return min(f.opened+min(busyWindow, f.longest), f.lastWork+fallIdle+fallIdle/2)
+		deadline = min(f.opened+scale(min(busyWindow, f.longest), f.share), f.lastWork+fallIdle+fallIdle/2)
 	}
-	return f.opened + min(f.idleLength, f.longest)
+	for _, at := range f.extra {
+		if at > f.opened {
+			deadline = min(deadline, at)
+		}
+	}
+	return deadline
 }
 
 // Due reports whether a look at now should close the window.
@@ -64,5 +101,7 @@ func (f *Flusher) Closed(now time.Duration) {
 	} else {
 		f.idleLength = min(2*f.idleLength, f.longest)
 	}
-	f.opened, f.busy, f.secondCPU = now, false, 0
+	if f.opened, f.busy, f.secondCPU = now, false, 0; f.random != nil {
+		f.share = 0.8 + 0.2*f.random()
+	}
 }

@@ -26,6 +26,7 @@ const (
 	// samplingPart of the budget is for samples. The rest is for the looks that name
 	// new processes, follow climbs and watch over a quiet workload.
 	samplingPart = 0.6
+	cushionPart  = 3
 )
 
 // Config sets up a Pacer.
@@ -161,8 +162,9 @@ func (p *Pacer) chooseInterval() time.Duration {
 	if p.fixed > 0 {
 		return p.fixed
 	}
-	savings := max(p.sampling.Balance(p.now), 0)
-	affordable := scale(p.sampleCost, 1/(p.sampling.share+float64(savings)/float64(burstTime)))
+	// Bursts leave a part of the reserve, and it is earned back at half the rate, so that a dear look blinds no seconds after it.
+	savings := p.sampling.Balance(p.now) - p.sampling.reserve/cushionPart
+	affordable := scale(p.sampleCost, 1/max(p.sampling.share+float64(savings)/float64(burstTime), p.sampling.share/2))
 	wanted := min(
 		max(steadyInterval, p.sampling.timeToEarn(p.sampleCost)),
 		max(startInterval, p.now/startSlowing),

@@ -109,6 +109,15 @@ func TestSpendingStaysInsideTheBudget(t *testing.T) {
 	}
 }
 
+func TestADearLookLeavesNoGapInTheSamples(t *testing.T) {
+	d := newDrive(Config{Budget: 0.02}, 700*time.Microsecond)
+	d.run(time.Minute)
+	d.now = d.Next()
+	d.Observe(d.now, Reading{CPU: 50 * ms, RSS: d.rss, Sampled: true, Cost: 35 * ms})
+	_, samples := d.run(time.Second)
+	wantCount(t, "samples in the next second", samples, 5, 20)
+}
+
 func TestClimbIsFollowedClosely(t *testing.T) {
 	d := newDrive(Config{Budget: 0.02}, ms)
 	d.run(time.Minute)

@@ -47,6 +47,8 @@ type Mark struct {
 	Kind, Name string
 	// WholeSandbox makes the call cover every profiled process, and not only the caller and its descendants.
 	WholeSandbox bool
+	// Traceparent is the place in a trace that the call is made from, if any.
+	Traceparent string
 }
 
 // Check reports a kind that does not exist.
@@ -77,6 +79,9 @@ func (m Mark) send(verb marks.Verb, owner string) error {
 	line := string(verb) + " " + cmp.Or(marks.OneLine(m.Kind), `""`) + " " + name + owner + "\tpid=" + strconv.Itoa(os.Getpid())
 	if m.WholeSandbox {
 		line += "\tcovers=sandbox"
+	}
+	if caller := window.ParseTraceparent(m.Traceparent); !caller.IsZero() {
+		line += "\ttraceparent=" + caller.String()
 	}
 	patience := markPatience
 	if m.Kind == string(window.KindCheckpoint) {

@@ -8,6 +8,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"syscall"
 	"time"
@@ -18,7 +19,19 @@ const (
 	ExportFile   = "file"
 	ExportStdout = "stdout"
 	ExportStderr = "stderr"
+	// These deliver from the output folder, so they turn the file export on.
+	ExportOTLP      = "otlp"
+	ExportPyroscope = "pyroscope"
 )
+
+// NoProvider, as Config.Provider, turns the detection of one off.
+const NoProvider = "none"
+
+// NoDeadline, as Config.Deadline, turns the provider's off.
+const NoDeadline time.Duration = -1
+
+// TraceparentVariable holds the place in a trace from which a run or a mark is made.
+const TraceparentVariable = "TRACEPARENT"
 
 // The values of Config.Trace.
 const (
@@ -38,12 +51,32 @@ type Config struct {
 	Exports []string
 	MaxDisk int64
 
-	// ID names the sandbox.
-	ID     string
-	Labels map[string]string
+	// Endpoint turns the OTLP export on. It and the rest of this group take the place of the OTEL_* variables.
+	Endpoint, Protocol, Compression string
+	Signals                         []string
+	// Headers are NAME=VALUE.
+	Headers []string
+
+	// Pyroscope is a server's URL, and turns that export on.
+	Pyroscope, PyroscopeUser, PyroscopePassword, PyroscopeTenant string
+	PyroscopeHeaders                                             []string
+
+	// These serve both.
+	CAFiles                      []string
+	ClientCert, ClientKey, Proxy string
+	Timeout                      time.Duration
+
+	// Serve is an address at which those who have Token can pull the profile.
+	Serve, Token string
+
+	// ID names the sandbox. It, Provider and Tier take the place of what is detected.
+	ID, Provider, Tier string
+	Labels             map[string]string
 
 	// IdleWindow is how long the platform lets a sandbox idle before it freezes it.
 	IdleWindow time.Duration
+	// Deadline is how long from now the platform lets the sandbox live.
+	Deadline time.Duration
 	// Rate fixes the stack rate, in hertz.
 	Rate      float64
 	CPUBudget float64
@@ -59,12 +92,20 @@ type Config struct {
 	Quiet bool
 }
 
+func (c *Config) usesFolder() bool {
+	return len(c.Exports) == 0 || c.wants(ExportFile, c.Out) || c.usesNetwork()
+}
+
 // outFolder returns the folder of the file export.
 func (c *Config) outFolder() string {
 	if c.Out != "" {
 		return c.Out
 	}
 	return filepath.Join(os.TempDir(), "sandprof-"+strconv.Itoa(os.Geteuid()))
+}
+
+func (c *Config) wants(export, address string) bool {
+	return address != "" || slices.Contains(c.Exports, export)
 }
 
 // makePrivate creates a folder in a place that others can write, and makes sure

@@ -44,7 +44,7 @@ func (s *session) keepSchedule() {
 			s.look(monitor.Scheduled)
 			return
 		}
-		if now >= s.napFrom && !s.napper.Nap(s.monitor.Next()-now) {
+		if now >= s.napFrom && !s.output.busy() && !s.napper.Nap(s.monitor.Next()-now) {
 			s.napFrom = now + napPause
 		}
 		now = time.Since(s.started)

@@ -2,6 +2,7 @@ package agent
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"io"
 	"maps"
@@ -9,6 +10,7 @@ import (
 	"slices"
 	"time"
 
+	"golang.org/x/sys/unix"
 	"golang.org/x/term"
 
 	"github.com/sandprof/sandprof/agent/internal/outbox"
@@ -28,7 +30,8 @@ const (
 
 // output takes a session's windows to its exports, and sums them up at the end.
 type output struct {
-	box    *outbox.Outbox
+	box *outbox.Outbox
+	network
 	stderr io.Writer
 	// folder is that of the file export, if it is on.
 	folder     string
@@ -45,51 +48,61 @@ type output struct {
 func newOutput(config Config, stream string, stdoutStream, stderrStream io.Writer) *output {
 	o := &output{stderr: stderrStream, toTerminal: !config.Quiet && isTerminal(stderrStream), summary: make(chan any, 2)}
 	o.box = outbox.New(o.exportFailed)
-	if len(config.Exports) == 0 || config.Out != "" || slices.Contains(config.Exports, ExportFile) {
+	if config.usesFolder() {
 		o.folder = config.outFolder()
-		o.box.Add(ExportFile, func() (outbox.Exporter, error) {
-			if config.Out == "" {
-				if err := makePrivate(o.folder); err != nil {
-					return nil, err
-				}
-			}
-			return file.Open(o.folder, stream, cmp.Or(config.MaxDisk, file.DefaultMaxBytes))
-		})
+		o.box.Add(ExportFile, func() (outbox.Exporter, error) { return config.openFolder(o.folder, stream) })
 	}
 	o.usesStdout, o.wantsSummary = slices.Contains(config.Exports, ExportStdout), o.toTerminal
 	for name, out := range map[string]io.Writer{ExportStdout: stdoutStream, ExportStderr: stderrStream} {
 		if slices.Contains(config.Exports, name) {
 			o.wantsSummary = true
-			o.box.Add(name, func() (outbox.Exporter, error) { return lines{stdout.New(out), o.summary}, nil })
+			o.box.Add(name, func() (outbox.Exporter, error) { return lines{stdout.New(out), out, o.summary}, nil })
 		}
 	}
 	return o
 }
 
+func (c *Config) openFolder(folder, stream string) (*file.Exporter, error) {
+	if c.Out == "" {
+		if err := makePrivate(c.outFolder()); err != nil {
+			return nil, err
+		}
+	}
+	return file.Open(folder, stream, cmp.Or(c.MaxDisk, file.DefaultMaxBytes))
+}
+
 // lines is the export to a stream, which ends with the summary.
 type lines struct {
 	*stdout.Exporter
+	stream  io.Writer
 	summary <-chan any
 }
 
-func (l lines) Close() error {
+func (l lines) Close() (err error) {
 	if summary, ok := <-l.summary; ok {
-		return l.Summary(summary)
+		err = l.Summary(summary)
 	}
-	return nil
+	if file, ok := l.stream.(descriptor); ok {
+		// A serial port is slow, and a machine stops when its first process ends.
+		_ = unix.IoctlSetInt(int(file.Fd()), unix.TCSBRK, 1)
+	}
+	return err
 }
 
+type descriptor interface{ Fd() uintptr }
+
 func isTerminal(stream io.Writer) bool {
-	file, ok := stream.(interface{ Fd() uintptr })
+	file, ok := stream.(descriptor)
 	return ok && term.IsTerminal(int(file.Fd()))
 }
 
+const folderAdvice = "name a writable folder with --out, or use --export stdout"
+
 func (o *output) exportFailed(name string, err error) {
-	advice := ""
 	if name == ExportFile {
-		advice = "; name a writable folder with --out, or use --export stdout"
+		err = fmt.Errorf("%w; %s", err, folderAdvice)
 	}
-	warn(o.stderr, "the %s export is failing: %v%s", name, err, advice)
+	warn(o.stderr, "the %s export is failing: %v", name, err)
 }
 
 // Publish implements monitor.Output.
@@ -102,6 +115,9 @@ func (o *output) Publish(w *window.Window, record []byte, err error) {
 		return
 	}
 	o.box.Send(w, record)
+	if o.total != nil && o.total.Stream != w.Stream {
+		o.total = nil // that was another sandbox's
+	}
 	if o.wantsSummary {
 		o.total = window.Fold(o.total, w, summaryStacks)
 	}
@@ -113,19 +129,58 @@ func (o *output) Publish(w *window.Window, record []byte, err error) {
 }
 
 // Dropped implements monitor.Output.
-func (o *output) Dropped() map[string]uint64 { return o.box.Dropped() }
+func (o *output) Dropped() map[string]uint64 {
+	counts := map[string]uint64{}
+	maps.Copy(counts, o.box.Dropped())
+	for _, c := range o.couriers {
+		// It also counts those that never reached it.
+		delete(counts, c.Name)
+		maps.Copy(counts, c.Dropped())
+	}
+	return counts
+}
+
+var errSlow = errors.New("an export has not finished, and goes on trying")
+
+// barrier returns a function that waits until every export has tried all that has been published, and returns the first failure.
+func (o *output) barrier() func() error {
+	tried, result := o.box.Barrier(), make(chan error, 1)
+	go func() {
+		err := tried()
+		var results []<-chan error
+		for _, c := range o.couriers {
+			results = append(results, c.Hurry())
+		}
+		for _, sent := range results {
+			err = cmp.Or(err, <-sent)
+		}
+		result <- err
+	}()
+	return func() error {
+		select {
+		case err := <-result:
+			return err
+		case <-time.After(deliveryWait):
+			return errSlow
+		}
+	}
+}
 
 // close delivers the last window, and says what there is to say at the end.
 func (o *output) close() {
+	giveUp, closed := time.After(deliveryWait), make(chan map[string]uint64, 1)
+	go func() { closed <- o.box.Close(giveUp) }()
+	waiting := o.awaitCouriers()
 	var summary *report.Report
 	if o.total != nil {
-		summary = report.Build([]*window.Window{o.total}, 0)
+		o.total.Totals.Dropped = o.Dropped()
+		summary = report.Build([]*window.Window{o.total}, 0, waiting...)
 		for range cap(o.summary) {
 			o.summary <- summary.Sandboxes[0].Brief()
 		}
 	}
 	close(o.summary)
-	lost := o.box.Close(time.After(deliveryWait))
+	lost := <-closed
 	for _, name := range slices.Sorted(maps.Keys(lost)) {
 		if !o.box.HasFailed(name) {
 			warn(o.stderr, "the %s export was too slow, and lost %d of its windows", name, lost[name])

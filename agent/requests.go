@@ -49,7 +49,7 @@ func (s *session) serveRequests() {
 }
 
 func (s *session) answerOnceExported(client *control.Client) {
-	tried := s.output.box.Barrier()
+	tried := s.output.barrier()
 	go func() {
 		err := tried()
 		s.tasks <- func() { client.Answer(err) }

@@ -10,6 +10,8 @@ import (
 	"strconv"
 	"strings"
 
+	"golang.org/x/sys/unix"
+
 	"github.com/sandprof/sandprof/agent/internal/command"
 	"github.com/sandprof/sandprof/agent/internal/control"
 	"github.com/sandprof/sandprof/agent/internal/marks"
@@ -30,15 +32,20 @@ type order struct {
 }
 
 // Run runs a command under the profiler, and ends this process as the command
-// ended: it never returns. If profiling cannot start, the command runs without it.
+// ended. It returns only with Check's error. If profiling cannot start, the command runs without it.
 //
 // It must be called on the main thread, by a program whose main function first
 // calls RunSampler.
-func Run(config Config, args []string) {
-	workload := supervise.Workload{Args: args, Env: os.Environ()}
+func Run(config Config, args []string) error {
+	workload := supervise.Workload{Args: args, Env: withoutSecrets(os.Environ())}
+	// First, since a run inside another has lost the secrets that its settings need.
 	if joinOuterAgent(config, args) {
 		supervise.Exec(workload)
 	}
+	if err := config.Check(); err != nil {
+		return err
+	}
+	mountProc()
 	address := control.WellKnown + "/" + strconv.FormatUint(rand.Uint64(), 16) //nolint:gosec // a name, not a secret
 	wrapped := workload
 	var whyNoHook string
@@ -46,11 +53,21 @@ func Run(config Config, args []string) {
 
 	text, err := json.Marshal(order{Config: config, Program: filepath.Base(args[0]), Address: address, WhyNoHook: whyNoHook})
 	if err == nil {
-		gVisor := platforms.DetectTier(os.DirFS("/")) == platforms.GVisor
+		config.conceal(len(args))
+		gVisor := platforms.IsGVisor(os.DirFS("/"))
 		err = supervise.Launch(wrapped, append(samplerEnvironment(workload.Env), orderVariable+"="+string(text)), gVisor)
 	}
 	warn(os.Stderr, "not profiling: %v", err)
 	supervise.Exec(workload)
+	return nil
+}
+
+// mountProc does it for a machine whose kernel has started the agent, so that nothing else could.
+func mountProc() {
+	if os.Getpid() == 1 && unix.Access("/proc/self", unix.F_OK) != nil {
+		_ = os.Mkdir("/proc", 0o555)
+		_ = unix.Mount("proc", "/proc", "proc", unix.MS_NOSUID|unix.MS_NODEV|unix.MS_NOEXEC, "") // Launch says if it is absent
+	}
 }
 
 func withVariable(env []string, name, value string) []string {
@@ -76,7 +93,8 @@ func joinOuterAgent(config Config, args []string) bool {
 			warn(os.Stderr, "%v", err)
 		}
 		if !errors.Is(err, control.ErrNoAgent) && !errors.Is(err, control.ErrNoAnswer) {
-			_ = Mark{Kind: string(window.KindTool), Name: command.Read(filepath.Base(args[0]), args).Name}.send(marks.Begin, untilExit)
+			name := command.Read(filepath.Base(args[0]), args).Name
+			_ = Mark{Kind: string(window.KindTool), Name: name, Traceparent: os.Getenv(TraceparentVariable)}.send(marks.Begin, untilExit)
 		}
 		if !errors.Is(err, control.ErrNoAgent) {
 			return true

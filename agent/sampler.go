@@ -16,7 +16,7 @@ import (
 // RunSampler returns at once, unless this process is the copy of the program that
 // Run started to do the profiling. Then it does that, and exits.
 func RunSampler() {
-	if !supervise.IsSampler() {
+	if runProbe(); !supervise.IsSampler() {
 		return
 	}
 	// A service manager signals every process. The workload's end is the sampler's.
@@ -37,6 +37,7 @@ func sample(link *supervise.Link) error {
 	if err := json.Unmarshal([]byte(os.Getenv(orderVariable)), &order); err != nil {
 		return err
 	}
+	order.Config.conceal(0)
 	s, err := newSession(order.Config, target{
 		scope: tree.Scope{
 			Root: link.Workload, RootProgram: order.Program,
@@ -100,6 +101,7 @@ func (w *wrapped) handle(event supervise.Event) {
 	case event.Terminating:
 		// SIGKILL may be next.
 		w.session.flush()
+		w.session.output.barrier()
 	default:
 		w.interruptDescendants(event.Interrupt, event.Before)
 	}

@@ -63,9 +63,12 @@ type session struct {
 // newSession connects the monitor's parts to the real system.
 func newSession(config Config, target target) (*session, error) {
 	tuneRuntime()
-	root, fs, self := os.DirFS("/"), proc.New("/proc"), os.Getpid()
-	tier := platforms.DetectTier(root)
-	gVisor := tier == platforms.GVisor
+	place, fs, self := here(&config), proc.New("/proc"), os.Getpid()
+	gVisor := place.Tier == platforms.GVisor
+	servers, err := config.servers(&place)
+	if err != nil {
+		return nil, err
+	}
 	budget := cmp.Or(config.CPUBudget, DefaultCPUBudget)
 
 	scope := target.scope
@@ -80,7 +83,13 @@ func newSession(config Config, target target) (*session, error) {
 	}
 	// The sandbox is the one around the workload, which need not be a sidecar's own.
 	resident := cmp.Or(scope.Keeper, scope.Root, self)
-	s := &session{gVisor: gVisor, tasks: make(chan func()), tripwires: newTripwires(fs, config.NoCPUTimers)}
+	s := &session{gVisor: gVisor, tasks: make(chan func())}
+	s.tripwires = newTripwires(config.NoCPUTimers, gVisor && platforms.PollsCPUTimers(os.DirFS("/")))
+	stream := randomName()
+	s.output = newOutput(config, stream, target.stdout, target.stderr)
+	if s.output.connect(servers, &place); servers.serve != nil {
+		target.inputs = append(target.inputs, s.serve(servers.serve, config.Token)...)
+	}
 	s.tracer = s.newTracer(config, fs, target.whyNoHook)
 	notes, err := s.openInputs(target, resident, budget)
 	if err != nil {
@@ -89,28 +98,45 @@ func newSession(config Config, target target) (*session, error) {
 
 	threads := profiler.NewProcThreads(fs)
 	stacks := profiler.New(threads, s.tracer.Fallback(python.New(fs.Root())))
-	stream := randomName()
-	s.output = newOutput(config, stream, target.stdout, target.stderr)
-	meter := newMemoryMeter(fs, tier, resident, budget, stacks)
+	meter := newMemoryMeter(fs, place.Tier, resident, budget, stacks)
 	parts := monitor.Parts{
 		Tree: processes, Profiler: stacks, Output: s.output, Notes: notes, Sources: []monitor.Source{s.tracer},
 		Memory: meter, DearLooks: gVisor,
 		Transfers: transfers.NewMeter(fs, gVisor, processes.Members(), resident),
 		Pacer:     adaptive.NewPacer(adaptive.Config{Rate: config.Rate, Budget: (1 - censusShare) * budget, MarksPeaks: !gVisor, Seed: rand.Uint64()}), //nolint:gosec // for jitter
-		Flusher:   adaptive.NewFlusher(config.IdleWindow),
+		Flusher:   place.flusher(len(servers.each) > 0),
 		Self:      newSelf(fs, gVisor, target.helpers),
 	}
-	sandbox := window.Sandbox{ID: config.ID, Tier: string(tier), Labels: config.Labels, CPUs: scope.CPUs, Checkpoints: config.Checkpoints}
-	if sandbox.ID == "" {
-		sandbox.ID = platforms.SandboxID(root)
-	}
+	place.sandbox.CPUs = scope.CPUs
 	var epoch unix.Timespec
 	s.started, _ = time.Now(), unix.ClockGettime(unix.CLOCK_MONOTONIC, &epoch)
 	parts.Marks = marks.New(markedSystem{meter, fs, threads}, scope.Root, processes.Members(), time.Duration(epoch.Nano()))
 	stacks.Label(parts.Marks, config.Checkpoints == window.CheckpointsFull)
-	parts.Recorder = recorder.New(sandbox, stream, window.InstantOf(s.started), randomName)
+	parts.Recorder = recorder.New(place.sandbox, stream, window.InstantOf(s.started), randomName)
 	s.monitor = monitor.New(parts, window.InstantOf(s.started))
+	s.followIdentity(&place, stream, servers.traces)
 	return s, nil
+}
+
+// followIdentity places the stream in its trace, and begins another whenever the sandbox gets another id.
+func (s *session) followIdentity(p *place, stream string, traces bool) {
+	caller, id := window.ParseTraceparent(os.Getenv(TraceparentVariable)), p.sandbox.ID
+	trace := func() {
+		if link := (window.Link{Stream: stream}); traces {
+			s.monitor.Marks.Trace(marks.Tracing{Caller: caller, Run: link.RunSpan(caller), Random: rand.Uint64})
+		}
+	}
+	if trace(); p.currentID == nil {
+		return
+	}
+	s.monitor.Renamed = func() (string, string) {
+		if current := p.currentID(); current != "" && current != id {
+			id, stream = current, randomName()
+			trace()
+			return id, stream
+		}
+		return "", ""
+	}
 }
 
 // openInputs opens all that can wake the loop, and says what is lost for want of any.
@@ -155,10 +181,15 @@ func (s *session) close() {
 	s.output.close()
 }
 
-// randomName differs between clones of a snapshot, whose own generators are copies of each other.
-func randomName() string {
-	var name [8]byte
-	_, _ = unix.Getrandom(name[:], unix.GRND_NONBLOCK)
-	mixed := binary.NativeEndian.Uint64(name[:]) ^ rand.Uint64() ^ uint64(time.Now().UnixNano()) //nolint:gosec // not a secret
-	return hex.EncodeToString(binary.NativeEndian.AppendUint64(nil, mixed))
+// randomBits differs between clones of a snapshot, whose own generators are copies of each other.
+func randomBits() uint64 {
+	var bits [8]byte
+	_, _ = unix.Getrandom(bits[:], unix.GRND_NONBLOCK)
+	return binary.NativeEndian.Uint64(bits[:]) ^ rand.Uint64() ^ uint64(time.Now().UnixNano()) //nolint:gosec // not a secret
 }
+
+func randomName() string {
+	return hex.EncodeToString(binary.NativeEndian.AppendUint64(nil, randomBits()))
+}
+
+func randomShare() float64 { return float64(uint32(randomBits())) / (1 << 32) }

@@ -1,7 +1,6 @@
 package agent
 
 import (
-	"bytes"
 	"cmp"
 	"slices"
 	"time"
@@ -10,7 +9,6 @@ import (
 	"github.com/sandprof/sandprof/agent/internal/monitor"
 	"github.com/sandprof/sandprof/agent/internal/tree"
 	"github.com/sandprof/sandprof/agent/internal/wake"
-	"github.com/sandprof/sandprof/internal/proc"
 )
 
 // Older gVisor polls a CPU timer on the host, as often as the process's threads
@@ -38,9 +36,8 @@ const (
 	polledQuiet
 )
 
-func newTripwires(fs *proc.FS, off bool) tripwires {
-	version, _ := fs.Read(fs.Root() + "/version")
-	return tripwires{Tripwires: wake.NewTripwires(), off: off, polled: bytes.HasPrefix(version, []byte("Linux version 4.4.0 #1 SMP Sun Jan 10"))}
+func newTripwires(off, polled bool) tripwires {
+	return tripwires{Tripwires: wake.NewTripwires(), off: off, polled: polled}
 }
 
 func (t *tripwires) looked(m *monitor.Monitor, now time.Duration, changes *tree.Changes) {

@@ -13,6 +13,7 @@ import (
 // Watch profiles a process and its descendants until it ends, or with pid 0
 // every process that is visible. It also returns on SIGINT, SIGTERM and SIGHUP.
 func Watch(config Config, pid int) error {
+	config.conceal(0)
 	// With a second processor to look for work on, each wake-up costs twice as much.
 	runtime.GOMAXPROCS(1)
 	signal.Ignore(syscall.SIGPIPE)

@@ -56,6 +56,8 @@ type Marks struct {
 	Folded int64 `json:"folded"`
 	// Dropped counts the marks that their senders gave up on.
 	Dropped int64 `json:"dropped"`
+	// Untraced counts the calls that were too many to be exported as spans.
+	Untraced int64 `json:"untraced,omitempty"`
 }
 
 // activitySums holds a sum for each mark.
@@ -97,7 +99,7 @@ func (h *history) describeActivities(s *Sandbox) {
 		for i := range m.Activities {
 			sums.add(&m.Activities[i], m.Activities[i].Mark)
 		}
-		counts = Marks{plus(counts.Refused, m.Refused), plus(counts.Folded, m.Folded), plus(counts.Dropped, m.Dropped)}
+		counts = Marks{plus(counts.Refused, m.Refused), plus(counts.Folded, m.Folded), plus(counts.Dropped, m.Dropped), plus(counts.Untraced, m.Untraced)}
 	}
 	list := func(kind window.Kind) (activities []Activity) {
 		other := activitySums{}

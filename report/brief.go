@@ -31,10 +31,17 @@ type cut struct{ items, bytes int }
 
 func (c cut) text(text string) string { return screen.ClipBytes(screen.Safe(text), c.bytes) }
 
+func (c cut) counts(all map[string]uint64) (kept map[string]uint64) {
+	for _, key := range first(slices.Sorted(maps.Keys(all)), c.items) {
+		kept = counted(kept, c.text(key), all[key])
+	}
+	return kept
+}
+
 func (c cut) sandbox(s Sandbox) Sandbox {
 	m := s.Memory
 	brief := Sandbox{
-		ID: c.text(s.ID), Tier: c.text(s.Tier), Provider: c.text(s.Provider), Labels: map[string]string{},
+		ID: c.text(s.ID), Tier: c.text(s.Tier), Runtime: c.text(s.Runtime), Provider: c.text(s.Provider), Labels: map[string]string{},
 		Program: c.text(s.Program), ExitCode: s.ExitCode, ExitSignal: s.ExitSignal,
 		OOMKilled: s.OOMKilled, OOMKillCount: s.OOMKillCount,
 		WallSeconds: s.WallSeconds, IdleSeconds: s.IdleSeconds, PausedSeconds: s.PausedSeconds, UnobservedSeconds: s.UnobservedSeconds,
@@ -45,12 +52,9 @@ func (c cut) sandbox(s Sandbox) Sandbox {
 		},
 		Disk: s.Disk, Network: s.Network, Delivery: s.Delivery,
 	}
-	brief.Delivery.Dropped = map[string]uint64{}
+	brief.Delivery.Waiting, brief.Delivery.Dropped = c.counts(s.Delivery.Waiting), c.counts(s.Delivery.Dropped)
 	for _, key := range first(slices.Sorted(maps.Keys(s.Labels)), c.items) {
 		brief.Labels[c.text(key)] = c.text(s.Labels[key])
-	}
-	for _, export := range first(slices.Sorted(maps.Keys(s.Delivery.Dropped)), c.items) {
-		brief.Delivery.Dropped[c.text(export)] += s.Delivery.Dropped[export]
 	}
 
 	for i, program := range s.Programs {

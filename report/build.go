@@ -11,9 +11,10 @@ import (
 
 // Build combines windows, given in any order and with any repeats. Corrupt is
 // the number of records in their source that could not be read.
-func Build(windows []*window.Window, corrupt int) *Report {
-	streams := map[string][]*window.Stream{}
+func Build(windows []*window.Window, corrupt int, backlogs ...window.Backlog) *Report {
+	streams, sandboxOf := map[string][]*window.Stream{}, map[string]string{}
 	for _, stream := range window.Resolve(windows) {
+		sandboxOf[stream.ID] = stream.Sandbox.ID
 		streams[stream.Sandbox.ID] = append(streams[stream.Sandbox.ID], stream)
 	}
 	report := &Report{Sandboxes: make([]Sandbox, 0, len(streams))}
@@ -23,6 +24,13 @@ func Build(windows []*window.Window, corrupt int) *Report {
 	slices.SortFunc(report.Sandboxes, func(a, b Sandbox) int {
 		return cmp.Or(cmp.Compare(b.CPU.TotalSeconds, a.CPU.TotalSeconds), cmp.Compare(a.ID, b.ID))
 	})
+	for _, b := range backlogs {
+		// One whose windows are all gone goes with the first sandbox.
+		if at := slices.IndexFunc(report.Sandboxes, func(s Sandbox) bool { return s.ID == sandboxOf[b.Stream] }); len(report.Sandboxes) > 0 {
+			d := &report.Sandboxes[max(at, 0)].Delivery
+			d.Waiting, d.Dropped = counted(d.Waiting, b.Export, b.Waiting()), counted(d.Dropped, b.Export, b.Dropped)
+		}
+	}
 	return report
 }
 
@@ -32,6 +40,7 @@ func (h *history) sandbox(corrupt int) Sandbox {
 	s := Sandbox{
 		ID:       latest.Sandbox.ID,
 		Tier:     latest.Sandbox.Tier,
+		Runtime:  latest.Sandbox.Runtime,
 		Provider: latest.Sandbox.Provider,
 		Labels:   maps.Clone(latest.Sandbox.Labels),
 		CPUs:     latest.Sandbox.CPUs,

@@ -48,16 +48,24 @@ func (h *history) agent() (agent Agent) {
 	return agent
 }
 
+// counted adds to a count in a map that may be nil.
+func counted(counts map[string]uint64, key string, count uint64) map[string]uint64 {
+	if count > 0 && counts == nil {
+		counts = map[string]uint64{}
+	}
+	if count > 0 {
+		counts[key] += count
+	}
+	return counts
+}
+
 func (h *history) delivery(corrupt int) Delivery {
 	d := Delivery{Corrupt: corrupt, Branches: 1, MissingSeconds: (overlay.Union(h.gaps) + h.evictedWall()).Seconds()}
 	for _, stream := range h.streams() {
 		d.Missing += stream.Missing
 		d.Branches += stream.Branches - 1
 		for export, count := range stream.Lost.Dropped {
-			if d.Dropped == nil {
-				d.Dropped = map[string]uint64{}
-			}
-			d.Dropped[export] += count
+			d.Dropped = counted(d.Dropped, export, count)
 		}
 	}
 	for _, r := range h.runs {

@@ -14,6 +14,7 @@ type Report struct {
 type Sandbox struct {
 	ID       string            `json:"id"`
 	Tier     string            `json:"tier,omitempty"`
+	Runtime  string            `json:"runtime,omitempty"`
 	Provider string            `json:"provider,omitempty"`
 	Labels   map[string]string `json:"labels,omitempty"`
 	CPUs     int               `json:"cpus,omitempty"`
@@ -255,6 +256,7 @@ type Delivery struct {
 	Branches int `json:"branches"`
 	// Unfinished counts the streams without a last window.
 	Unfinished int `json:"unfinished"`
-	// Dropped counts, by export, the windows that it gave up on.
+	// Waiting counts, by export, the windows that it has yet to send, and Dropped those that it gave up on.
+	Waiting map[string]uint64 `json:"waiting,omitempty"`
 	Dropped map[string]uint64 `json:"dropped,omitempty"`
 }

@@ -90,7 +90,7 @@ func (s *Sandbox) place() string {
 	if s.Tier == "none" {
 		return join(" on ", "not isolated", s.Provider)
 	}
-	return join(" on ", s.Tier, s.Provider)
+	return join(" on ", join(" ", when(s.Tier != "gvisor", s.Runtime), s.Tier), s.Provider)
 }
 
 // outcome says how the last run ended, if that is known.

@@ -71,7 +71,8 @@ func (s *Sandbox) absentFigures() (lines []string) {
 		lines = append(lines, "Marks: "+join(", ",
 			when(m.Refused > 0, count(m.Refused, "line")+" refused as malformed, unmatched or over a limit"),
 			when(m.Folded > 0, count(m.Folded, "call")+" folded into "+window.OtherMarks+" for too many or too long names"),
-			when(m.Dropped > 0, count(m.Dropped, "mark")+" dropped by senders that outran the agent")))
+			when(m.Dropped > 0, count(m.Dropped, "mark")+" dropped by senders that outran the agent"),
+			when(m.Untraced > 0, count(m.Untraced, "call")+" sent as no span, being too many for a window")))
 	}
 	for _, note := range s.Notes {
 		if !note.concernsCPU() && s.noteMatters(note) {
@@ -126,6 +127,9 @@ func (d Delivery) losses(lostCPU float64) (losses []string) {
 	}
 	for _, export := range slices.Sorted(maps.Keys(d.Dropped)) {
 		losses = append(losses, "The "+export+" export dropped "+count(d.Dropped[export], "window"))
+	}
+	for _, export := range slices.Sorted(maps.Keys(d.Waiting)) {
+		losses = append(losses, "The "+export+" export has yet to send "+count(d.Waiting[export], "window")+"; an agent on the same --out goes on trying")
 	}
 	return losses
 }

@@ -44,6 +44,7 @@ func (c *cleaner) window(w *Window) (renamed map[string]string) {
 	}
 	c.timeline(w)
 	c.marks(w)
+	c.calls(w)
 	c.figures("memory held while waiting", &w.Waiting.RSSByteSeconds, &w.Waiting.SandboxByteSeconds)
 	c.allocations(w)
 	c.oomKills(w)
@@ -115,6 +116,7 @@ func cleanMap[V any](c *cleaner, what string, entries map[string]V, limit int, c
 func (c *cleaner) sandbox(s *Sandbox) {
 	c.text("sandbox id", &s.ID, maxNameBytes)
 	c.text("tier", &s.Tier, maxWordBytes)
+	c.text("runtime", &s.Runtime, maxWordBytes)
 	c.text("provider", &s.Provider, maxWordBytes)
 	c.text("mode of checkpoints", &s.Checkpoints, maxWordBytes)
 	within(c, "number of CPUs", &s.CPUs, maxCPUs)

@@ -25,6 +25,7 @@ func (w *Window) clone() *Window {
 	}
 	c.Timeline = slices.Clone(w.Timeline)
 	c.Marks.Activities, c.Marks.Spans = slices.Clone(w.Marks.Activities), slices.Clone(w.Marks.Spans)
+	c.Marks.Calls = slices.Clone(w.Marks.Calls)
 	for i := range c.Marks.Activities {
 		a := &c.Marks.Activities[i]
 		a.Course = slices.Clone(a.Course)

@@ -70,6 +70,9 @@ type Marks struct {
 	Activities []Activity `json:"activities,omitempty"`
 	// Spans are in the order of their offsets.
 	Spans []Span `json:"spans,omitempty"`
+	// Calls is kept only for an export of traces, and only in an original. Untraced counts those beyond MaxCalls.
+	Calls    []Call `json:"calls,omitempty"`
+	Untraced int64  `json:"untraced,omitempty"`
 	// Refused counts the lines that were malformed, oversized, unmatched or over a
 	// limit, Folded the calls that went to OtherMarks, and Dropped the marks that
 	// their senders gave up on because the agent was not reading.

@@ -57,6 +57,7 @@ func (m *Marks) add(later *Marks, after time.Duration) {
 			m.Spans = append(m.Spans, span)
 		}
 	}
+	m.Calls, m.Untraced = nil, plus(m.Untraced, later.Untraced)
 	m.Refused, m.Folded, m.Dropped = plus(m.Refused, later.Refused), plus(m.Folded, later.Folded), plus(m.Dropped, later.Dropped)
 }
 

@@ -72,6 +72,7 @@ func Thin(w *Window, maxStacks int) *Window {
 	limits.stacks = min(maxStacks, limits.stacks)
 	block := w.clone()
 	block.ID, block.Merged, block.Tip = ID{}, w.Originals(), w.LastID()
+	block.Marks.Calls = nil
 	block.Stacks = foldStacks(limits, new(cleaner).window(block), w.Stacks)
 	return block
 }

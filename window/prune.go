@@ -13,7 +13,11 @@ func foldStacks(limits stackLimits, renamed map[string]string, profiles ...*prof
 	if !slices.ContainsFunc(profiles, func(p *profile.Profile) bool { return p != nil }) {
 		return nil
 	}
-	return prune(limits, renamed, profiles...).profile()
+	unlinked := make([]*profile.Profile, len(profiles))
+	for i, p := range profiles {
+		unlinked[i] = withoutLinks(p)
+	}
+	return prune(limits, renamed, unlinked...).profile()
 }
 
 // prune sums profiles, and chooses what fits within limits. The lightest calls are

@@ -6,6 +6,7 @@
 package window
 
 import (
+	"crypto/sha256"
 	"time"
 
 	"github.com/google/pprof/profile"
@@ -57,6 +58,8 @@ type Window struct {
 	// Timeline divides the window into at most MaxSlices consecutive slices.
 	Timeline []Slice `json:"timeline,omitempty"`
 
+	// Caller is the place in a trace from which the run was started, if it was told one.
+	Caller      TraceContext `json:"caller,omitzero"`
 	Marks       Marks        `json:"marks,omitzero"`
 	Waiting     Waiting      `json:"waiting,omitzero"`
 	Allocations []Allocation `json:"allocations,omitempty"`
@@ -88,7 +91,9 @@ func (w *Window) CPU() time.Duration {
 type Sandbox struct {
 	ID string `json:"id"`
 	// Tier is none, container, gvisor, microvm or wasm.
-	Tier     string            `json:"tier,omitempty"`
+	Tier string `json:"tier,omitempty"`
+	// Runtime is what does the isolating, such as runc or firecracker.
+	Runtime  string            `json:"runtime,omitempty"`
 	Provider string            `json:"provider,omitempty"`
 	Labels   map[string]string `json:"labels,omitempty"`
 	// CPUs is how many processors the workload may run on.
@@ -123,6 +128,16 @@ type Link struct {
 	// Totals run from the stream's start to this window's end, so that the size
 	// of a loss is known.
 	Totals Totals `json:"totals"`
+}
+
+// RunSpan is the place of the stream's run in the trace of its caller, or else in one of its own.
+func (l *Link) RunSpan(caller TraceContext) TraceContext {
+	sum := sha256.Sum256([]byte(l.Stream))
+	span := TraceContext{Trace: [16]byte(sum[:16]), Span: [8]byte(sum[16:24]), Sampled: true}
+	if !caller.IsZero() {
+		span.Trace, span.Sampled = caller.Trace, caller.Sampled
+	}
+	return span
 }
 
 // Originals is the number of originals that the window stands for.

@@ -37,7 +37,15 @@ type Call struct {
 	open     atomic.Bool
 }
 
-type innermost Kind
+type (
+	innermost Kind
+	caller    struct{}
+)
+
+// WithTraceparent makes the next call that begins with the returned context a child of that W3C traceparent.
+func WithTraceparent(ctx context.Context, traceparent string) context.Context {
+	return context.WithValue(ctx, caller{}, traceparent)
+}
 
 var calls atomic.Uint64
 
@@ -52,6 +60,9 @@ func Begin(ctx context.Context, kind Kind, name string) (context.Context, *Call)
 	fields := "\tid=" + call.id
 	if parent, ok := ctx.Value(innermost(kind)).(*Call); ok {
 		fields += "\tparent=" + parent.id
+	}
+	if traceparent, _ := ctx.Value(caller{}).(string); traceparent != "" {
+		fields, ctx = fields+"\ttraceparent="+oneLine(traceparent), WithTraceparent(ctx, "")
 	}
 	call.open.Store(send("begin", kind, name, fields))
 	return context.WithValue(ctx, innermost(kind), call), call
@@ -75,15 +86,19 @@ func Event(kind Kind, name string) {
 // read them. A program that marks thousands of times a second calls it before it exits.
 func Flush() { agent.drain() }
 
-func send(verb string, kind Kind, name, fields string) bool {
+func oneLine(text string) string {
 	// Past the agent's limit, so that a name that is too long is counted as such.
-	const nameBytes = 256
-	line := strings.Map(func(r rune) rune {
+	const mostBytes = 256
+	return strings.Map(func(r rune) rune {
 		if unicode.IsControl(r) {
 			return ' '
 		}
 		return r
-	}, verb+" "+string(kind)+" "+name[:min(len(name), nameBytes)]) + fields
+	}, text[:min(len(text), mostBytes)])
+}
+
+func send(verb string, kind Kind, name, fields string) bool {
+	line := verb + " " + oneLine(string(kind)) + " " + oneLine(name) + fields
 	if kind == Checkpoint && verb != "end" {
 		return agent.ask(line)
 	}

@@ -3,8 +3,11 @@ package main
 import (
 	"errors"
 	"flag"
+	"os"
 	"strconv"
 	"time"
+
+	"golang.org/x/term"
 
 	"github.com/sandprof/sandprof/agent"
 	"github.com/sandprof/sandprof/exporters/file"
@@ -12,19 +15,21 @@ import (
 	"github.com/sandprof/sandprof/window"
 )
 
-// profilingFlags defines the flags that run and watch share.
+const defaultFolder = "(default: sandprof-UID in the temporary folder)"
+
+// profilingFlags defines the flags that run, watch and doctor share.
 func profilingFlags(name string, config *agent.Config) *flag.FlagSet {
 	const leastRate, mostRate, leastBudget = 0.1, 1000, 0.001
 	*config = agent.Config{MaxDisk: file.DefaultMaxBytes, CPUBudget: agent.DefaultCPUBudget, Exports: []string{agent.ExportFile}}
 	flags := flag.NewFlagSet(name, flag.ContinueOnError)
-	flags.StringVar(&config.Out, "out", "", "keep the profile in `DIR` (default: sandprof-UID in the temporary folder)")
-	settings.ListVar(flags, &config.Exports, "export", []string{agent.ExportFile, agent.ExportStdout, agent.ExportStderr},
-		"send windows to `NAME`: file, stdout or stderr; repeatable")
+	flags.StringVar(&config.Out, "out", "", "keep the profile in `DIR` "+defaultFolder)
+	settings.ListVar(flags, &config.Exports, "export",
+		[]string{agent.ExportFile, agent.ExportStdout, agent.ExportStderr, agent.ExportOTLP, agent.ExportPyroscope},
+		"send windows to `NAME`: file, stdout, stderr, otlp or pyroscope; repeatable")
+	networkFlags(flags, config)
+	platformFlags(flags, config)
 	settings.SizeVar(flags, &config.MaxDisk, "max-disk", file.MinBytes, "keep --out within `SIZE`, by merging old windows")
-	flags.StringVar(&config.ID, "id", "", "name the sandbox `ID` (default: from its host name and boot)")
 	settings.LabelsVar(flags, &config.Labels, "label", "add the label `KEY=VALUE`; repeatable")
-	settings.DurationVar(flags, &config.IdleWindow, "idle-window", time.Second,
-		"flush within half of `DURATION`, the time after which the platform freezes an idle sandbox")
 	settings.RateVar(flags, &config.Rate, "rate", leastRate, mostRate, "read stacks `HZ` times a second (default: the rate adapts)")
 	settings.ShareVar(flags, &config.CPUBudget, "cpu-budget", leastBudget, "use at most `SHARE` of one core")
 	flags.BoolVar(&config.NoCPUTimers, "no-cpu-timers", false,
@@ -35,19 +40,24 @@ func profilingFlags(name string, config *agent.Config) *flag.FlagSet {
 	return flags
 }
 
-func runCommand(args []string) error {
-	var config agent.Config
-	flags := profilingFlags("sandprof-agent run", &config)
+func hookFlags(flags *flag.FlagSet, config *agent.Config) {
 	flags.BoolVar(&config.NoPythonHook, "no-python-hook", false, "load nothing into Python processes; there are then no allocation stacks")
 	config.Trace = agent.TraceOnGrowth
 	settings.ChoiceVar(flags, &config.Trace, "trace", []string{agent.TraceOnGrowth, agent.TraceOnRequest, agent.TraceAlways},
 		"`WHEN` to trace Python's allocations: growth (in short bursts), request or always")
+}
+
+func runCommand(args []string) error {
+	var config agent.Config
+	flags := profilingFlags("sandprof-agent run", &config)
+	hookFlags(flags, &config)
 	command, err := settings.Parse(flags, args, settings.Options{
 		Usage: "Usage: sandprof-agent run [flags] -- COMMAND...\n\n" +
 			"Runs a command and profiles it and all that it starts. Its streams, signals and\n" +
 			"exit status are as they would be without the agent.",
 		Examples: []string{
 			"sandprof-agent run --out profile -- pytest -x",
+			"sandprof-agent run --endpoint https://otel.example.com:4318 -- make test",
 			"sandprof-agent run --export stdout --idle-window 30s -- python3 agent.py",
 		},
 	})
@@ -57,8 +67,7 @@ func runCommand(args []string) error {
 	if len(command) == 0 {
 		return settings.Errorf("run needs a command, as in: sandprof-agent run -- python3 job.py")
 	}
-	agent.Run(config, command)
-	return nil
+	return settings.Errorf("%v", agent.Run(config, command))
 }
 
 func watchCommand(args []string) error {
@@ -79,7 +88,47 @@ func watchCommand(args []string) error {
 	if err != nil {
 		return err
 	}
+	if err := config.Check(); err != nil {
+		return settings.Errorf("%v", err)
+	}
 	return agent.Watch(config, pid)
+}
+
+func doctorCommand(args []string) error {
+	var config agent.Config
+	flags := profilingFlags("sandprof-agent doctor", &config)
+	hookFlags(flags, &config)
+	asJSON := flags.Bool("json", false, "print the findings as JSON")
+	err := parseAlone(flags, args, settings.Options{
+		Usage: "Usage: sandprof-agent doctor [flags]\n\n" +
+			"Profiles a short test program with the settings of run, says what works here, and\n" +
+			"delivers the result on each export. Its status is 1 if data would not arrive.",
+		Examples: []string{"sandprof-agent doctor", "sandprof-agent doctor --json --endpoint https://otel.example.com:4318"},
+	})
+	if err != nil {
+		return err
+	}
+	if err := config.Check(); err != nil {
+		return settings.Errorf("%v", err)
+	}
+	return agent.Doctor(config, os.Stdout, *asJSON)
+}
+
+func archiveCommand(args []string) error {
+	flags := flag.NewFlagSet("sandprof-agent archive", flag.ContinueOnError)
+	folder := flags.String("out", "", "the output folder `DIR` "+defaultFolder)
+	err := parseAlone(flags, args, settings.Options{
+		Usage: "Usage: sandprof-agent archive [--out DIR] > FILE\n\n" +
+			"Writes the output folder as a tar file that lacks no window, even while agents write to it.",
+		Examples: []string{"kubectl exec sandbox -- sandprof-agent archive | sandprof report -"},
+	})
+	if err != nil {
+		return err
+	}
+	if term.IsTerminal(int(os.Stdout.Fd())) {
+		return settings.Errorf("archive does not write to a terminal; add > profile.tar")
+	}
+	return agent.Archive(*folder, os.Stdout)
 }
 
 func flushCommand(args []string) error {

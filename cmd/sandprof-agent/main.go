@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"os"
 	"runtime"
+	"strings"
 
 	"github.com/sandprof/sandprof/agent"
 	"github.com/sandprof/sandprof/internal/settings"
@@ -26,6 +27,8 @@ Commands:
   mark        tell the agent that a tool call, a phase or a wait begins or ends
   flush       make the running agent export all that it has
   trace       trace the allocations of this run's Python processes for a while
+  doctor      say what works here, and whether each export arrives
+  archive     write the output folder as a tar file
 
 sandprof-agent COMMAND --help lists a command's flags.
 
@@ -39,7 +42,12 @@ func init() { runtime.LockOSThread() }
 
 func main() {
 	agent.RunSampler()
-	err := dispatch(os.Args[1:])
+	// Copies, since secrets are overwritten where the kernel put them.
+	var args []string
+	for _, arg := range os.Args[1:] {
+		args = append(args, strings.Clone(arg))
+	}
+	err := dispatch(args)
 	if err != nil && !errors.Is(err, flag.ErrHelp) {
 		fmt.Fprintln(os.Stderr, "sandprof-agent:", err)
 	}
@@ -61,6 +69,10 @@ func dispatch(args []string) error {
 		return flushCommand(args[1:])
 	case "trace":
 		return traceCommand(args[1:])
+	case "doctor":
+		return doctorCommand(args[1:])
+	case "archive":
+		return archiveCommand(args[1:])
 	case "--version", "-version", "-v", "version":
 		_, err := fmt.Println("sandprof-agent", settings.Version(version))
 		return err
@@ -73,6 +85,6 @@ func dispatch(args []string) error {
 	case "report", "flamegraph":
 		return settings.Errorf("%s is a command of sandprof, which reads what the agent recorded", args[0])
 	default:
-		return settings.Errorf("unknown command %q; the commands are run, watch, mark, flush and trace", args[0])
+		return settings.Errorf("unknown command %q; the commands are run, watch, mark, flush, trace, doctor and archive", args[0])
 	}
 }

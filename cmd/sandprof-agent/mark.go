@@ -19,9 +19,13 @@ taken its reading. KIND is tool, phase, wait, checkpoint, restore or ready.
 Without an agent it does nothing, and run only runs its command.`
 
 func markCommand(args []string) error {
-	var mark agent.Mark
+	mark := agent.Mark{Traceparent: os.Getenv(agent.TraceparentVariable)}
 	flags := flag.NewFlagSet("sandprof-agent mark", flag.ContinueOnError)
 	flags.BoolVar(&mark.WholeSandbox, "whole-sandbox", false, "cover every profiled process, not only the caller and its descendants")
+	flags.Func("traceparent", "make the call's span a child of `TRACEPARENT` (default: that variable)", func(text string) error {
+		mark.Traceparent = text
+		return nil
+	})
 	options := settings.Options{Usage: markUsage, Examples: []string{
 		"sandprof-agent mark run tool tests -- pytest -x",
 		"sandprof-agent mark begin wait model; ask-the-model; sandprof-agent mark end wait model",
@@ -32,11 +36,13 @@ func markCommand(args []string) error {
 	if err != nil {
 		return err
 	}
-	if len(words) > 1 && slices.Contains([]string{"--help", "-h"}, words[1]) {
-		return markCommand(words[1:2])
-	}
-	if len(words) > 1 && words[1] == "--whole-sandbox" {
-		mark.WholeSandbox, words = true, slices.Delete(words, 1, 2)
+	if len(words) > 1 && strings.HasPrefix(words[1], "-") && strings.Trim(words[1], "-") != "" && !slices.Contains(args[:len(args)-len(words)], "--") {
+		// The flags follow the verb, which goes back in front of the kind.
+		kind := slices.IndexFunc(words, func(word string) bool { return agent.Mark{Kind: word}.Check() == nil })
+		if kind < 2 {
+			kind = len(words)
+		}
+		return markCommand(slices.Concat(args[:len(args)-len(words)], words[1:kind], words[:1], words[kind:]))
 	}
 	if len(words) < 2 {
 		return settings.Errorf("mark needs a verb and a kind, as in: sandprof-agent mark begin tool search")

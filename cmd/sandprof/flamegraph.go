@@ -19,7 +19,8 @@ var flamegraphHelp = settings.Options{
 	Usage: `Usage: sandprof flamegraph [flags] SOURCE...
 
 Draws where the CPU or the traced allocations went, or exports the stacks for other tools.
-A SOURCE is the agent's --out directory, a file or captured log, or - for standard input.
+A SOURCE is the agent's --out directory, a file, archive or captured log, the URL of an
+agent that runs with --serve, or - for standard input.
 A TIME is an offset from the start (30s) or from the end (-5m), or an RFC 3339 time.`,
 	Examples: []string{
 		"sandprof flamegraph -o flame.html profile",
@@ -120,7 +121,9 @@ func flamegraphCommand(args []string, stdin io.Reader, stdout, stderr io.Writer)
 	var f flamegraphFlags
 	help := flamegraphHelp
 	help.Help = stdout
-	sources, err := settings.Parse(f.define(), args, help)
+	flags := f.define()
+	reader := sourceFlags(flags, stdin)
+	sources, err := settings.Parse(flags, args, help)
 	if err != nil {
 		return err
 	}
@@ -131,7 +134,7 @@ func flamegraphCommand(args []string, stdin io.Reader, stdout, stderr io.Writer)
 	if err != nil {
 		return err
 	}
-	graph, err := f.graph(sources, stdin, stderr)
+	graph, err := f.graph(sources, reader, stderr)
 	if err != nil {
 		return err
 	}
@@ -142,9 +145,9 @@ func flamegraphCommand(args []string, stdin io.Reader, stdout, stderr io.Writer)
 	return deliverGraph(rendered.Bytes(), format, f.output, stdout, stderr)
 }
 
-func (f *flamegraphFlags) graph(sources []string, stdin io.Reader, stderr io.Writer) (*flamegraph.Graph, error) {
+func (f *flamegraphFlags) graph(sources []string, reader *source.Reader, stderr io.Writer) (*flamegraph.Graph, error) {
 	f.selection.Type = flamegraph.Type(f.kind)
-	current, err := loadGraph(sources, f.selection, stdin, stderr)
+	current, err := loadGraph(sources, f.selection, reader, stderr)
 	if err != nil || f.diff == "" {
 		return current, err
 	}
@@ -154,15 +157,15 @@ func (f *flamegraphFlags) graph(sources []string, stdin io.Reader, stderr io.Wri
 			return nil, err
 		}
 	}
-	base, err := loadGraph([]string{f.diff}, selection, stdin, stderr)
+	base, err := loadGraph([]string{f.diff}, selection, reader, stderr)
 	if err != nil {
 		return nil, fmt.Errorf("--diff: %w", err)
 	}
 	return flamegraph.Diff(base, current, f.normalize)
 }
 
-func loadGraph(paths []string, selection graphSelection, stdin io.Reader, stderr io.Writer) (*flamegraph.Graph, error) {
-	contents, err := source.Read(paths, stdin)
+func loadGraph(paths []string, selection graphSelection, reader *source.Reader, stderr io.Writer) (*flamegraph.Graph, error) {
+	contents, err := reader.Read(paths)
 	if err != nil {
 		return nil, err
 	}

@@ -87,7 +87,8 @@ func usage() string {
        sandprof --version
 
 Shows where a sandbox's CPU and memory went, from what sandprof-agent recorded.
-A SOURCE is the agent's --out directory, a file or captured log, or - for standard input.
+A SOURCE is the agent's --out directory, a file, archive or captured log, the URL of an
+agent that runs with --serve, or - for standard input.
 
 Commands:
 ` + list.String() + `

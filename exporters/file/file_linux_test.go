@@ -64,7 +64,7 @@ func TestKilledSandboxesSharingAFolderLoseNothing(t *testing.T) {
 				writer.Kill()
 			}
 
-			contents, err := source.Read([]string{filepath.Join(s.Dir, "out")}, nil)
+			contents, err := source.Reader{}.Read([]string{filepath.Join(s.Dir, "out")})
 			if err != nil {
 				t.Fatal(err)
 			}
@@ -130,7 +130,7 @@ func TestAFullOrReadOnlyDiskCostsOnlyItsWindows(t *testing.T) {
 	mount(syscall.MS_REMOUNT, "size=1m")
 	export(5)
 
-	contents, err := source.Read([]string{dir}, nil)
+	contents, err := source.Reader{}.Read([]string{dir})
 	if err != nil {
 		t.Fatal(err)
 	}

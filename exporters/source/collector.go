@@ -2,8 +2,10 @@ package source
 
 import (
 	"errors"
+	"path"
 
 	"github.com/sandprof/sandprof/window"
+	"github.com/sandprof/sandprof/window/ring"
 )
 
 // maxStackBytes bounds the memory of decoded stacks, which is tens of times the
@@ -16,6 +18,8 @@ type collector struct {
 	// intact counts the records that were read, with their repeats, which seen leaves out.
 	intact int
 	seen   map[window.ID]bool
+	// backlogAt finds a backlog by its export and stream.
+	backlogAt map[[2]string]int
 	// newer is set by a record that a later version wrote.
 	newer error
 
@@ -25,7 +29,7 @@ type collector struct {
 }
 
 func newCollector(maxStackBytes int) *collector {
-	return &collector{seen: map[window.ID]bool{}, maxStackBytes: maxStackBytes, maxStacks: 1 << 15}
+	return &collector{seen: map[window.ID]bool{}, backlogAt: map[[2]string]int{}, maxStackBytes: maxStackBytes, maxStacks: 1 << 15}
 }
 
 func (c *collector) add(record []byte) {
@@ -47,6 +51,22 @@ func (c *collector) add(record []byte) {
 			c.Windows[i] = c.hold(held)
 		}
 	}
+}
+
+// addName takes the name of a file, and reports whether it is a backlog. Of two for one stream, the later stands.
+func (c *collector) addName(name string) bool {
+	const mostBacklogs = 1 << 16
+	due, ok := ring.ParseDue(path.Base(name))
+	key := [2]string{due.Export, due.Stream}
+	at, known := c.backlogAt[key]
+	switch {
+	case !ok:
+	case !known && len(c.Backlogs) < mostBacklogs:
+		c.backlogAt[key], c.Backlogs = len(c.Backlogs), append(c.Backlogs, due.Backlog)
+	case known && due.End+due.Next > c.Backlogs[at].End+c.Backlogs[at].Next:
+		c.Backlogs[at] = due.Backlog
+	}
+	return ok
 }
 
 // hold returns w within maxStacks, and adds an estimate of its stacks' memory to stackBytes.

@@ -33,7 +33,7 @@ func (c *collector) readFolder(dir string) error {
 		switch path := filepath.Join(dir, file.Name()); {
 		case file.IsDir() && file.Name() != "lost+found":
 			err = c.readFolder(path)
-		case file.Type().IsRegular() && !ring.Owns(file.Name()):
+		case file.Type().IsRegular() && !ring.Owns(file.Name()) && !c.addName(file.Name()):
 			err = c.readOtherFile(path)
 		}
 		if err != nil && !errors.Is(err, fs.ErrNotExist) {

@@ -2,6 +2,7 @@ package source
 
 import (
 	"archive/tar"
+	"archive/zip"
 	"bytes"
 	"compress/gzip"
 	"encoding/binary"
@@ -78,6 +79,13 @@ func sumOf(c *Contents) (sum windowtest.Sum) {
 	return sum
 }
 
+func zipped(t *testing.T, dir string) []byte {
+	var out bytes.Buffer
+	archive := zip.NewWriter(&out)
+	must(t, errors.Join(archive.AddFS(os.DirFS(dir)), archive.Close()))
+	return out.Bytes()
+}
+
 func TestEverySourceGivesTheSame(t *testing.T) {
 	r := newRun(t, t.TempDir(), 1)
 	link, pipe := filepath.Join(t.TempDir(), "link"), filepath.Join(t.TempDir(), "pipe")
@@ -93,10 +101,11 @@ func TestEverySourceGivesTheSame(t *testing.T) {
 		"gzipped ring":     {saved(t, gzipped(t, r.ring))},
 		"gzipped log":      {saved(t, slices.Concat(gzipped(t, r.log[:999]), gzipped(t, r.log[999:])))},
 		"archive":          {saved(t, gzipped(t, tarred(t, r.dir)))},
+		"zip":              {saved(t, zipped(t, r.dir))},
 		"standard input":   {"-"},
 		"all at once":      {r.dir, "-", saved(t, r.ring), "-"},
 	} {
-		got, err := Read(paths, bytes.NewReader(r.log))
+		got, err := Reader{Stdin: bytes.NewReader(r.log)}.Read(paths)
 		if err != nil || got.Corrupt != 0 || sumOf(got) != r.sum {
 			t.Errorf("%s: got %+v, %v", name, got, err)
 		}
@@ -113,7 +122,7 @@ func TestNestedFoldersWithoutLinksOrPipes(t *testing.T) {
 		syscall.Mkfifo(filepath.Join(a.dir, "pipe.spw"), 0o644),
 		os.WriteFile(filepath.Join(top, "program"), []byte("\x7fELF \xf5SPW sp1. text"), 0o644),
 	))
-	got, err := Read([]string{top}, nil)
+	got, err := Reader{}.Read([]string{top})
 	if err != nil || got.Corrupt != 0 || sumOf(got).CPU != a.sum.CPU+b.sum.CPU {
 		t.Errorf("got %+v, %v", got, err)
 	}
@@ -121,15 +130,15 @@ func TestNestedFoldersWithoutLinksOrPipes(t *testing.T) {
 
 func TestDamageIsCountedOnce(t *testing.T) {
 	r := newRun(t, t.TempDir(), 1)
-	zipped := gzipped(t, r.log)
+	packed := gzipped(t, r.log)
 	for name, data := range map[string][]byte{
 		"torn ring":      r.ring[:len(r.ring)-9],
 		"damaged start":  r.ring[9:],
 		"torn log":       r.log[:len(r.log)-9],
-		"cut gzip":       zipped[:len(zipped)-500],
+		"cut gzip":       packed[:len(packed)-500],
 		"cut in archive": tarred(t, r.dir)[:len(r.ring)],
 	} {
-		got, err := Read([]string{"-"}, bytes.NewReader(data))
+		got, err := (Reader{Stdin: bytes.NewReader(data)}).Read([]string{"-"})
 		if err != nil || got.Corrupt != 1 || len(got.Windows) != 2 {
 			t.Errorf("%s: got %+v, %v", name, got, err)
 		}
@@ -151,12 +160,13 @@ func TestErrorsNameThePathAndTheCause(t *testing.T) {
 		saved(t, append(newer, record...)):   "%: written by a newer sandprof: format version 2",
 		saved(t, []byte("\x28\xb5\x2f\xfd")): "%: compressed with zstd",
 		saved(t, gzipped(t, record)[:12]):    "%: the archive is cut short",
-		"http://user:secret@127.0.0.1:1/":    "http://user:xxxxx@127.0.0.1:1/: reading from a URL is not supported",
+		"http://user:secret@127.0.0.1:1/":    "http://127.0.0.1:1: the connection was refused",
+		"ftp://user:secret@127.0.0.1/":       "a URL: it must look like",
 		"two\nlines":                         `"two\nlines": no such file`,
 		"-":                                  "standard input: empty",
 	} {
 		want = strings.Replace(want, "%", path, 1)
-		if _, err := Read([]string{good, path}, strings.NewReader("")); err == nil || !strings.HasPrefix(err.Error(), want) {
+		if _, err := (Reader{Stdin: strings.NewReader("")}).Read([]string{good, path}); err == nil || !strings.HasPrefix(err.Error(), want) {
 			t.Errorf("got %v, want %s", err, want)
 		}
 	}
@@ -183,7 +193,7 @@ func FuzzRead(f *testing.F) {
 		f.Add(seed)
 	}
 	f.Fuzz(func(t *testing.T, data []byte) {
-		got, err := Read([]string{"-"}, bytes.NewReader(data))
+		got, err := (Reader{Stdin: bytes.NewReader(data)}).Read([]string{"-"})
 		if err != nil && strings.Contains(err.Error(), "\n") || err == nil && len(window.Resolve(got.Windows)) == 0 {
 			t.Errorf("got %+v, %v", got, err)
 		}

@@ -2,6 +2,7 @@ package source
 
 import (
 	"archive/tar"
+	"archive/zip"
 	"bufio"
 	"bytes"
 	"compress/gzip"
@@ -10,6 +11,7 @@ import (
 	"io/fs"
 	"strings"
 
+	"github.com/sandprof/sandprof/exporters/otlp"
 	"github.com/sandprof/sandprof/exporters/stdout"
 	"github.com/sandprof/sandprof/window/ring"
 )
@@ -22,7 +24,8 @@ const (
 	formatPlain format = "plain"
 	formatGzip  format = "gzip"
 	formatTar   format = "tar"
-	// formatBroken is a gzip or tar file that could not be read to its end.
+	formatZip   format = "zip"
+	// formatBroken is an archive that could not be read to its end.
 	formatBroken format = "broken"
 )
 
@@ -38,7 +41,7 @@ func sniff(start []byte) format {
 		{0, "\x1f\x8b\x08", formatGzip},
 		{tarMagicAt, "ustar\x00", formatTar},
 		{tarMagicAt, "ustar  \x00", formatTar},
-		{0, "PK\x03\x04", "zip"},
+		{0, "PK\x03\x04", formatZip},
 		{0, "\x28\xb5\x2f\xfd", "zstd"},
 		{0, "\xfd7zXZ", "xz"},
 		{0, "BZh9", "bzip2"},
@@ -59,7 +62,7 @@ func (f format) whyEmpty() string {
 		return "empty"
 	case formatBroken:
 		return "the archive is cut short or damaged"
-	case formatPlain, formatGzip, formatTar:
+	case formatPlain, formatGzip, formatTar, formatZip:
 		return "no windows found; it should be a file from --out, or a log of a run with --export stdout or stderr"
 	default:
 		return "compressed with " + string(f) + "; unpack it first"
@@ -76,16 +79,12 @@ func (c *collector) readStream(in io.Reader, nesting int) (format, error) {
 		return "", err
 	}
 	f := sniff(start)
-	if nesting >= maxNesting || f != formatGzip && f != formatTar {
+	if nesting >= maxNesting || f != formatGzip && f != formatTar && f != formatZip {
 		return f, c.readPlain(buffered)
 	}
 
 	intact, corrupt := c.intact, c.Corrupt
-	if f == formatGzip {
-		err = c.readGzip(buffered, nesting+1)
-	} else {
-		err = c.readTar(buffered, nesting+1)
-	}
+	err = map[format]func(io.Reader, int) error{formatGzip: c.readGzip, formatTar: c.readTar, formatZip: c.readZip}[f](buffered, nesting+1)
 	if _, unreadable := errors.AsType[*fs.PathError](err); err == nil || unreadable {
 		return f, err
 	}
@@ -97,11 +96,11 @@ func (c *collector) readStream(in io.Reader, nesting int) (format, error) {
 	return formatBroken, nil
 }
 
-// readPlain looks for both ring records and exported lines, since damage or a
-// workload's output may come before the first of either.
+// readPlain looks for ring records, exported lines and OTLP logs at once, since
+// damage or a workload's output may come before the first of any.
 func (c *collector) readPlain(in io.Reader) error {
 	lines := stdout.NewScanner(c.add)
-	damaged, err := ring.Scan(io.TeeReader(in, lines), c.add)
+	damaged, err := ring.Scan(io.TeeReader(in, io.MultiWriter(lines, &otlp.Scanner{Found: c.add})), c.add)
 	c.Corrupt += damaged + lines.Finish()
 	return err
 }
@@ -122,11 +121,41 @@ func (c *collector) readTar(in io.Reader, nesting int) error {
 		if errors.Is(err, io.EOF) {
 			return nil
 		}
-		if err == nil && header.Typeflag == tar.TypeReg && !strings.HasSuffix(header.Name, ".spw.tmp") {
+		if err == nil && header.Typeflag == tar.TypeReg && c.mayHoldWindows(header.Name) {
 			_, err = c.readStream(archive, nesting)
 		}
 		if err != nil {
 			return err
 		}
 	}
+}
+
+func (c *collector) mayHoldWindows(name string) bool {
+	return !strings.HasSuffix(name, ".spw.tmp") && !c.addName(name)
+}
+
+// readZip holds the archive in memory, since its table of contents is at its end.
+func (c *collector) readZip(in io.Reader, nesting int) error {
+	const mostBytes = 1 << 30
+	data, err := io.ReadAll(io.LimitReader(in, mostBytes))
+	if err != nil {
+		return err
+	}
+	archive, err := zip.NewReader(bytes.NewReader(data), int64(len(data)))
+	if err != nil {
+		return err
+	}
+	for _, file := range archive.File {
+		if !file.Mode().IsRegular() || !c.mayHoldWindows(file.Name) {
+			continue
+		}
+		contents, err := file.Open()
+		if err == nil {
+			_, err = c.readStream(contents, nesting)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
 }

@@ -7,7 +7,6 @@ import (
 	"os"
 	"os/exec"
 	"regexp"
-	"runtime"
 	"slices"
 	"strconv"
 	"strings"
@@ -20,9 +19,6 @@ import (
 // Debian's CRIU does not start on kernels much newer than itself, so it runs in a machine with Debian's kernel.
 func TestCRIUSavesTheAgentWithItsWorkload(t *testing.T) {
 	t.Parallel()
-	if runtime.GOARCH != "amd64" {
-		rig.Missing(t, "an x86-64 host")
-	}
 	script, err := os.ReadFile("testdata/criu.sh")
 	must(t, err)
 	console := rig.VM{

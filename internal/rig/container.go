@@ -48,6 +48,9 @@ func newContainer(s *Sandbox, argv []string, root string) (*container, error) {
 			network = "host"
 		}
 		c.flags = append(c.flags, "--ignore-cgroups", "--network="+network)
+		if s.HostSockets {
+			c.flags = append(c.flags, "--host-uds=open")
+		}
 	}
 	if err := c.writeBundle(s, argv); err != nil {
 		return nil, errors.Join(err, os.RemoveAll(bundle))

@@ -47,6 +47,8 @@ type Sandbox struct {
 	User int
 	// Network is the path of a network namespace to join; see Link.
 	Network string
+	// HostSockets lets gVisor connect to the unix sockets that the host serves in Dir.
+	HostSockets bool
 	// Terminal makes the command's three streams one pseudo-terminal.
 	Terminal bool
 

@@ -4,10 +4,12 @@ import (
 	"context"
 	"errors"
 	"io/fs"
+	"maps"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"regexp"
+	"runtime"
 	"slices"
 	"strings"
 	"testing"
@@ -19,6 +21,10 @@ import (
 type VM struct {
 	// Programs are further ones of the host's, and Modules the kernel's, in the order of loading.
 	Programs, Modules []string
+	// Files are further ones by their paths in the guest.
+	Files map[string]string
+	// Init is a command that the kernel starts itself, with nothing mounted. Its words hold no spaces.
+	Init []string
 }
 
 // The guest's script runs in /work, with its output on the console.
@@ -35,6 +41,9 @@ reboot -f
 // TEST_KERNEL names the folder into which a linux-image package was unpacked.
 func (v VM) Run(t testing.TB, script string) string {
 	t.Helper()
+	if runtime.GOARCH != "amd64" {
+		Missing(t, "an x86-64 host")
+	}
 	qemu, busybox, unpacked := Need(t, "qemu-system-x86_64"), Need(t, "busybox"), os.Getenv("TEST_KERNEL")
 	kernels, _ := filepath.Glob(filepath.Join(unpacked, "boot/vmlinuz-*"))
 	if unpacked == "" || len(kernels) == 0 {
@@ -42,6 +51,7 @@ func (v VM) Run(t testing.TB, script string) string {
 	}
 	root := t.TempDir()
 	files := map[string]string{"/bin/busybox": busybox, "/etc/ld.so.cache": "/etc/ld.so.cache", "/bin/sandprof-agent": filepath.Join(Bin(t), "sandprof-agent")}
+	maps.Copy(files, v.Files)
 	for _, program := range v.Programs {
 		files["/bin/"+program] = Need(t, program)
 		libraries, _ := exec.Command("ldd", files["/bin/"+program]).Output()
@@ -77,11 +87,16 @@ func (v VM) Run(t testing.TB, script string) string {
 
 	ctx, cancel := context.WithTimeout(t.Context(), 5*time.Minute)
 	defer cancel()
+	arguments := "console=ttyS0 loglevel=0 panic=-1 reboot=t tsc=reliable no_timer_check tsc_early_khz=" + hostKilohertz()
+	if len(v.Init) > 0 {
+		// The kernel stops at a second "--".
+		arguments += " rdinit=" + v.Init[0] + " -- " + strings.Join(v.Init[1:], " ")
+	}
 	// Without being told its clock's rate, an emulated kernel can hang while it measures it.
 	output, err := exec.CommandContext(ctx, qemu, "-M", "microvm,rtc=on", "-accel", "tcg,tb-size=64", "-cpu", "max", "-m", "1024",
 		"-nodefaults", "-no-user-config", "-display", "none", "-no-reboot", "-nic", "none", "-serial", "stdio",
 		"-kernel", kernels[0], "-initrd", archive,
-		"-append", "console=ttyS0 loglevel=0 panic=-1 reboot=t tsc=reliable no_timer_check tsc_early_khz="+hostKilohertz()).CombinedOutput()
+		"-append", arguments).CombinedOutput()
 	if err != nil {
 		t.Fatalf("qemu: %v\n%s", err, output)
 	}

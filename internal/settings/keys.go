@@ -8,6 +8,8 @@ import (
 
 // allKeys lists the flags of every command, since one file serves them all.
 const allKeys = "out export id label idle-window max-disk rate cpu-budget no-cpu-timers pid quiet " +
+	"endpoint protocol compression signals header ca-file client-cert client-key proxy timeout " +
+	"pyroscope pyroscope-user pyroscope-password pyroscope-tenant pyroscope-header serve token provider tier deadline traceparent " +
 	"checkpoints no-python-hook trace for whole-sandbox " + // sandprof-agent
 	"json sandbox " + // sandprof report
 	"type format output lines diff normalize from to base-sandbox base-from base-to " +

@@ -41,7 +41,7 @@ func parseEntries(text string) ([]entry, error) {
 		default:
 			key, value, ok := cutPair(line)
 			if !ok {
-				return nil, fmt.Errorf("%d: %.40q is not of the form key = value", i+1, line)
+				return nil, fmt.Errorf("%d: the line is not of the form key = value", i+1)
 			}
 			entries = append(entries, entry{line: i + 1, key: normalKey(key), text: value})
 			last, lastIndent = &entries[len(entries)-1], indent
@@ -199,6 +199,7 @@ func quoted(text string) (length int, content string) {
 	return size + end + size, text[size : size+end]
 }
 
+// unquote repeats no text in its errors, since that may be a secret.
 func unquote(text string) (string, error) {
 	switch length, content := quoted(text); length {
 	case 0:
@@ -206,8 +207,8 @@ func unquote(text string) (string, error) {
 	case len(text):
 		return content, nil
 	case -1:
-		return "", fmt.Errorf("the quote in %.40q is never closed", text)
+		return "", errors.New("a quote is never closed")
 	default:
-		return "", fmt.Errorf("%.40q follows the closing quote", text[length:])
+		return "", errors.New("text follows the closing quote")
 	}
 }

@@ -44,6 +44,11 @@ func ListVar(flags *flag.FlagSet, target *[]string, name string, choices []strin
 	flags.Var(&list{target: target, choices: choices}, name, usage)
 }
 
+// TextsVar defines a repeatable flag for any text.
+func TextsVar(flags *flag.FlagSet, target *[]string, name, usage string) {
+	flags.Var(&texts{target}, name, usage)
+}
+
 // LabelsVar defines a repeatable flag for KEY=VALUE pairs.
 func LabelsVar(flags *flag.FlagSet, target *map[string]string, name, usage string) {
 	flags.Var(&labels{target}, name, usage)
@@ -136,6 +141,15 @@ func (l *list) Set(text string) error {
 	return nil
 }
 
+type texts struct{ target *[]string }
+
+func (*texts) String() string { return "" }
+
+func (t *texts) Set(text string) error {
+	*t.target = append(*t.target, text)
+	return nil
+}
+
 type labels struct{ target *map[string]string }
 
 func (*labels) String() string { return "" }
@@ -154,7 +168,7 @@ func (l *labels) Set(text string) error {
 
 func isRepeatable(f *flag.Flag) bool {
 	switch f.Value.(type) {
-	case *list, *labels:
+	case *list, *labels, *texts:
 		return true
 	}
 	return false

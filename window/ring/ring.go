@@ -63,6 +63,9 @@ func (r *Writer) Append(w *window.Window, record []byte) error {
 		return err
 	}
 	size := int64(len(record))
+	if tag := tagOf(w.Stream); w.Seq == 0 && tag != r.tag {
+		_, r.tag = r.Close(), tag // the writer has begun another stream
+	}
 	// After a break there may be a clone of this writer, which has the same segment.
 	if r.segment != nil && !w.AfterBreak && r.written+size <= r.segment.size && r.write(record) == nil {
 		return nil

@@ -60,6 +60,7 @@ type Book struct {
 	turn     int
 	visit    uint64
 	sums     sums
+	tracing  *Tracing
 }
 
 // New returns the book of a tree whose top is root, or 0, and whose members so far are no steps.
@@ -172,7 +173,10 @@ func (b *Book) replay(line *Line) error {
 	case End:
 		return b.end(line, owner)
 	default:
-		b.sums.event(b.sums.admit(line.Mark), b.now)
+		moment := &call{mark: b.sums.admit(line.Mark), holder: owner, span: span{parent: line.Caller}, since: b.now, over: true}
+		b.sums.event(moment.mark, b.now)
+		b.placeInTrace(moment)
+		b.sums.trace(moment)
 		b.toolSeen = b.toolSeen || line.Kind == kinds[kindTool]
 		return nil
 	}

@@ -397,6 +397,43 @@ func TestStrangersAndFloodsAreRefusedOrFolded(t *testing.T) {
 	}
 }
 
+func TestCallsBecomeSpansOfTheirCallersTraces(t *testing.T) {
+	caller := window.ParseTraceparent("00-11111111111111111111111111111111-1111111111111111-01")
+	const other, unsampled = "00-22222222222222222222222222222222-2222222222222222-01", "00-33333333333333333333333333333333-3333333333333333-00"
+	w := newWorld(t)
+	w.Trace(Tracing{Caller: caller, Random: rand.Uint64})
+	for _, line := range []string{
+		"begin phase act", "begin tool outer\ttraceparent=" + caller.String(), "begin tool inner", "event ready", "end tool inner", "end tool outer",
+		"begin tool far\ttraceparent=" + other, "end tool far", "begin tool unseen\ttraceparent=" + unsampled, "end tool unseen", "end phase act",
+	} {
+		_ = w.say(root, line)
+		w.work(10*ms, root)
+	}
+	linked, spans := map[string]time.Duration{}, map[string]window.Call{"": {Span: caller}, "other": {Span: window.ParseTraceparent(other)}}
+	for share, cpu := range w.Shares() {
+		marks := share.Scope.Marks()
+		linked[marks[len(marks)-1].Name] += cpu
+	}
+	for _, c := range w.sums.marks.Calls {
+		spans[c.Name] = c
+	}
+	for name, parent := range map[string]string{"act": "", "outer": "act", "inner": "outer", "ready": "inner", "far": "other"} {
+		if c := spans[name]; c.Parent != spans[parent].Span || c.Span.Trace != c.Parent.Trace || c.Span == c.Parent {
+			t.Errorf("%s is %+v, want a child of %q", name, c, parent)
+		}
+	}
+	if inner := spans["inner"]; len(spans) != 7 || inner.CPU != 20*ms || linked[inner.Span.String()] != 20*ms {
+		t.Errorf("the spans are %+v, and the linked CPU %v", spans, linked)
+	}
+	for range 2 * window.MaxCalls {
+		w.tell(root, "begin tool many")
+		w.tell(root, "end tool many")
+	}
+	if total := w.drain(); total.Marks.Untraced != window.MaxCalls+5 {
+		t.Errorf("%d calls are counted as untraced", total.Marks.Untraced)
+	}
+}
+
 func TestAPauseIsNoPartOfACall(t *testing.T) {
 	w := newWorld(t)
 	_ = w.say(root, "begin tool long")

@@ -26,6 +26,7 @@ type call struct {
 	outer *call
 	inner int
 	scope Scope
+	span  span
 
 	untilExit, orphaned, unclosed, over bool
 	// mixed means that its memory could not be told from that of another mark's calls.
@@ -59,6 +60,7 @@ func (b *Book) begin(line *Line, owner *node) error {
 	}
 	b.cut(c, line)
 	owner.messenger = false // it goes on to run the call's command
+	c.span.parent = line.Caller
 	b.start(c, b.outerOf(c, line.Parent))
 	if !c.untilExit || c.holder != owner {
 		c.base = b.rssUnder(c, line)
@@ -92,6 +94,7 @@ func (b *Book) outerOf(c *call, parentID string) *call {
 func (b *Book) start(c, outer *call) {
 	c.began, c.since = b.now, b.now
 	c.nestIn(outer)
+	b.placeInTrace(c)
 	c.holder.calls, b.open, b.begun = append(c.holder.calls, c), append(b.open, c), append(b.begun, c)
 	b.openOfKind[c.kind]++
 	b.generation++

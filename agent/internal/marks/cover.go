@@ -115,10 +115,17 @@ func (v *cover) way(turn, thread int) (w way) {
 }
 
 func (w *way) scope() (scope Scope) {
+	var latest *call
 	for _, c := range w.leaves {
-		if c != nil {
-			scope += c.ownScope()
+		if c == nil {
+			continue
 		}
+		if scope += c.ownScope(); c.span.link != "" && (latest == nil || c.span.order > latest.span.order) {
+			latest = c
+		}
+	}
+	if latest != nil {
+		scope += latest.span.link
 	}
 	return scope
 }

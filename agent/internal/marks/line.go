@@ -48,6 +48,8 @@ type Line struct {
 	Verb Verb
 	window.Mark
 	ID, Parent string
+	// Caller is the place in a trace that the call is made from, if it says.
+	Caller window.TraceContext
 	// At is the sender's monotonic clock. Without it the sender waits for an answer.
 	At time.Duration
 	// CPU, ThreadCPU, RSS and Peak are the sender's readings of itself, and Used and Free of its malloc.
@@ -139,6 +141,8 @@ func (l *Line) set(key, value string) (err error) {
 		l.ID = value
 	case "parent":
 		l.Parent = value
+	case "traceparent":
+		l.Caller = window.ParseTraceparent(value)
 	case "at":
 		l.At = time.Duration(number(1 << 62))
 	case "cpu":

@@ -33,6 +33,8 @@ type sums struct {
 	names     map[window.Mark]window.Mark
 	shares    map[Share]time.Duration
 	toolCalls window.Histogram
+	// linked counts the calls that began in the window and have stacks of their own.
+	linked int
 }
 
 // newSums keeps a place for the marks that were called repeatedly in the last window, so
@@ -127,7 +129,7 @@ func (s *sums) ended(c *call) {
 	if c.peak > 0 {
 		a.Histograms.Rise.Observe(c.peak-c.base, 1)
 	}
-	if c.kind == kindTool {
+	if s.trace(c); c.kind == kindTool {
 		s.toolCalls.Observe(int64(c.wall), 1)
 	}
 }
@@ -160,7 +162,9 @@ func (b *Book) Drain(w *window.Window) {
 	for _, c := range b.open {
 		s.span(c, b.now, 0)
 	}
-	w.Marks = s.marks
+	if w.Marks = s.marks; b.tracing != nil {
+		w.Caller = b.tracing.Caller
+	}
 	w.Marks.Spans = window.CoarsenSpans(s.marks.Spans, window.MaxSpans)
 	for _, mark := range slices.SortedFunc(maps.Keys(s.activities), window.Mark.Compare) {
 		a := s.activities[mark].Activity

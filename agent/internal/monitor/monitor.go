@@ -62,6 +62,8 @@ type Parts struct {
 	Sources   []Source
 	// DearLooks means that each costs a millisecond or so, as under gVisor.
 	DearLooks bool
+	// Renamed returns a new id and stream if the sandbox has become another, as one made from a snapshot does. It may be nil.
+	Renamed func() (id, stream string)
 	// Notes go into every window.
 	Notes []window.Note
 }
@@ -249,6 +251,11 @@ func (m *Monitor) Flush() {
 
 // readSlowFigures reads what is needed only once a window.
 func (m *Monitor) readSlowFigures() {
+	if m.Renamed != nil {
+		if id, stream := m.Renamed(); id != "" {
+			m.Recorder.Restart(id, stream)
+		}
+	}
 	m.Memory.ReadLimit()
 	m.Transfers.ReadNetwork()
 	agent := &m.Recorder.Open().Agent

@@ -54,6 +54,12 @@ func (r *Recorder) begin(link window.Link, start window.Instant) {
 	r.timeline, r.waiting = timeline{}, waiting{}
 }
 
+// Restart makes the open window the first of another stream, in a sandbox of another name.
+func (r *Recorder) Restart(sandboxID, stream string) {
+	r.sandbox.ID = sandboxID
+	r.open.Sandbox, r.open.Link, r.open.Paused, r.open.Unobserved = r.sandbox, window.Link{Stream: stream, Nonce: r.nonce()}, 0, 0
+}
+
 // Open is the window being filled, for others to add to.
 func (r *Recorder) Open() *window.Window { return r.open }
 

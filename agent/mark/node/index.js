@@ -8,6 +8,7 @@ const net = require("node:net");
 const { threadId } = require("node:worker_threads");
 
 /** @typedef {import("./index").Kind} Kind */
+/** @typedef {import("./index").Options} Options */
 /** @typedef {{kind: Kind, id: string, outer: Open | undefined, end(): void}} Open */
 
 const BACKLOG_BYTES = 1 << 20;
@@ -173,10 +174,12 @@ function during(call, work) {
 /**
  * @param {Kind} kind
  * @param {string} [name]
+ * @param {Options} [options]
  * @returns {Open}
  */
-function begin(kind, name = "") {
-  return open(kind, name, (fields) => send("begin", kind, name, fields));
+function begin(kind, name = "", options = undefined) {
+  const caller = /^[\w-]{1,128}$/.test(options?.traceparent ?? "") ? `\ttraceparent=${options?.traceparent}` : "";
+  return open(kind, name, (fields) => send("begin", kind, name, fields + caller));
 }
 
 /**
@@ -193,10 +196,10 @@ function ready() {
 
 /**
  * @param {Kind} kind
- * @returns {<T>(name: string, work: () => T) => T}
+ * @returns {<T>(name: string, work: () => T, options?: Options) => T}
  */
 function around(kind) {
-  return (name, work) => during(begin(kind, name), work);
+  return (name, work, options) => during(begin(kind, name, options), work);
 }
 
 /**

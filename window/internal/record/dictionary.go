@@ -30,6 +30,9 @@ const dictionary = "" +
 	`,"peak_rss":,"tmpfs":,"course":[{"calls":1,"kept":,"freed":,"shared_kept":,"shared_freed":},{"calls":1}],"histograms":{"wall":[{"i":}],"cpu":[{"i":}],"rise":[{"i":` +
 	`}],"kept":[{"i":0,"n":1}]}},{"kind":"step","name":"}],"spans":[{"kind":"step","name":"","offset":,"wall":,"calls":1}],"refused":,"folded":` +
 
+	`"caller":"00-","calls":[{"kind":"tool","name":"","span":"00--01","parent":"00--01","end":,"wall":,"cpu":,"peak_rss":,"kept":}],"untraced":` +
+	`"tier":"microvm","runtime":"firecracker","provider":"e2b""tier":"gvisor","runtime":"runsc""tier":"container","runtime":"runc""otlp":` +
+
 	// The notes that a sandbox repeats in every window.
 	`{"topic":"stacks","program":"","reason":"` +
 	`{"topic":"heap","program":"","reason":"its smaps may not be read, so PSS and heap leave it out; run the agent as its user"},` +

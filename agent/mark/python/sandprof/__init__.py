@@ -43,8 +43,8 @@ _CONTROLS = dict.fromkeys([*range(32), *range(127, 160)], " ")
 class Call:
     """A stretch of time under a mark: a context manager, or a decorator that marks each call. It can be reused."""
 
-    def __init__(self, kind: Kind, name: str = "") -> None:
-        self.kind, self.name = kind, name
+    def __init__(self, kind: Kind, name: str = "", *, traceparent: str = "") -> None:
+        self.kind, self.name, self.traceparent = kind, name, traceparent
         self._entries: dict[_Entry, bool] = {}
 
     def __enter__(self) -> Call:
@@ -52,6 +52,8 @@ class Call:
         if _link.is_up():
             number, parent = next(_ids), _still_open(entry.outer, self.kind)
             fields = f"\tid={number}\tparent={parent.id}" if parent and parent.id else f"\tid={number}"
+            if self.traceparent:
+                fields += "\ttraceparent=" + str(self.traceparent)[:_NAME_CHARACTERS].translate(_CONTROLS)
             if _link.send("begin", self.kind, self.name, fields):
                 entry.id = number
         self._entries[entry] = True
@@ -81,30 +83,30 @@ class Call:
 
         @functools.wraps(function)
         def marked(*args: Any, **keywords: Any) -> Any:
-            with Call(self.kind, name):
+            with Call(self.kind, name, traceparent=self.traceparent):
                 return function(*args, **keywords)
 
         @functools.wraps(function)
         async def awaited(*args: Any, **keywords: Any) -> Any:
-            with Call(self.kind, name):
+            with Call(self.kind, name, traceparent=self.traceparent):
                 return await function(*args, **keywords)
 
         return cast(_Function, awaited if inspect.iscoroutinefunction(function) else marked)
 
 
-def tool(name: str = "") -> Call:
+def tool(name: str = "", *, traceparent: str = "") -> Call:
     """A tool call. As a decorator without a name, it takes the function's."""
-    return Call("tool", name)
+    return Call("tool", name, traceparent=traceparent)
 
 
-def phase(name: str = "") -> Call:
+def phase(name: str = "", *, traceparent: str = "") -> Call:
     """A phase, such as planning."""
-    return Call("phase", name)
+    return Call("phase", name, traceparent=traceparent)
 
 
-def wait(name: str = "") -> Call:
+def wait(name: str = "", *, traceparent: str = "") -> Call:
     """Time spent waiting, as for a model."""
-    return Call("wait", name)
+    return Call("wait", name, traceparent=traceparent)
 
 
 def checkpoint(name: str = "") -> Call:
@@ -117,9 +119,9 @@ def restore(name: str = "") -> Call:
     return Call("restore", name)
 
 
-def begin(kind: Kind, name: str = "") -> Call:
+def begin(kind: Kind, name: str = "", *, traceparent: str = "") -> Call:
     """Begins a call that lasts until its end() is called, or the process ends."""
-    return Call(kind, name).__enter__()
+    return Call(kind, name, traceparent=traceparent).__enter__()
 
 
 def event(kind: Kind, name: str = "") -> None:

@@ -1,0 +1,121 @@
+// Package otlp sends windows over OTLP, and finds them again in what a Collector
+// has written. The record travels whole, as one log record. The metrics, spans and
+// profiles that are derived from it are for other back ends.
+package otlp
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	"google.golang.org/protobuf/proto"
+
+	"github.com/sandprof/sandprof/internal/transport"
+	"github.com/sandprof/sandprof/window"
+)
+
+// WantsHeader, with the value "records" on an answer, tells the agent that the server needs no other signal.
+const WantsHeader = "Sandprof-Wants"
+
+type signal struct {
+	name, path, method string
+	// request is nil if the window has nothing for the signal.
+	request func(*subject) proto.Message
+}
+
+var signals = [...]*signal{
+	{SignalLogs, "/v1/logs", "/opentelemetry.proto.collector.logs.v1.LogsService/Export", (*subject).logs},
+	{SignalMetrics, "/v1/metrics", "/opentelemetry.proto.collector.metrics.v1.MetricsService/Export", (*subject).metrics},
+	{SignalTraces, "/v1/traces", "/opentelemetry.proto.collector.trace.v1.TraceService/Export", (*subject).traces},
+	{
+		SignalProfiles, "/v1development/profiles",
+		"/opentelemetry.proto.collector.profiles.v1development.ProfilesService/Export", (*subject).profiles,
+	},
+}
+
+// Exporter is for one goroutine.
+type Exporter struct {
+	routes     []*route
+	attributes [][2]string
+
+	// The window of this id has been through so many routes, of which one has taken it if taken is set.
+	id    window.ID
+	done  int
+	taken bool
+}
+
+// New checks a configuration, and makes no connection.
+func New(config Config) (*Exporter, error) {
+	routes, err := config.routes()
+	if err != nil {
+		return nil, err
+	}
+	// The variable is also the workload's, and an SDK would only discard it.
+	attributes, _ := splitPairs(config.get("OTEL_RESOURCE_ATTRIBUTES"))
+	if name := config.get("OTEL_SERVICE_NAME"); name != "" {
+		attributes = append(attributes, [2]string{"service.name", name})
+	}
+	return &Exporter{routes: routes, attributes: attributes}, nil
+}
+
+// Traces reports whether calls should be kept as spans.
+func (e *Exporter) Traces() bool {
+	return slices.ContainsFunc(e.routes, func(r *route) bool { return r.name == SignalTraces })
+}
+
+// Endpoints returns each server once.
+func (e *Exporter) Endpoints() (all []transport.Endpoint) {
+	for _, r := range e.routes {
+		if !slices.ContainsFunc(all, func(other transport.Endpoint) bool { return other.String() == r.endpoint.String() }) {
+			all = append(all, r.endpoint)
+		}
+	}
+	return all
+}
+
+// Send sends a window's signals. The first decides its fate; a later one that is refused
+// is passed to refused. After a temporary error, the same record goes on where it stopped.
+func (e *Exporter) Send(ctx context.Context, record []byte, refused func(signal string, err error)) error {
+	w, err := window.Decode(record)
+	if err != nil {
+		return fmt.Errorf("reading a stored window: %w", err)
+	}
+	if w.ID != e.id || e.done == len(e.routes) {
+		e.id, e.done, e.taken = w.ID, 0, false
+	}
+	s := newSubject(w, record, e.attributes)
+	for ; e.done < len(e.routes); e.done++ {
+		r := e.routes[e.done]
+		request := r.request(s)
+		if request == nil {
+			continue
+		}
+		onlyRecords, err := false, r.unserved
+		if err == nil {
+			onlyRecords, err = r.send(ctx, request)
+		}
+		failure, _ := errors.AsType[*transport.Error](err)
+		switch {
+		case err == nil && onlyRecords && r.name == SignalLogs:
+			e.routes = slices.DeleteFunc(e.routes, func(other *route) bool { return other != r && other.client == r.client })
+			fallthrough
+		case err == nil:
+			e.taken = true
+		case !e.taken || failure != nil && failure.Temporary:
+			return err
+		default:
+			if refused(r.name, err); failure != nil && failure.Unserved {
+				r.unserved = err
+			}
+		}
+	}
+	return nil
+}
+
+// HangUp closes the connections.
+func (e *Exporter) HangUp() {
+	for _, r := range e.routes {
+		r.client.HangUp()
+	}
+}

@@ -1,0 +1,96 @@
+package rig
+
+import (
+	"fmt"
+	"net"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"sync"
+	"syscall"
+	"testing"
+)
+
+// buildCollector takes minutes the first time, and seconds after that.
+var buildCollector = sync.OnceValues(func() (string, error) {
+	root, err := Root()
+	if err != nil {
+		return "", err
+	}
+	cmd := exec.Command("make", "-C", root, "otelcol", "BIN="+binDir)
+	cmd.Env = append(os.Environ(), "MAKEFLAGS=", "GOFLAGS=")
+	if output, err := cmd.CombinedOutput(); err != nil {
+		return "", fmt.Errorf("make otelcol: %w\n%s", err, output)
+	}
+	return filepath.Join(binDir, "otelcol"), nil
+})
+
+// Collector is a real OpenTelemetry Collector on loopback. It writes each signal to SIGNAL.json in Dir.
+type Collector struct {
+	Dir, HTTP, GRPC string
+	PKI             *PKI
+	process         *Process
+}
+
+const collectorConfig = `
+receivers: {otlp: {protocols: {http: {endpoint: %q %[3]s}, grpc: {endpoint: %[2]q %[3]s}}}}
+exporters: {file/logs: {path: logs.json}, file/metrics: {path: metrics.json}, file/traces: {path: traces.json}, file/profiles: {path: profiles.json}}
+service:
+  telemetry: {metrics: {level: none}}
+  pipelines:
+`
+
+// StartCollector serves some signals, perhaps with mutual TLS.
+func StartCollector(t testing.TB, secure bool, signals ...string) *Collector {
+	t.Helper()
+	Bin(t)
+	program, err := buildCollector()
+	if err != nil {
+		t.Fatal(err)
+	}
+	c, tls := &Collector{Dir: Dir(t), HTTP: FreeAddress(t), GRPC: FreeAddress(t)}, ""
+	if secure {
+		httpHost, _, _ := net.SplitHostPort(c.HTTP)
+		grpcHost, _, _ := net.SplitHostPort(c.GRPC)
+		if c.PKI, err = NewPKI(c.Dir, httpHost, grpcHost); err != nil {
+			t.Fatal(err)
+		}
+		tls = fmt.Sprintf(", tls: {cert_file: %q, key_file: %q, client_ca_file: %q}", c.PKI.Cert, c.PKI.Key, c.PKI.CA)
+	}
+	config := fmt.Sprintf(collectorConfig, c.HTTP, c.GRPC, tls)
+	for _, signal := range signals {
+		config += fmt.Sprintf("    %s: {receivers: [otlp], exporters: [file/%[1]s]}\n", signal)
+	}
+	c.process = (&Sandbox{Place: Native, Dir: c.Dir, Env: []string{"CONFIG=" + config}}).Start(t,
+		"sh", "-c", `exec "$0" --config env:CONFIG --feature-gates service.profilesSupport 2>&1`, program)
+	c.process.Await(t, "Everything is ready")
+	return c
+}
+
+// Stop returns once all that was received is in the files.
+func (c *Collector) Stop(t testing.TB) {
+	t.Helper()
+	if err := c.process.Signal(syscall.SIGTERM); err != nil {
+		t.Fatal(err)
+	}
+	c.process.Wait(t)
+}
+
+var hosts struct {
+	sync.Mutex
+	used int
+}
+
+// FreeAddress returns one on loopback where nothing listens. Each has a host of its own, so no other test can take its port.
+func FreeAddress(t testing.TB) string {
+	t.Helper()
+	hosts.Lock()
+	defer hosts.Unlock()
+	hosts.used++
+	listener, err := net.Listen("tcp", fmt.Sprintf("127.%d.%d.%d:0", 1+os.Getpid()%250, 1+hosts.used/250, 1+hosts.used%250))
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer listener.Close()
+	return listener.Addr().String()
+}
