@@ -38,6 +38,7 @@ var signals = [...]*signal{
 type Exporter struct {
 	routes     []*route
 	attributes [][2]string
+	zipper     zipper
 
 	// The window of this id has been through so many routes, of which one has taken it if taken is set.
 	id    window.ID
@@ -93,7 +94,7 @@ func (e *Exporter) Send(ctx context.Context, record []byte, refused func(signal 
 		}
 		onlyRecords, err := false, r.unserved
 		if err == nil {
-			onlyRecords, err = r.send(ctx, request)
+			onlyRecords, err = r.send(ctx, request, &e.zipper)
 		}
 		failure, _ := errors.AsType[*transport.Error](err)
 		switch {
@@ -113,8 +114,9 @@ func (e *Exporter) Send(ctx context.Context, record []byte, refused func(signal 
 	return nil
 }
 
-// HangUp closes the connections.
+// HangUp closes the connections, and lets go of the memory that sending takes.
 func (e *Exporter) HangUp() {
+	e.zipper = zipper{}
 	for _, r := range e.routes {
 		r.client.HangUp()
 	}

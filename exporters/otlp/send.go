@@ -29,14 +29,14 @@ const (
 )
 
 // send makes one request, and reports whether the server wants only records.
-func (r *route) send(ctx context.Context, request proto.Message) (onlyRecords bool, err error) {
+func (r *route) send(ctx context.Context, request proto.Message, z *zipper) (onlyRecords bool, err error) {
 	body, err := proto.Marshal(request)
 	if err != nil {
 		return false, fmt.Errorf("encoding %s: %w", r.name, err)
 	}
 	zipped := r.gzip && len(body) >= leastZipped
 	if zipped {
-		body = zip(body)
+		body = z.zip(body)
 	}
 	headers, read := http.Header{"Content-Type": {protobufType}}, r.readHTTP
 	switch {
@@ -67,11 +67,17 @@ func (r *route) send(ctx context.Context, request proto.Message) (onlyRecords bo
 	return false, failure
 }
 
-func zip(data []byte) []byte {
+// zipper keeps its tables from one request to the next.
+type zipper struct{ out *gzip.Writer }
+
+func (z *zipper) zip(data []byte) []byte {
 	var zipped bytes.Buffer
-	out := gzip.NewWriter(&zipped)
-	_, _ = out.Write(data) // a buffer takes all
-	_ = out.Close()
+	if z.out == nil {
+		z.out = gzip.NewWriter(nil)
+	}
+	z.out.Reset(&zipped)
+	_, _ = z.out.Write(data) // a buffer takes all
+	_ = z.out.Close()
 	return zipped.Bytes()
 }
 

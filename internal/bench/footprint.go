@@ -140,11 +140,11 @@ func (b *bench) startDelay() ([]float64, error) {
 		wrapped[0] = filepath.Join(b.bin, wrapped[0])
 		var delays []float64
 		for range 50 {
-			without, err := timeToStart(s.Dir, bare)
+			without, err := timeToStart(s, bare)
 			if err != nil {
 				return nil, err
 			}
-			with, err := timeToStart(s.Dir, wrapped)
+			with, err := timeToStart(s, wrapped)
 			if err != nil {
 				return nil, err
 			}
@@ -154,9 +154,9 @@ func (b *bench) startDelay() ([]float64, error) {
 	})
 }
 
-func timeToStart(dir string, argv []string) (time.Duration, error) {
+func timeToStart(s *rig.Sandbox, argv []string) (time.Duration, error) {
 	cmd := exec.Command(argv[0], argv[1:]...)
-	cmd.Dir = dir
+	cmd.Dir, cmd.Env = s.Dir, append(os.Environ(), s.Env...)
 	start := time.Now()
 	output, err := cmd.Output()
 	if err != nil {

@@ -25,6 +25,8 @@ type bench struct {
 	interrupted context.Context
 	bin, python string
 	quick       bool
+	// env is added to that of what is measured.
+	env []string
 }
 
 // A trial is one measurement, which several rows may draw on.
@@ -172,7 +174,7 @@ func (b *bench) sleep(d time.Duration) error {
 
 // inSandbox gives a trial a fresh folder, with the project's binaries on the PATH.
 func (b *bench) inSandbox(place rig.Place, use func(*rig.Sandbox) ([]float64, error)) ([]float64, error) {
-	s := &rig.Sandbox{Place: place, Tools: []string{b.bin}}
+	s := &rig.Sandbox{Place: place, Tools: []string{b.bin}, Env: b.env}
 	if what := s.Lacks(); what != "" {
 		return nil, fmt.Errorf("needs %s", what)
 	}

@@ -57,6 +57,8 @@ func rows() []row {
 		return []figure{native(austin(100), w, attach, moment), native(pySpy(100), w, attach, moment)}
 	}
 	suite := &trial{name: "test suite", run: (*bench).testSuite}
+	start := &trial{name: "start", run: (*bench).startDelay}
+	sendingSuite := withOTLP(suite)
 	marks := marksTrial("Python", 3*oneWindow+time.Second)
 	markRow := func(language string, t *trial) row {
 		return row{name: "mark-" + strings.ToLower(language), what: "a mark from " + language, unit: " µs", limit: 200, ours: figure{trial: t, index: markCost}}
@@ -95,15 +97,20 @@ func rows() []row {
 		{name: "memory-steady", what: "anonymous memory, steady", unit: " MiB", limit: 6, ours: figure{trial: suite, index: steadyMemory}},
 		{name: "memory-peak", what: "anonymous memory, peak", unit: " MiB", limit: 12, ours: figure{trial: suite, index: peakMemory}},
 		{name: "binary", what: "binary", unit: " MiB", limit: 14, ours: figure{trial: &trial{name: "binary", run: (*bench).binarySize}}},
-		{
-			name: "start", what: "delay to the workload's start", unit: " ms", limit: 15,
-			ours: figure{trial: &trial{name: "start", run: (*bench).startDelay}},
-		},
+		{name: "start", what: "delay to the workload's start", unit: " ms", limit: 15, ours: figure{trial: start}},
 		{name: "output-suite", what: "output on a test suite", unit: " KB a minute", limit: 150, ours: figure{trial: suite, index: outputRate}},
 		{
 			name: "output-idle", what: "output when idle", unit: " KB a minute", limit: 2,
 			ours: figure{trial: &trial{name: "idle output", run: (*bench).idleOutput, aside: true}},
 		},
+		{
+			name: "otlp-steady", what: "with OTLP over TLS: CPU in steady work", unit: ofACore, limit: 0.5,
+			ours: figure{trial: withOTLP(cpuTrial(rig.Native, sandprof(adaptive), shallow, settle, 2*oneWindow))},
+		},
+		{name: "otlp-memory-steady", what: "the same: anonymous memory, steady", unit: " MiB", limit: 6, ours: figure{trial: sendingSuite, index: steadyMemory}},
+		{name: "otlp-memory-peak", what: "the same: anonymous memory, peak", unit: " MiB", limit: 12, ours: figure{trial: sendingSuite, index: peakMemory}},
+		{name: "otlp-start", what: "the same: delay to the start", unit: " ms", limit: 15, ours: figure{trial: withOTLP(start)}},
+		{name: "otlp-output", what: "the same: output on a test suite", unit: " KB a minute", limit: 150, ours: figure{trial: sendingSuite, index: outputRate}},
 		markRow("Python", marks), markRow("Node", marksTrial("Node", moment)), markRow("Go", marksTrial("Go", moment)),
 		{name: "marks-cpu", what: "at 1,000 marks a second: CPU", unit: ofACore, limit: 2, ours: figure{trial: marks, index: markedCPU}},
 		{name: "marks-memory", what: "the same: anonymous memory, peak", unit: " MiB", limit: 12, ours: figure{trial: marks, index: markedPeakMemory}},

@@ -10,6 +10,7 @@ import (
 	"os"
 	"slices"
 	"sync"
+	"sync/atomic"
 
 	"golang.org/x/crypto/x509roots/fallback/bundle"
 )
@@ -62,14 +63,18 @@ func (o *Options) clientCertificate(*tls.CertificateRequestInfo) (*tls.Certifica
 	return &pair, nil
 }
 
-// tlsConfig checks a server against the CAs that were named before it reads the
-// system's roots, which takes milliseconds and a megabyte.
+// tlsConfig checks a server against the few CAs that may suit it, before it loads
+// all the system's roots, which takes tens of milliseconds and is kept for good.
 func (o *Options) tlsConfig(host string) *tls.Config {
+	var lastRoot atomic.Pointer[x509.Certificate]
 	verify := func(state tls.ConnectionState) error {
 		// Read each time: a platform may put its CA there after the start.
 		check := x509.VerifyOptions{DNSName: state.ServerName, Roots: x509.NewCertPool(), Intermediates: x509.NewCertPool()}
 		for _, path := range slices.Concat(o.CAFiles, o.OptionalCAFiles) {
 			_ = addCAs(check.Roots, path) // the server is then not trusted, and the error says that
+		}
+		if root := lastRoot.Load(); root != nil {
+			check.Roots.AddCert(root)
 		}
 		if check.DNSName == "" {
 			check.DNSName = host // an IP address is not sent as a name
@@ -78,7 +83,14 @@ func (o *Options) tlsConfig(host string) *tls.Config {
 			check.Intermediates.AddCert(certificate)
 		}
 		_, err := state.PeerCertificates[0].Verify(check)
-		if _, unknown := errors.AsType[x509.UnknownAuthorityError](err); unknown {
+		if is[x509.UnknownAuthorityError](err) {
+			addIssuers(check.Roots, state.PeerCertificates)
+			var chains [][]*x509.Certificate
+			if chains, err = state.PeerCertificates[0].Verify(check); err == nil {
+				lastRoot.Store(chains[0][len(chains[0])-1])
+			}
+		}
+		if is[x509.UnknownAuthorityError](err) {
 			check.Roots = publicRoots()
 			_, err = state.PeerCertificates[0].Verify(check)
 		}
@@ -88,6 +100,26 @@ func (o *Options) tlsConfig(host string) *tls.Config {
 		InsecureSkipVerify:   true, //nolint:gosec // VerifyConnection does all of it
 		VerifyConnection:     verify,
 		GetClientCertificate: o.clientCertificate,
+	}
+}
+
+// bundles are where Linux distributions keep their roots in one file, in the order in which crypto/x509 tries them.
+var bundles = []string{"/etc/ssl/certs/ca-certificates.crt", "/etc/pki/tls/certs/ca-bundle.crt", "/etc/ssl/ca-bundle.pem"}
+
+// addIssuers adds those of the system's roots that have the name of an issuer in a chain.
+func addIssuers(pool *x509.CertPool, chain []*x509.Certificate) {
+	paths := bundles
+	if path := os.Getenv("SSL_CERT_FILE"); path != "" {
+		paths = []string{path}
+	}
+	var text []byte
+	for ; len(paths) > 0 && text == nil; paths = paths[1:] {
+		text, _ = os.ReadFile(paths[0])
+	}
+	for block, rest := pem.Decode(text); block != nil; block, rest = pem.Decode(rest) {
+		if block.Type == "CERTIFICATE" && slices.ContainsFunc(chain, func(c *x509.Certificate) bool { return bytes.Contains(block.Bytes, c.RawIssuer) }) {
+			pool.AppendCertsFromPEM(pem.EncodeToMemory(block))
+		}
 	}
 }
 

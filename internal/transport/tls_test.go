@@ -67,6 +67,16 @@ func TestAServerIsTrustedOnlyByItsCAAndName(t *testing.T) {
 	}
 }
 
+func TestTheSystemsBundleIsSearchedForTheIssuer(t *testing.T) {
+	own, pool := must(rig.NewPKI(t.TempDir(), "127.0.0.1")), x509.NewCertPool()
+	leaf := must(own.Server()).Certificates[0].Leaf
+	t.Setenv("SSL_CERT_FILE", own.CA)
+	addIssuers(pool, []*x509.Certificate{leaf})
+	if _, err := leaf.Verify(x509.VerifyOptions{Roots: pool}); err != nil {
+		t.Error(err)
+	}
+}
+
 func TestAnImageWithoutRootsGetsMozillas(t *testing.T) {
 	// The system's roots are read once in a process.
 	if os.Getenv("SSL_CERT_FILE") != os.DevNull {
