@@ -24,10 +24,10 @@ const (
 	ExportPyroscope = "pyroscope"
 )
 
-// NoProvider, as Config.Provider, turns the detection of one off.
+// NoProvider is the Config.Provider that turns the detection of one off.
 const NoProvider = "none"
 
-// NoDeadline, as Config.Deadline, turns the provider's off.
+// NoDeadline is the Config.Deadline that turns the provider's off.
 const NoDeadline time.Duration = -1
 
 // TraceparentVariable holds the place in a trace from which a run or a mark is made.

@@ -87,12 +87,13 @@ func ProviderNamed(name string) Provider {
 // DetectProvider returns the provider of a sandbox with that runtime, if any shows, and the sign that told.
 func DetectProvider(root fs.FS, getenv func(string) string, runtime string) (_ Provider, sign string) {
 	fails := func(word string) bool {
-		switch variable, value, hasValue := strings.Cut(word, "="); {
-		case word[0] == '!':
+		switch word[0] {
+		case '!':
 			return word[1:] == runtime
-		case word[0] == '/':
+		case '/':
 			return !exists(root, word[1:])
 		default:
+			variable, value, hasValue := strings.Cut(word, "=")
 			return getenv(variable) == "" || hasValue && getenv(variable) != value
 		}
 	}

@@ -55,6 +55,10 @@ func (c *cleaner) window(w *Window) (renamed map[string]string) {
 	}
 	c.agent(&w.Agent)
 	c.notes(w)
+	c.text("a foreign protocol", &w.Foreign, maxWordBytes)
+	if w.Host != nil {
+		c.host(w.Host)
+	}
 	if w.Evicted != nil {
 		c.evicted(w.Evicted)
 	}
@@ -181,13 +185,17 @@ func (c *cleaner) programs(w *Window) (renamed map[string]string) {
 	return renamed
 }
 
+func (c *cleaner) gauge(g *Gauge) {
+	if g != nil {
+		c.text("a memory source", &g.Source, maxNameBytes)
+		c.text("a peak's program", &g.PeakProgram, maxNameBytes)
+		c.figures("a memory figure", &g.Peak, &g.Last, &g.ByteSeconds)
+	}
+}
+
 func (c *cleaner) memory(m *Memory) {
 	for _, field := range m.gauges() {
-		if gauge := *field; gauge != nil {
-			c.text("a memory source", &gauge.Source, maxNameBytes)
-			c.text("a peak's program", &gauge.PeakProgram, maxNameBytes)
-			c.figures("a memory figure", &gauge.Peak, &gauge.Last, &gauge.ByteSeconds)
-		}
+		c.gauge(*field)
 	}
 	if k := m.Classes; k != nil {
 		c.figures("a memory class", &k.Heap, &k.Anonymous, &k.File, &k.Shared, &k.Stack)

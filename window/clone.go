@@ -41,7 +41,7 @@ func (w *Window) clone() *Window {
 	for i, kill := range c.OOMKills {
 		c.OOMKills[i].Stack = slices.Clone(kill.Stack)
 	}
-	c.Exit = copyOf(w.Exit)
+	c.Exit, c.Host = copyOf(w.Exit), w.Host.clone()
 	c.Agent.StackSources = maps.Clone(w.Agent.StackSources)
 	c.Notes = slices.Clone(w.Notes)
 	if c.Evicted = copyOf(w.Evicted); c.Evicted != nil {

@@ -110,6 +110,7 @@ func combine(earlier, later *Window, limits stackLimits) *Window {
 	sum.OOMKills = append(sum.OOMKills, next.OOMKills...)
 	sum.Exit = cmp.Or(next.Exit, sum.Exit)
 	sum.Agent.add(&next.Agent)
+	sum.Host, sum.Foreign = sum.Host.plus(next.Host), cmp.Or(next.Foreign, sum.Foreign)
 	for _, note := range next.Notes {
 		if !slices.Contains(sum.Notes, note) {
 			sum.Notes = append(sum.Notes, note)
@@ -128,20 +129,22 @@ func (p Program) plus(other Program) Program {
 	}
 }
 
-// add may take over the parts of later, as may the two methods after it.
+// plus may take over the parts of both, as may the three methods after it.
+func (g *Gauge) plus(next *Gauge) *Gauge {
+	if g == nil || next == nil {
+		return cmp.Or(g, next)
+	}
+	if next.Peak > g.Peak || next.Peak == g.Peak && g.PeakProgram == "" {
+		g.Peak, g.PeakProgram = next.Peak, next.PeakProgram
+		g.Source = cmp.Or(next.Source, g.Source)
+	}
+	g.Last, g.ByteSeconds = next.Last, plus(g.ByteSeconds, next.ByteSeconds)
+	return g
+}
+
 func (m *Memory) add(later *Memory) {
 	for i, field := range m.gauges() {
-		gauge, next := *field, *later.gauges()[i]
-		if gauge == nil || next == nil {
-			*field = cmp.Or(gauge, next)
-			continue
-		}
-		if next.Peak > gauge.Peak || next.Peak == gauge.Peak && gauge.PeakProgram == "" {
-			gauge.Peak, gauge.PeakProgram = next.Peak, next.PeakProgram
-			gauge.Source = cmp.Or(next.Source, gauge.Source)
-		}
-		gauge.Last = next.Last
-		gauge.ByteSeconds = plus(gauge.ByteSeconds, next.ByteSeconds)
+		*field = (*field).plus(*later.gauges()[i])
 	}
 	m.Classes = cmp.Or(later.Classes, m.Classes)
 	if later.Allocators != nil {

@@ -39,7 +39,7 @@ type Stream struct {
 func Resolve(windows []*Window) []*Stream {
 	type key struct{ sandbox, stream string }
 	groups := map[key][]*Window{}
-	for _, w := range windows {
+	for _, w := range graft(windows) {
 		k := key{w.Sandbox.ID, w.Stream}
 		if w.Evicted != nil {
 			// A ledger changes its sandbox when it comes to cover several.

@@ -71,6 +71,11 @@ type Window struct {
 	Agent Agent  `json:"agent,omitzero"`
 	Notes []Note `json:"notes,omitempty"`
 
+	// Host is set only in a window that was measured from outside the sandbox.
+	Host *Host `json:"host,omitempty"`
+	// Foreign names the protocol by which a sender other than an agent delivered what the window holds.
+	Foreign string `json:"foreign,omitempty"`
+
 	// Evicted is set only in a ring's ledger.
 	Evicted *Evicted `json:"evicted,omitempty"`
 }
@@ -291,4 +296,5 @@ const (
 	TopicOOM           Topic = "oom"
 	TopicDisk          Topic = "disk"
 	TopicNetwork       Topic = "network"
+	TopicHost          Topic = "host"
 )

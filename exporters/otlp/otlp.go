@@ -15,7 +15,7 @@ import (
 	"github.com/sandprof/sandprof/window"
 )
 
-// WantsHeader, with the value "records" on an answer, tells the agent that the server needs no other signal.
+// WantsHeader tells the agent, with the value "records" on an answer, that the server needs no other signal.
 const WantsHeader = "Sandprof-Wants"
 
 type signal struct {

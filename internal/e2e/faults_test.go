@@ -188,11 +188,11 @@ func TestAnOutageLongerThanTheRing(t *testing.T) {
 	t.Parallel()
 	s, server := rig.New(t, rig.Native), newReceiver(t, status(503))
 	// Labels that do not compress make each window some 12 KB.
-	flags := "--max-disk 256KiB --signals logs --endpoint " + server.URL
+	flags := []string{"--max-disk 256KiB --signals logs --endpoint", server.URL}
 	for i := range 16 {
-		flags += fmt.Sprintf(" --label k%d=%s", i, noise(1000))
+		flags = append(flags, fmt.Sprintf("--label k%d=%s", i, noise(1000)))
 	}
-	p := s.Start(t, profiled(flags, "sh", "-c", "for i in $(seq 90); do sandprof-agent flush 2>/dev/null; done; echo full; read _; sandprof-agent flush")...)
+	p := s.Start(t, profiled(strings.Join(flags, " "), "sh", "-c", "for i in $(seq 90); do sandprof-agent flush 2>/dev/null; done; echo full; read _; sandprof-agent flush")...)
 	p.Await(t, "full")
 	server.fault.Store(new(fault))
 	_, _ = io.WriteString(p.Stdin, "\n")

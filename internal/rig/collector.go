@@ -57,11 +57,11 @@ func StartCollector(t testing.TB, secure bool, signals ...string) *Collector {
 		}
 		tls = fmt.Sprintf(", tls: {cert_file: %q, key_file: %q, client_ca_file: %q}", c.PKI.Cert, c.PKI.Key, c.PKI.CA)
 	}
-	config := fmt.Sprintf(collectorConfig, c.HTTP, c.GRPC, tls)
+	config := fmt.Appendf(nil, collectorConfig, c.HTTP, c.GRPC, tls)
 	for _, signal := range signals {
-		config += fmt.Sprintf("    %s: {receivers: [otlp], exporters: [file/%[1]s]}\n", signal)
+		config = fmt.Appendf(config, "    %s: {receivers: [otlp], exporters: [file/%[1]s]}\n", signal)
 	}
-	c.process = (&Sandbox{Place: Native, Dir: c.Dir, Env: []string{"CONFIG=" + config}}).Start(t,
+	c.process = (&Sandbox{Place: Native, Dir: c.Dir, Env: []string{"CONFIG=" + string(config)}}).Start(t,
 		"sh", "-c", `exec "$0" --config env:CONFIG --feature-gates service.profilesSupport 2>&1`, program)
 	c.process.Await(t, "Everything is ready")
 	return c

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"math/rand/v2"
 	"slices"
 	"sync"
@@ -111,6 +112,8 @@ func inFolder(dir string) (waiting, dropped uint64) {
 }
 
 func TestEveryWindowIsDeliveredWaitingOrDropped(t *testing.T) {
+	// In the last run the server is well.
+	moods := append(slices.Repeat([][]error{{nil, errAway, errAway, errRefused, errHangs}}, 5), []error{nil})
 	for seed := range uint64(6) {
 		synctest.Test(t, func(t *testing.T) {
 			dir, s, random := t.TempDir(), newServer(nil), rand.New(rand.NewPCG(seed, 4))
@@ -118,10 +121,7 @@ func TestEveryWindowIsDeliveredWaitingOrDropped(t *testing.T) {
 			for runs := range uint64(6) {
 				r := start(t, dir, 10*seed+runs, s)
 				for range 1 + random.IntN(3) {
-					s.set([]error{nil, errAway, errAway, errRefused, errHangs}[random.IntN(5)])
-					if runs == 5 {
-						s.set(nil)
-					}
+					s.set(moods[runs][random.IntN(len(moods[runs]))])
 					for range 1 + random.IntN(30) {
 						r.write(30 * int(seed%2))
 						produced++
@@ -139,10 +139,8 @@ func TestEveryWindowIsDeliveredWaitingOrDropped(t *testing.T) {
 					t.Errorf("seed %d: it took %v to close, with %d warnings", seed, time.Since(before), r.warnings)
 				}
 			}
-			for _, times := range s.taken {
-				if times > 1 {
-					t.Errorf("seed %d: a window was delivered %d times", seed, times)
-				}
+			if times := slices.Max(slices.Collect(maps.Values(s.taken))); times > 1 {
+				t.Errorf("seed %d: a window was delivered %d times", seed, times)
 			}
 		})
 	}
