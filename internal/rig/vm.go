@@ -11,7 +11,9 @@ import (
 	"regexp"
 	"runtime"
 	"slices"
+	"strconv"
 	"strings"
+	"syscall"
 	"testing"
 	"time"
 )
@@ -25,6 +27,18 @@ type VM struct {
 	Files map[string]string
 	// Init is a command that the kernel starts itself, with nothing mounted. Its words hold no spaces.
 	Init []string
+	// Name is QEMU's -name, and Flags are further ones of its own.
+	Name  string
+	Flags []string
+	// Bare leaves out the project's binaries, which saves building them.
+	Bare bool
+}
+
+// Machine is a VM that runs in the background. Its Stdin is the console's keyboard.
+type Machine struct {
+	*Process
+	// Console is the file that the guest's output goes to, and QMP the monitor's socket.
+	Console, QMP string
 }
 
 // The guest's script runs in /work, with its output on the console.
@@ -41,6 +55,54 @@ reboot -f
 // TEST_KERNEL names the folder into which a linux-image package was unpacked.
 func (v VM) Run(t testing.TB, script string) string {
 	t.Helper()
+	argv := v.command(t, script)
+	ctx, cancel := context.WithTimeout(t.Context(), 5*time.Minute)
+	defer cancel()
+	output, err := exec.CommandContext(ctx, argv[0], argv[1:]...).CombinedOutput()
+	if err != nil {
+		t.Fatalf("qemu: %v\n%s", err, output)
+	}
+	return strings.ReplaceAll(string(output), "\r", "")
+}
+
+// Start boots a machine that will not outlive the test, and ends with its script.
+func (v VM) Start(t testing.TB, script string) *Machine {
+	t.Helper()
+	// The path of a socket must be short, which that of a test's own folder is not.
+	dir := Dir(t)
+	m := &Machine{Console: filepath.Join(dir, "console.log"), QMP: filepath.Join(dir, "qmp.sock")}
+	argv := append(v.command(t, script), "-qmp", "unix:"+m.QMP+",server=on,wait=off")
+	log, err := os.Create(m.Console)
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer log.Close()
+	m.Process = &Process{cmd: exec.Command(argv[0], argv[1:]...), log: log}
+	m.cmd.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
+	if err := m.start(false); err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(m.Kill)
+	return m
+}
+
+// Printed returns what is on the console so far.
+func (m *Machine) Printed() string {
+	output, _ := os.ReadFile(m.Console) // It was made before the start.
+	return strings.ReplaceAll(string(output), "\r", "")
+}
+
+// Await waits for text on the console, and fails the test if it never comes.
+func (m *Machine) Await(t testing.TB, text string) {
+	t.Helper()
+	if err := m.Until(strconv.Quote(text), func() bool { return strings.Contains(m.Printed(), text) }); err != nil {
+		t.Fatalf("%v\n%s", err, m.Printed())
+	}
+}
+
+// command builds the guest's files, and returns the command that boots them.
+func (v VM) command(t testing.TB, script string) []string {
+	t.Helper()
 	if runtime.GOARCH != "amd64" {
 		Missing(t, "an x86-64 host")
 	}
@@ -50,7 +112,10 @@ func (v VM) Run(t testing.TB, script string) string {
 		Missing(t, "a kernel in TEST_KERNEL")
 	}
 	root := t.TempDir()
-	files := map[string]string{"/bin/busybox": busybox, "/etc/ld.so.cache": "/etc/ld.so.cache", "/bin/sandprof-agent": filepath.Join(Bin(t), "sandprof-agent")}
+	files := map[string]string{"/bin/busybox": busybox, "/etc/ld.so.cache": "/etc/ld.so.cache"}
+	if !v.Bare {
+		files["/bin/sandprof-agent"] = filepath.Join(Bin(t), "sandprof-agent")
+	}
 	maps.Copy(files, v.Files)
 	for _, program := range v.Programs {
 		files["/bin/"+program] = Need(t, program)
@@ -85,22 +150,21 @@ func (v VM) Run(t testing.TB, script string) string {
 		t.Fatal(err)
 	}
 
-	ctx, cancel := context.WithTimeout(t.Context(), 5*time.Minute)
-	defer cancel()
 	arguments := "console=ttyS0 loglevel=0 panic=-1 reboot=t tsc=reliable no_timer_check tsc_early_khz=" + hostKilohertz()
 	if len(v.Init) > 0 {
 		// The kernel stops at a second "--".
 		arguments += " rdinit=" + v.Init[0] + " -- " + strings.Join(v.Init[1:], " ")
 	}
 	// Without being told its clock's rate, an emulated kernel can hang while it measures it.
-	output, err := exec.CommandContext(ctx, qemu, "-M", "microvm,rtc=on", "-accel", "tcg,tb-size=64", "-cpu", "max", "-m", "1024",
+	argv := []string{
+		qemu, "-M", "microvm,rtc=on", "-accel", "tcg,tb-size=64", "-cpu", "max", "-m", "1024",
 		"-nodefaults", "-no-user-config", "-display", "none", "-no-reboot", "-nic", "none", "-serial", "stdio",
-		"-kernel", kernels[0], "-initrd", archive,
-		"-append", arguments).CombinedOutput()
-	if err != nil {
-		t.Fatalf("qemu: %v\n%s", err, output)
+		"-kernel", kernels[0], "-initrd", archive, "-append", arguments,
 	}
-	return strings.ReplaceAll(string(output), "\r", "")
+	if v.Name != "" {
+		argv = append(argv, "-name", v.Name+",debug-threads=on")
+	}
+	return append(argv, v.Flags...)
 }
 
 func hostKilohertz() string {

@@ -1,0 +1,108 @@
+package meter
+
+import (
+	"regexp"
+	"slices"
+	"time"
+
+	"github.com/sandprof/sandprof/platforms"
+	"github.com/sandprof/sandprof/platforms/host/internal/find"
+)
+
+// vcpuName matches the threads of QEMU, Firecracker, Cloud Hypervisor and Kata's Dragonball.
+var vcpuName = regexp.MustCompile(`^(CPU \d+/\w+|ALL CPUs/TCG|fc_vcpu \d+|vcpu\d+|db_vcpu\d+)$`)
+
+// vcpus are the threads that run a microVM's guest.
+type vcpus struct {
+	threads []vcpu
+	// ran and waited are of those that have ended.
+	ran, waited time.Duration
+	// listed is how many threads the process had when they were last gone through.
+	listed int
+	// told are the ids that the VMM gave.
+	told []int
+}
+
+type vcpu struct {
+	id          int
+	ran, waited time.Duration
+}
+
+// VCPUs counts the threads that run the guest.
+func (m *Meter) VCPUs() int { return len(m.vcpus.threads) }
+
+// SetVCPUs takes the ids of threads whose names may not tell.
+func (m *Meter) SetVCPUs(ids []int) {
+	if !slices.Equal(ids, m.vcpus.told) {
+		m.vcpus.told, m.vcpus.listed = ids, 0
+	}
+}
+
+// vmm is the process that holds the guest: with Dragonball, Kata's shim.
+func (m *Meter) vmm() *find.Member {
+	for _, p := range slices.Backward(m.members) {
+		if p.Part == find.VMM {
+			return p.Member
+		}
+	}
+	return m.sandbox.Main
+}
+
+// VMM is the pid of the process that holds the guest.
+func (m *Meter) VMM() int { return m.vmm().PID }
+
+func (m *Meter) vmCPU(parts map[string]time.Duration) {
+	vmm := m.vmm()
+	process, err := m.view.Process(vmm.PID)
+	if err == nil && process.Started == vmm.Started && (process.Threads != m.vcpus.listed || m.looking()) {
+		m.vcpus.listed = process.Threads
+		m.findVCPUs(vmm.PID)
+	}
+	guest := m.readVCPUs(vmm.PID)
+	total := parts[vmm.Part]
+	if guest == 0 {
+		guest = process.GuestCPU
+	}
+	// Other VMMs always name these threads, so without any their guests have yet to start.
+	blind := guest == 0 && m.sandbox.VMM == platforms.QEMU && m.readings >= earlyReadings/2
+	m.note(blind, "the vCPU threads cannot be told from QEMU's own, so all CPU counts as the guest's: start it with -name ID,debug-threads=on")
+	if blind {
+		guest = total
+	} else if guest == 0 && m.sandbox.VMM == platforms.QEMU {
+		// A part cannot give CPU back, so none is handed out while QMP may still answer.
+		total = 0
+	}
+	if vmm.Part == find.Shim && m.sandbox.VMM != "" {
+		return // The VMM has ended before its shim.
+	}
+	parts[vmm.Part] = m.divide(total, guest, vmm.Part)
+}
+
+func (m *Meter) findVCPUs(pid int) {
+	v := &m.vcpus
+	for _, id := range m.view.Threads(pid) {
+		known := slices.ContainsFunc(v.threads, func(thread vcpu) bool { return thread.id == id })
+		if !known && (slices.Contains(v.told, id) || vcpuName.MatchString(m.view.ThreadName(pid, id))) {
+			v.threads = append(v.threads, vcpu{id: id})
+		}
+	}
+}
+
+func (m *Meter) readVCPUs(pid int) (total time.Duration) {
+	v := &m.vcpus
+	var delay time.Duration
+	living := v.threads[:0]
+	for _, thread := range v.threads {
+		ran, waited, ok := m.view.ThreadTimes(pid, thread.id)
+		if !ok {
+			v.ran, v.waited = v.ran+thread.ran, v.waited+thread.waited
+			continue
+		}
+		living = append(living, vcpu{thread.id, ran, waited})
+		total, delay = total+ran, delay+waited
+	}
+	if v.threads = living; len(living) > 0 {
+		m.Delay = max(m.Delay, v.waited+delay)
+	}
+	return v.ran + total
+}
