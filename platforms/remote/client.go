@@ -123,7 +123,7 @@ func (c *client) await(ctx context.Context) error {
 	wait := c.next.Sub(c.Now())
 	if wait > longestWait && c.failure != nil {
 		held := *c.failure
-		held.Advice = fmt.Sprint("no request is made for ", wait.Round(time.Second))
+		held.Cause += fmt.Sprint(", so no request is made for ", wait.Round(time.Second))
 		return &held
 	}
 	if wait > 0 {

@@ -103,6 +103,10 @@ func (p *cube) list(ctx context.Context, found func(entry) error) error {
 	if err != nil {
 		return err
 	}
+	return p.listScraped(found)
+}
+
+func (p *cube) listScraped(found func(entry) error) error {
 	for _, id := range slices.Sorted(maps.Keys(p.scrape)) {
 		c := p.scrape[id]
 		err := found(entry{
@@ -182,8 +186,3 @@ var cubeCounts = map[string]struct {
 	name  string
 	scale float64
 }{cubeThrottled: {"throttled_nanoseconds", 1e9}, cubePeriods: {"throttled_periods", 1}, cubeFailures: {"memory_limit_hits", 1}}
-
-// seconds and plus stop short of overflow, whatever a server says.
-func seconds(s float64) time.Duration { return time.Duration(math.Round(min(s*1e9, 1<<61))) }
-
-func plus[T ~int64](a, b T) T { return max(min(a+b, 1<<62-1), -1<<62) }

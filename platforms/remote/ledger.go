@@ -115,6 +115,7 @@ func (l *ledger) close(r *round) {
 		switch {
 		case s.gone() && !s.owed || s.absences >= abandonAfter:
 			s.end(r)
+			l.horizon = later(l.horizon, s.last.At)
 			delete(l.sandboxes, [2]string{s.scope, s.key})
 		case !s.announced:
 			s.skip(r, s.last.At, noFigures)

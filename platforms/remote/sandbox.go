@@ -76,7 +76,7 @@ func (s *sandbox) integrate(r *round, x sample) {
 		x.cores, reach = 0, 0
 	}
 	gap := x.at.Sub(s.last.At)
-	s.last.Guest.CPU += time.Duration(math.Round(x.cores * float64(min(gap, reach))))
+	s.last.Guest.CPU = plus(s.last.Guest.CPU, seconds(x.cores*min(gap, reach).Seconds()))
 	s.miss(gap - reach)
 	s.record(r, x)
 }
@@ -144,3 +144,8 @@ func known(figure *float64) float64 {
 	}
 	return *figure
 }
+
+// seconds and plus stop short of overflow, whatever a server says.
+func seconds(s float64) time.Duration { return time.Duration(math.Round(min(s*1e9, 1<<61))) }
+
+func plus[T ~int64](a, b T) T { return max(min(a+b, 1<<62-1), -1<<62) }

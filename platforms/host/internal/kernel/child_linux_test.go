@@ -145,7 +145,7 @@ func (c *child) end() {
 }
 
 func python(t testing.TB, script string, arguments ...string) *exec.Cmd {
-	return exec.Command(rig.Need(t, "python3"), append([]string{"-c", script}, arguments...)...)
+	return exec.Command(rig.Need(t, "python3"), append([]string{"-I", "-c", script}, arguments...)...)
 }
 
 // callAs makes system calls in a new process that has the given pid.
