@@ -46,7 +46,7 @@ const (
 	// maxSteps counts the fields and frames that are visited.
 	maxSteps = 4 << 20
 	// maxMemory is spent on what is kept and on what encoding it will take.
-	maxMemory = 48 << 20
+	maxMemory = 56 << 20
 	// maxEntries counts resources, scopes, log records, spans, metrics and profiles.
 	maxEntries    = 1 << 17
 	maxAttributes = 1024
@@ -58,11 +58,22 @@ type decoder struct {
 	result                 Result
 	err                    error
 	steps, memory, entries int
+
+	// Only a request of profiles has these.
+	strings  table
+	texts    map[uint64]string
+	frames   map[window.Frame]*frame
+	profiles []*profile
+	scratch  []byte
+}
+
+func newDecoder(request Request) *decoder {
+	return &decoder{Request: request, strings: table{name: "string"}}
 }
 
 // open returns a decoder and the request's outermost message.
 func open(request Request) (*decoder, value) {
-	d := &decoder{Request: request}
+	d := newDecoder(request)
 	if request.JSON {
 		return d, d.jsonMessage(request.Body)
 	}
@@ -83,11 +94,13 @@ func (d *decoder) failf(format string, args ...any) {
 }
 
 func (d *decoder) tooMany(what string, limit int) {
-	d.failf("%w: more than %d %s", ErrTooLarge, limit, what)
+	if d.err == nil {
+		d.failf("%w: more than %d %s", ErrTooLarge, limit, what)
+	}
 }
 
-func (d *decoder) reject(count int64, reason string) {
-	if d.result.Rejected += count; d.result.Reason == "" && count > 0 {
+func (d *decoder) reject(reason string) {
+	if d.result.Rejected++; d.result.Reason == "" {
 		d.result.Reason = reason
 	}
 }

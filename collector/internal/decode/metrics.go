@@ -13,7 +13,7 @@ func Metrics(request Request) (Result, error) {
 		for metric := range metricsSignal.foreign(resource) {
 			for _, data := range metric.fields(metricSchema) {
 				for range data.fields(pointsSchema) {
-					d.reject(1, "metrics are not kept: send logs from sandprof-agent, or profiles and tool spans")
+					d.reject("metrics are not kept: send logs from sandprof-agent, or profiles and tool spans")
 				}
 			}
 		}

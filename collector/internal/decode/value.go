@@ -1,8 +1,8 @@
 package decode
 
 import (
+	"bytes"
 	"iter"
-	"strings"
 	"unicode/utf8"
 
 	"google.golang.org/protobuf/encoding/protowire"
@@ -170,20 +170,20 @@ func (v value) text() string {
 }
 
 func (d *decoder) text(raw []byte) string {
-	const ellipsis = "…"
-	kept := raw[:min(len(raw), maxText)]
-	if !d.spend(len(kept), "strings") {
+	var ellipsis string
+	if len(raw) > maxText {
+		ellipsis = "…"
+		end := maxText - len(ellipsis)
+		for end > 0 && !utf8.RuneStart(raw[end]) {
+			end--
+		}
+		raw = raw[:end]
+	}
+	if !d.spend(2*len(raw), "strings") {
 		return ""
 	}
-	text := string(kept)
-	if len(raw) > maxText {
-		text = text[:maxText-len(ellipsis)]
+	if !utf8.Valid(raw) {
+		raw = bytes.ToValidUTF8(raw, []byte("?"))
 	}
-	if !utf8.ValidString(text) && d.spend(len(kept), "strings") {
-		text = strings.ToValidUTF8(text, "?")
-	}
-	if len(raw) > maxText && d.spend(len(kept), "strings") {
-		text += ellipsis
-	}
-	return text
+	return string(raw) + ellipsis
 }
