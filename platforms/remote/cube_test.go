@@ -90,3 +90,11 @@ cubesandbox_guest_workload_cpu_usage_seconds_total{sandbox_id="c1"} %d
 	equal(t, "first life", []any{lives[0].Guest, lives[0].Overhead[cubeOverhead].CPU, lives[0].Ended}, []any{host.Usage{CPU: 15 * time.Second}, 7 * time.Second, true})
 	equal(t, "second life", lives[1].Guest.CPU, time.Second)
 }
+
+func TestCubeWithTheGuestsScopeAlone(t *testing.T) {
+	w := newCube(t, false, true).start()
+	w.add("c1", time.Hour, 1)
+	w.poll(2)
+	r := w.last("c1")
+	equal(t, "an epoch that is older than the poller", []any{r.Guest.CPU, len(r.Overhead), len(r.Notes)}, []any{30 * time.Second, 0, 0})
+}
