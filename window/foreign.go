@@ -3,6 +3,7 @@ package window
 import (
 	"cmp"
 	"slices"
+	"strings"
 )
 
 // In a foreign window, Agent.StackSources says what each program's name is.
@@ -28,7 +29,10 @@ var (
 	noteNoOOM = Note{Topic: TopicOOM, Reason: "only an agent sees OOM kills"}
 )
 
-func (w *Window) isForeign() bool { return w.Foreign != "" && w.isGuests() }
+// isForeign is false for what graft made, so that its result can be resolved again.
+func (w *Window) isForeign() bool {
+	return w.Foreign != "" && w.isGuests() && !strings.HasPrefix(w.Stream, ownRunPrefix)
+}
 
 func (w *Window) isGuests() bool { return w.Host == nil && w.Evicted == nil }
 

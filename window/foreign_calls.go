@@ -31,9 +31,12 @@ func placeOf(c TraceContext) TraceContext { return TraceContext{Trace: c.Trace, 
 // callsOf returns the calls in the order of their ends.
 func callsOf(foreign []*Window) (calls []foreignCall) {
 	for _, w := range foreign {
-		for _, call := range w.Marks.Calls {
-			wall := min(call.Wall, call.End)
-			calls = append(calls, foreignCall{call.Mark, placeOf(call.Span), w.Start.Add(call.End - wall), wall})
+		var place TraceContext // a window loses it by being thinned
+		if len(w.Marks.Calls) == 1 {
+			place = placeOf(w.Marks.Calls[0].Span)
+		}
+		for _, span := range w.Marks.Spans {
+			calls = append(calls, foreignCall{span.Mark, place, w.Start.Add(span.Offset), span.Wall})
 		}
 	}
 	slices.SortStableFunc(calls, func(a, b foreignCall) int { return cmp.Compare(a.start.Add(a.wall), b.start.Add(b.wall)) })

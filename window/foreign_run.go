@@ -11,6 +11,8 @@ import (
 	"github.com/google/pprof/profile"
 )
 
+const ownRunPrefix = "foreign-"
+
 // ownRun returns one finished stream for foreign windows that touch no agent's time. They
 // may overlap and a stream's windows may not, so their time is divided anew.
 func ownRun(foreign []*Window, agents *stock) []*Window {
@@ -22,7 +24,7 @@ func ownRun(foreign []*Window, agents *stock) []*Window {
 		sandbox, notes = agents.branches[count-1].Sandbox, notesAlone
 	}
 	name := sha256.Sum256([]byte(sandbox.ID))
-	link, run := Link{Stream: "foreign-" + hex.EncodeToString(name[:8])}, &stock{}
+	link, run := Link{Stream: ownRunPrefix + hex.EncodeToString(name[:8])}, &stock{}
 	for _, t := range tiles(foreign) {
 		w := &Window{Sandbox: sandbox, Link: link, Start: t.from, Wall: t.length(), Foreign: foreign[0].Foreign, Notes: slices.Clone(notes)}
 		t.fill(w)

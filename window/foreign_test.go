@@ -67,6 +67,7 @@ func foreignSpan(from, wall time.Duration, name string) *window.Window {
 	w := foreignWindow(from, wall, name)
 	place := window.TraceContext{Trace: [16]byte{1}, Span: [8]byte{name[0]}}
 	w.Marks.Calls = []window.Call{{Mark: window.Mark{Kind: window.KindTool, Name: name}, Span: place, End: wall, Wall: wall}}
+	withCall(name, 0, wall, 1)(w)
 	return w
 }
 
@@ -273,10 +274,15 @@ func checkedReport(t *testing.T, random *rand.Rand, windows []*window.Window) (s
 	if !reflect.DeepEqual(s, reportOf(shuffled...)) {
 		t.Error("another order gives another report")
 	}
+	var resolved []*window.Window
 	for _, stream := range window.Resolve(windows) {
+		resolved = append(resolved, stream.Windows...)
 		if sum := windowtest.SumOf(stream.Windows...); sum.StackCPU != int64(sum.CPU) {
 			t.Errorf("stacks have %d ns of %d", sum.StackCPU, sum.CPU)
 		}
+	}
+	if again := reportOf(resolved...); !reflect.DeepEqual(again.Tools, s.Tools) || !reflect.DeepEqual(again.Functions, s.Functions) {
+		t.Error("resolving twice gives other calls or stacks")
 	}
 	for _, tool := range s.Tools {
 		calls += tool.Calls
@@ -358,6 +364,21 @@ func TestALongProfileOverManyWindowsIsThinned(t *testing.T) {
 	}
 }
 
+func TestProfilesThatEachOverlapEveryWindowAreLeftOutWithANote(t *testing.T) {
+	const count = 2200
+	stackless, sent := withStacks(map[string]time.Duration{"cc1;[no stacks]": time.Second}), map[string]time.Duration{"other;f": time.Second}
+	var windows []*window.Window
+	for i := range count {
+		own := foreignWindow(time.Duration(i)*time.Second, time.Second)
+		own.Foreign = ""
+		stackless(own)
+		windows = append(windows, own, foreignProfile(time.Duration(i), count*time.Second, window.SourceExecutable, sent))
+	}
+	if got := reportOf(windows...); got.CPU.TotalSeconds != count || !hasNote(got, "too many windows") {
+		t.Errorf("got %v s, and %v", got.CPU.TotalSeconds, got.Notes)
+	}
+}
+
 func BenchmarkResolveAnHour(b *testing.B) {
 	agent, stacks := windowtest.NewAgent(b, 0), map[string]time.Duration{}
 	for i := range 300 {
@@ -366,7 +387,8 @@ func BenchmarkResolveAnHour(b *testing.B) {
 	var own, foreign []*window.Window
 	for i := range 360 {
 		at := time.Duration(i) * 10 * time.Second
-		own = append(own, agent.Busy(100).Window)
+		stored, _ := window.Decode(agent.Busy(100).Record)
+		own = append(own, stored)
 		foreign = append(foreign, foreignProfile(at+time.Second, 10*time.Second, window.SourceExecutable, stacks), foreignSpan(at, time.Second, "bash"))
 	}
 	for name, windows := range map[string][]*window.Window{"agent": own, "foreign": foreign, "both": slices.Concat(own, foreign)} {
