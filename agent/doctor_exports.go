@@ -127,6 +127,9 @@ func tryServing(address *transport.Address, config *Config) (how string, _ error
 	if !ok {
 		return "it can listen there; only the host can try it", taken
 	}
+	if taken != nil && !pull.IsAgent(local.String()) {
+		return "", taken
+	}
 	err := pull.Fetch(local.String(), config.Token, func(archive io.Reader) error {
 		_, err := io.Copy(io.Discard, archive)
 		return err

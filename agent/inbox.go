@@ -175,7 +175,7 @@ func (s *session) answerMarks(now time.Duration) {
 	in := &s.inbox
 	for _, w := range in.waiting {
 		if w.line.PrecedesSnapshot() && w.line.Refusal == nil {
-			s.answerOnceExported(w.client)
+			s.answerOnceExported(w.client, true)
 		} else {
 			w.client.Answer(w.line.Refusal)
 		}

@@ -47,6 +47,10 @@ func (o *output) connect(all servers, p *place) {
 	if all.switchedOff {
 		go warn(o.stderr, "nothing is sent over OTLP: %v", otlp.ErrDisabled)
 	}
+	var deadlines []time.Time
+	for _, end := range p.ends {
+		deadlines = append(deadlines, time.Now().Add(end))
+	}
 	for _, s := range all.each {
 		here := fmt.Sprintf("%08x-", crc32.ChecksumIEEE([]byte(platforms.SandboxID(os.DirFS("/")))))
 		c := courier.New(courier.Config{
@@ -55,7 +59,7 @@ func (o *output) connect(all servers, p *place) {
 				pid, isHere := strings.CutPrefix(owner, here)
 				return isHere && isAgent(pid)
 			},
-			Spread: adaptive.SendDelay(p.idleWindow) * 9 / 10, ExitWait: sendingWait, Random: randomShare,
+			Spread: adaptive.SendDelay(p.idleWindow) * 9 / 10, ExitWait: sendingWait, Deadlines: deadlines, Random: randomShare,
 			// Not in the courier's own time: stderr may be a pipe that nobody reads.
 			Failed: func(name string, err error) { o.warnSoon(name, fate(err)) },
 			Rested: debug.FreeOSMemory,

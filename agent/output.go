@@ -2,6 +2,7 @@ package agent
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"io"
@@ -23,7 +24,8 @@ import (
 
 const (
 	// deliveryWait leaves time to say what was lost before the supervisor ends the sampler.
-	deliveryWait = supervise.ExitWait - time.Second
+	deliveryWait   = supervise.ExitWait - time.Second
+	checkpointWait = time.Second
 	// summaryStacks is enough to find the hottest functions.
 	summaryStacks = 256
 )
@@ -43,10 +45,13 @@ type output struct {
 	summary      chan any
 	// unencoded counts the windows that could not be made into records.
 	unencoded int
+	// droppedBefore is what the box had dropped when the current stream began.
+	stream        string
+	droppedBefore map[string]uint64
 }
 
 func newOutput(config Config, stream string, stdoutStream, stderrStream io.Writer) *output {
-	o := &output{stderr: stderrStream, toTerminal: !config.Quiet && isTerminal(stderrStream), summary: make(chan any, 2)}
+	o := &output{stream: stream, stderr: stderrStream, toTerminal: !config.Quiet && isTerminal(stderrStream), summary: make(chan any, 2)}
 	o.box = outbox.New(o.exportFailed)
 	if config.usesFolder() {
 		o.folder = config.outFolder()
@@ -129,13 +134,20 @@ func (o *output) Publish(w *window.Window, record []byte, err error) {
 }
 
 // Dropped implements monitor.Output.
-func (o *output) Dropped() map[string]uint64 {
+func (o *output) Dropped(stream string) map[string]uint64 {
+	if stream != o.stream {
+		o.stream, o.droppedBefore = stream, o.box.Dropped()
+	}
 	counts := map[string]uint64{}
-	maps.Copy(counts, o.box.Dropped())
+	for name, count := range o.box.Dropped() {
+		if count > o.droppedBefore[name] {
+			counts[name] = count - o.droppedBefore[name]
+		}
+	}
 	for _, c := range o.couriers {
 		// It also counts those that never reached it.
 		delete(counts, c.Name)
-		maps.Copy(counts, c.Dropped())
+		maps.Copy(counts, c.Dropped(stream))
 	}
 	return counts
 }
@@ -143,16 +155,30 @@ func (o *output) Dropped() map[string]uint64 {
 var errSlow = errors.New("an export has not finished, and goes on trying")
 
 // barrier returns a function that waits until every export has tried all that has been published, and returns the first failure.
-func (o *output) barrier() func() error {
+// A checkpoint is in the workload's way, so it waits only a moment for a server, and not at all for one that is away.
+func (o *output) barrier(checkpoint bool) func() error {
 	tried, result := o.box.Barrier(), make(chan error, 1)
 	go func() {
 		err := tried()
 		var results []<-chan error
 		for _, c := range o.couriers {
-			results = append(results, c.Hurry())
+			if !checkpoint || !c.Failing() {
+				results = append(results, c.Hurry())
+			}
 		}
+		patience := deliveryWait
+		if checkpoint {
+			patience = checkpointWait
+		}
+		ctx, cancel := context.WithTimeout(context.Background(), patience)
+		defer cancel()
 		for _, sent := range results {
-			err = cmp.Or(err, <-sent)
+			select {
+			case failure := <-sent:
+				err = cmp.Or(err, failure)
+			case <-ctx.Done():
+				err = cmp.Or(err, errSlow)
+			}
 		}
 		result <- err
 	}()
@@ -173,7 +199,7 @@ func (o *output) close() {
 	waiting := o.awaitCouriers()
 	var summary *report.Report
 	if o.total != nil {
-		o.total.Totals.Dropped = o.Dropped()
+		o.total.Totals.Dropped = o.Dropped(o.stream)
 		summary = report.Build([]*window.Window{o.total}, 0, waiting...)
 		for range cap(o.summary) {
 			o.summary <- summary.Sandboxes[0].Brief()

@@ -43,13 +43,13 @@ func (s *session) serveRequests() {
 			s.trace(r)
 		default:
 			s.flush()
-			s.answerOnceExported(r.client)
+			s.answerOnceExported(r.client, false)
 		}
 	}
 }
 
-func (s *session) answerOnceExported(client *control.Client) {
-	tried := s.output.barrier()
+func (s *session) answerOnceExported(client *control.Client, checkpoint bool) {
+	tried := s.output.barrier(checkpoint)
 	go func() {
 		err := tried()
 		s.tasks <- func() { client.Answer(err) }
@@ -64,7 +64,8 @@ func (s *session) isMember(pid int) bool {
 }
 
 func (s *session) join(r request) error {
-	number, out, _ := strings.Cut(r.argument, " ")
+	sender, out, _ := strings.Cut(r.argument, " ")
+	number, tags, _ := strings.Cut(sender, ",")
 	pid := r.client.PID
 	if pid == 0 && s.gVisor {
 		pid, _ = strconv.Atoi(number)
@@ -74,6 +75,11 @@ func (s *session) join(r request) error {
 	}
 	if out != "" && out != absolute(s.output.folder) {
 		return fmt.Errorf("this run is inside another, whose profile includes it; nothing is written to %s", out)
+	}
+	for tag := range strings.SplitSeq(tags, ",") {
+		if !strings.Contains(s.serverTags, tag) {
+			return errors.New("this run is inside another, whose profile includes it; its own --endpoint, --pyroscope and --serve are not used")
+		}
 	}
 	return nil
 }

@@ -88,7 +88,7 @@ func samplerEnvironment(env []string) []string {
 func joinOuterAgent(config Config, args []string) bool {
 	address := os.Getenv(control.Variable)
 	if address != "" {
-		err := control.Call(address, verbJoin+" "+strconv.Itoa(os.Getpid())+" "+absolute(config.Out), markPatience)
+		err := control.Call(address, verbJoin+" "+strconv.Itoa(os.Getpid())+config.serverTags()+" "+absolute(config.Out), markPatience)
 		if err != nil && !errors.Is(err, control.ErrNoAgent) {
 			warn(os.Stderr, "%v", err)
 		}

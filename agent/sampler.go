@@ -101,7 +101,7 @@ func (w *wrapped) handle(event supervise.Event) {
 	case event.Terminating:
 		// SIGKILL may be next.
 		w.session.flush()
-		w.session.output.barrier()
+		w.session.output.barrier(false)
 	default:
 		w.interruptDescendants(event.Interrupt, event.Before)
 	}

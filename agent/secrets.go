@@ -13,6 +13,8 @@ func isSecret(entry string) bool {
 	switch name, value, _ := strings.Cut(entry, "="); name {
 	case "SANDPROF_HEADER", "SANDPROF_TOKEN", "SANDPROF_PYROSCOPE_USER", "SANDPROF_PYROSCOPE_PASSWORD", "SANDPROF_PYROSCOPE_HEADER", orderVariable:
 		return true
+	case "SANDPROF_SERVE":
+		return true // without its token it would stop a later run from starting
 	case "SANDPROF_ENDPOINT", "SANDPROF_PYROSCOPE", "SANDPROF_PROXY":
 		return holdsCredentials(value)
 	}

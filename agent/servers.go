@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"hash/crc32"
 	"net/http"
 	"net/url"
 	"os"
@@ -37,6 +38,17 @@ type servers struct {
 
 func (c *Config) usesNetwork() bool {
 	return c.wants(ExportOTLP, c.Endpoint) || c.wants(ExportPyroscope, c.Pyroscope) || c.Serve != ""
+}
+
+// serverTags lets two agents compare their addresses, which may hold secrets.
+func (c *Config) serverTags() (tags string) {
+	var text []byte
+	for _, address := range []string{c.Endpoint, c.Pyroscope, c.Serve} {
+		if address != "" {
+			text = fmt.Appendf(text, ",%08x", crc32.ChecksumIEEE([]byte(address)))
+		}
+	}
+	return string(text)
 }
 
 // Check reports a setting that is malformed or lacks another. Its error repeats no secret.

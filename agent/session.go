@@ -43,10 +43,11 @@ type target struct {
 
 // session is one stream, from the agent's start to its end.
 type session struct {
-	started time.Time
-	gVisor  bool
-	monitor *monitor.Monitor
-	output  *output
+	serverTags string
+	started    time.Time
+	gVisor     bool
+	monitor    *monitor.Monitor
+	output     *output
 
 	timer  *wake.Timer
 	napper *wake.Napper
@@ -83,7 +84,7 @@ func newSession(config Config, target target) (*session, error) {
 	}
 	// The sandbox is the one around the workload, which need not be a sidecar's own.
 	resident := cmp.Or(scope.Keeper, scope.Root, self)
-	s := &session{gVisor: gVisor, tasks: make(chan func())}
+	s := &session{gVisor: gVisor, serverTags: config.serverTags(), tasks: make(chan func())}
 	s.tripwires = newTripwires(config.NoCPUTimers, gVisor && platforms.PollsCPUTimers(os.DirFS("/")))
 	stream := randomName()
 	s.output = newOutput(config, stream, target.stdout, target.stderr)

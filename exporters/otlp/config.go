@@ -52,8 +52,9 @@ type route struct {
 	client     *transport.Client
 	endpoint   transport.Endpoint
 	grpc, gzip bool
-	// unserved is set once the server has said that it has no such signal.
-	unserved error
+	// failure stands for the answer until retryAt, or for good if that is zero.
+	failure error
+	retryAt time.Time
 }
 
 // routes shares one client, and so one connection, among the signals that are set up alike.
@@ -90,17 +91,28 @@ func (c *Config) get(variable string) string { return strings.TrimSpace(c.Getenv
 type signalConfig struct {
 	*Config
 	signal *signal
-	// foreign means that the variables describe another server than Endpoint, which must not get their secrets.
-	foreign bool
+}
+
+// isForeign reports whether a variable describes another server than Endpoint, which must not get its secrets.
+func (c *signalConfig) isForeign(general bool) bool {
+	elsewhere := func(text string) bool {
+		return c.Endpoint != "" && text != "" && serverOf(text) != serverOf(c.Endpoint)
+	}
+	own := func(s *signal) string { return c.get(variablePrefix + strings.ToUpper(s.name) + "_ENDPOINT") }
+	if base := c.get(variablePrefix + "ENDPOINT"); base != "" || !general {
+		return elsewhere(cmp.Or(own(c.signal), base)) || general && elsewhere(base)
+	}
+	return slices.ContainsFunc(signals[:], func(s *signal) bool { return elsewhere(own(s)) })
 }
 
 // variable returns the signal's own form of a setting, or else the general one.
 func (c *signalConfig) variable(key string) (name, value string) {
 	name = variablePrefix + strings.ToUpper(c.signal.name) + "_" + key
-	if c.get(name) == "" {
+	general := c.get(name) == ""
+	if general {
 		name = variablePrefix + key
 	}
-	if c.foreign {
+	if c.isForeign(general) {
 		return name, ""
 	}
 	return name, c.get(name)
@@ -115,7 +127,7 @@ func (c *signalConfig) value(key string) string {
 func (c *signalConfig) route(clients map[string]*transport.Client) (r *route, err error) {
 	origin, text := c.variable("ENDPOINT")
 	if c.Endpoint != "" {
-		c.foreign, origin, text = text != "" && serverOf(text) != serverOf(c.Endpoint), "--endpoint", c.Endpoint
+		origin, text = "--endpoint", c.Endpoint
 	}
 	if text == "" {
 		return nil, nil

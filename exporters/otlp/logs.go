@@ -3,6 +3,7 @@ package otlp
 import (
 	"bytes"
 	"encoding/base64"
+	"time"
 
 	common "go.opentelemetry.io/proto/slim/otlp/common/v1"
 	logs "go.opentelemetry.io/proto/slim/otlp/logs/v1"
@@ -14,7 +15,9 @@ const EventName = "sandprof.window"
 
 func (s *subject) logs() proto.Message {
 	record := &logs.LogRecord{
-		TimeUnixNano: s.end, ObservedTimeUnixNano: s.end, SeverityNumber: logs.SeverityNumber_SEVERITY_NUMBER_INFO, EventName: EventName,
+		TimeUnixNano: s.end, SeverityNumber: logs.SeverityNumber_SEVERITY_NUMBER_INFO, EventName: EventName,
+		// From this a collector learns how wrong the guest's clock is.
+		ObservedTimeUnixNano: uint64(max(time.Now().UnixNano(), 0)),
 		Attributes: []*attribute{text("log.record.uid", s.ID.String()), integer("sandprof.window.seq", int64(s.Seq))}, //nolint:gosec // it is below 2^48
 		Body:       &common.AnyValue{Value: &common.AnyValue_BytesValue{BytesValue: s.record}},
 	}

@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"time"
 
 	"google.golang.org/protobuf/proto"
 
@@ -44,7 +45,17 @@ type Exporter struct {
 	id    window.ID
 	done  int
 	taken bool
+	// retried means that a later signal has already held the window up.
+	retried bool
+	reached bool
 }
+
+// A signal that fails after the first has gone through may hold up the next windows once, for
+// longestHold. If it fails again it is left out for outagePause.
+const longestHold, outagePause = 5 * time.Second, 30 * time.Second
+
+// Reached reports whether a server has ever accepted a request.
+func (e *Exporter) Reached() bool { return e.reached }
 
 // New checks a configuration, and makes no connection.
 func New(config Config) (*Exporter, error) {
@@ -83,7 +94,7 @@ func (e *Exporter) Send(ctx context.Context, record []byte, refused func(signal 
 		return fmt.Errorf("reading a stored window: %w", err)
 	}
 	if w.ID != e.id || e.done == len(e.routes) {
-		e.id, e.done, e.taken = w.ID, 0, false
+		e.id, e.done, e.taken, e.retried = w.ID, 0, false, false
 	}
 	s := newSubject(w, record, e.attributes)
 	for ; e.done < len(e.routes); e.done++ {
@@ -92,26 +103,43 @@ func (e *Exporter) Send(ctx context.Context, record []byte, refused func(signal 
 		if request == nil {
 			continue
 		}
-		onlyRecords, err := false, r.unserved
-		if err == nil {
-			onlyRecords, err = r.send(ctx, request, &e.zipper)
+		if e.taken && r.failure != nil && (r.retryAt.IsZero() || time.Now().Before(r.retryAt)) {
+			refused(r.name, r.failure)
+			continue
 		}
-		failure, _ := errors.AsType[*transport.Error](err)
-		switch {
+		switch onlyRecords, err := r.send(ctx, request, &e.zipper); {
 		case err == nil && onlyRecords && r.name == SignalLogs:
 			e.routes = slices.DeleteFunc(e.routes, func(other *route) bool { return other != r && other.client == r.client })
 			fallthrough
 		case err == nil:
-			e.taken = true
-		case !e.taken || failure != nil && failure.Temporary:
+			e.taken, e.reached, r.failure = true, true, nil
+		case !e.taken || e.holdsFor(ctx, r, err):
 			return err
 		default:
-			if refused(r.name, err); failure != nil && failure.Unserved {
-				r.unserved = err
-			}
+			refused(r.name, r.giveUp(err))
 		}
 	}
 	return nil
+}
+
+func (e *Exporter) holdsFor(ctx context.Context, r *route, err error) bool {
+	failure, _ := errors.AsType[*transport.Error](err)
+	holds := failure != nil && failure.Temporary && failure.RetryAfter <= longestHold && !e.retried && r.failure == nil && ctx.Err() == nil
+	e.retried = e.retried || holds
+	return holds
+}
+
+// giveUp returns the error as one that is not tried again.
+func (r *route) giveUp(err error) error {
+	failure, ok := errors.AsType[*transport.Error](err)
+	if !ok || !failure.Temporary && !failure.Unserved {
+		return err
+	}
+	final := *failure
+	if r.failure, r.retryAt, final.Temporary = &final, (time.Time{}), false; failure.Temporary {
+		r.retryAt = time.Now().Add(min(max(failure.RetryAfter, outagePause), time.Hour))
+	}
+	return &final
 }
 
 // HangUp closes the connections, and lets go of the memory that sending takes.

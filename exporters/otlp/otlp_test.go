@@ -72,6 +72,8 @@ func TestTheStandardVariablesSayWhereSignalsGo(t *testing.T) {
 		{"", "_ENDPOINT=" + url[len("http://"):] + " _PROTOCOL=grpc _INSECURE=true" + only, signals[0].method},
 		{url, "_HEADERS=key=shared", "/v1/logs shared gzip"},
 		{url, "_ENDPOINT=https://vendor.invalid _HEADERS=key=vendors _PROTOCOL=grpc OTEL_SDK_DISABLED=true", "/v1/logs  gzip"},
+		{url, "_TRACES_ENDPOINT=https://vendor.invalid _HEADERS=key=vendors", "/v1/logs  gzip"},
+		{url, "_ENDPOINT=https://vendor.invalid _LOGS_ENDPOINT=URL _HEADERS=key=vendors", "/v1/logs  gzip"},
 		{"", "_ENDPOINT=URL OTEL_SDK_DISABLED=TRUE", ""},
 	} {
 		requests = nil
@@ -93,6 +95,30 @@ func TestAServerThatWantsOnlyRecordsGetsNothingElse(t *testing.T) {
 	})
 	if err := send(t, Config{Endpoint: url, Getenv: variables("")}, 3); err != nil || requests != 3 {
 		t.Errorf("3 windows took %d requests: %v", requests, err)
+	}
+}
+
+func TestALaterSignalsOutageHoldsUpOneWindowOnce(t *testing.T) {
+	requests := map[string]int{}
+	url := serve(t, func(w http.ResponseWriter, r *http.Request) {
+		if requests[r.URL.Path]++; r.URL.Path == "/v1/metrics" {
+			w.WriteHeader(http.StatusServiceUnavailable)
+		}
+	})
+	e, err := New(Config{Endpoint: url, Signals: []string{SignalLogs, SignalMetrics}, Getenv: variables("")})
+	if err != nil || e.Reached() {
+		t.Fatal(err)
+	}
+	defer e.HangUp()
+	agent, held, refused := windowtest.NewAgent(t, 1), 0, 0
+	for range 5 {
+		record := agent.Busy(5).Record
+		for ; held < 10 && e.Send(t.Context(), record, func(string, error) { refused++ }) != nil; held++ {
+			continue
+		}
+	}
+	if held != 1 || refused != 5 || requests["/v1/logs"] != 5 || requests["/v1/metrics"] != 2 || !e.Reached() {
+		t.Errorf("5 windows were held %d times, with %d refusals and these requests: %v", held, refused, requests)
 	}
 }
 

@@ -54,6 +54,21 @@ func Fetch(url, token string, read func(io.Reader) error) error {
 	return read(watchedReader{response.Body, stalled})
 }
 
+// IsAgent reports whether it is an agent that serves at a URL. It sends no token.
+func IsAgent(url string) bool {
+	endpoint, err := transport.ParseEndpoint(url)
+	if err != nil {
+		return false
+	}
+	client, err := transport.NewClient(endpoint, transport.Options{})
+	if err != nil {
+		return false
+	}
+	defer client.HangUp()
+	answer, err := client.Post(context.Background(), endpoint.Under(WindowsPath), nil, nil)
+	return err == nil && answer.Header.Get("WWW-Authenticate") == challenge
+}
+
 type watchedReader struct {
 	io.Reader
 	stalled *time.Timer

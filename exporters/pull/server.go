@@ -37,6 +37,8 @@ const (
 	headerTime, stallTime            = 5 * time.Second, 30 * time.Second
 
 	mostStacks, mostSeconds = 1024, 3600
+
+	challenge = `Basic realm="sandprof"`
 )
 
 // Server serves one agent's windows to those who have its token.
@@ -61,7 +63,7 @@ func (s *Server) Serve(listener net.Listener) {
 	routes.HandleFunc("GET "+ProfilePath, s.serveProfile)
 	s.http.Handler = http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if !s.allows(r) {
-			w.Header().Set("WWW-Authenticate", `Basic realm="sandprof"`)
+			w.Header().Set("WWW-Authenticate", challenge)
 			http.Error(w, "the token is missing or wrong", http.StatusUnauthorized)
 			return
 		}

@@ -13,6 +13,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/google/pprof/profile"
 
@@ -32,6 +33,7 @@ type Config struct {
 
 // Exporter is for one goroutine.
 type Exporter struct {
+	reached  bool
 	client   *transport.Client
 	endpoint transport.Endpoint
 	service  string
@@ -70,6 +72,9 @@ func New(config Config) (*Exporter, error) {
 
 // Endpoints returns the server.
 func (e *Exporter) Endpoints() []transport.Endpoint { return []transport.Endpoint{e.endpoint} }
+
+// Reached reports whether the server has ever accepted a profile.
+func (e *Exporter) Reached() bool { return e.reached }
 
 // HangUp closes the connection.
 func (e *Exporter) HangUp() { e.client.HangUp() }
@@ -113,10 +118,14 @@ func (e *Exporter) post(ctx context.Context, w *window.Window, p *profile.Profil
 	case answer.Status == http.StatusOK && strings.HasPrefix(answer.Header.Get("Content-Type"), "text/html"):
 		return e.client.Refused("it answered with a web page", "check the URL's port and path, and any proxy on the way")
 	case answer.Status == http.StatusOK:
+		e.reached = true
 		return nil
 	}
 	failure := e.client.Status(answer.Status, answer.Header, string(answer.Body))
 	failure.Temporary = failure.Temporary || answer.Status == http.StatusRequestTimeout // it could not read the body
+	if time.Since(w.End().Time()) > time.Hour && answer.Status == http.StatusBadRequest {
+		failure.Advice = "to take a backlog over an hour old, raise the server's -validation.reject-older-than"
+	}
 	return failure
 }
 

@@ -5,6 +5,7 @@ import (
 	"bytes"
 	"cmp"
 	"context"
+	"crypto/tls"
 	"errors"
 	"fmt"
 	"io"
@@ -76,6 +77,9 @@ func NewClient(server Endpoint, options Options) (*Client, error) {
 			return proxy, err
 		}
 	}
+	if proxy := c.proxyInUse(); proxy != nil && proxy.Scheme == "https" {
+		c.http.DialTLSContext = c.dialTLSProxy
+	}
 	c.http.Protocols.SetHTTP1(!options.HTTP2)
 	c.http.Protocols.SetHTTP2(options.HTTP2)
 	c.http.Protocols.SetUnencryptedHTTP2(options.HTTP2)
@@ -118,6 +122,18 @@ func (c *Client) dial(ctx context.Context, network, address string) (conn net.Co
 		return conn, tunnel(conn, proxy, address)
 	}
 	return conn, nil
+}
+
+// dialTLSProxy checks the proxy's certificate against the proxy's name. The server's is checked inside the tunnel.
+func (c *Client) dialTLSProxy(ctx context.Context, network, address string) (net.Conn, error) {
+	conn, err := c.dial(ctx, network, address)
+	if err != nil {
+		return nil, err
+	}
+	host, _, _ := net.SplitHostPort(address)
+	config := c.options.tlsConfig(host)
+	config.ServerName = host
+	return tls.Client(conn, config), nil
 }
 
 func tunnel(conn net.Conn, proxy *url.URL, address string) error {

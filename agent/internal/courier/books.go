@@ -40,10 +40,11 @@ type stretch struct {
 // books knows of every window whether it waits, was sent or was dropped, and keeps that in the folder.
 type books struct {
 	export, folder, owner string
-	// dropped counts those of this agent, and of backlogs that it gave up.
+	// dropped counts those of this agent's current stream, and of backlogs that it gave up.
+	stream  atomic.Pointer[string]
 	dropped atomic.Uint64
-	// proven means that the server has taken a window, and tidied that the backlogs were counted. They belong to Courier.run.
-	proven, tidied bool
+	// tidied means that the backlogs were counted. It belongs to Courier.run.
+	tidied bool
 
 	mu     sync.Mutex
 	own    *backlog
@@ -53,13 +54,16 @@ type books struct {
 	told uint64
 }
 
-func (b *books) add(w *window.Window, record []byte) {
+// add reports whether the window begins a stream.
+func (b *books) add(w *window.Window, record []byte) (fresh bool) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	if b.own == nil || b.own.Stream != w.Stream {
+	if fresh = b.own == nil || b.own.Stream != w.Stream; fresh {
 		if b.own != nil {
-			b.own.Dropped, b.others = 0, append(b.others, b.own)
+			b.others = append(b.others, b.own)
 		}
+		b.dropped.Store(0)
+		b.stream.Store(new(w.Stream))
 		b.own, b.recent = &backlog{Backlog: window.Backlog{Export: b.export, Stream: w.Stream}}, nil
 	}
 	b.own.End, b.told = w.Seq+1, w.Totals.Dropped[b.export]
@@ -72,6 +76,7 @@ func (b *books) add(w *window.Window, record []byte) {
 	}
 	b.recent = slices.Delete(b.recent, 0, len(b.recent)-kept)
 	b.note(b.own)
+	return fresh
 }
 
 // note brings the folder up to date. If that fails the agent still sends from memory, and says so at the end.
@@ -124,7 +129,7 @@ func (b *books) nextOf(l *backlog) uint64 {
 func (b *books) settle(l *backlog, seq uint64, delivered bool) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	if b.proven = b.proven || delivered; delivered {
+	if delivered {
 		b.drop(l, seq)
 		l.Next = max(l.Next, seq+1)
 	}

@@ -17,6 +17,8 @@ type Sender interface {
 	// Send returns a temporary *transport.Error to be called again with the record. Any other error
 	// loses the window. The parts of a window that are refused although it arrives go to refused.
 	Send(ctx context.Context, record []byte, refused func(part string, err error)) error
+	// Reached reports whether a server has ever accepted a request. Some windows need none.
+	Reached() bool
 	HangUp()
 }
 
@@ -31,9 +33,11 @@ type Config struct {
 	Spread time.Duration
 	// ExitWait is the longest that Close takes.
 	ExitWait time.Duration
+	// Deadlines are when the sandbox may be ended. No pause runs past one.
+	Deadlines []time.Time
 	// Random gives numbers from 0 to 1.
 	Random func() float64
-	// Failed is told of the first error of the export, and of each part.
+	// Failed is told of the export's first error that makes windows wait, of the first that drops one, and of each part's first.
 	Failed func(name string, err error)
 	// Rested follows each round of sending.
 	Rested func()
@@ -49,10 +53,12 @@ type Courier struct {
 	nudge  chan struct{}
 	done   chan struct{}
 	busy   atomic.Bool
+	// failing means that the last round ended with windows waiting.
+	failing atomic.Bool
 
 	// These belong to run.
 	held   *parcel
-	warned map[string]bool
+	warned map[warning]bool
 
 	mu sync.Mutex
 	// urgent means that somebody waits for the next round, and closing that it is the last.
@@ -61,11 +67,16 @@ type Courier struct {
 	dropped         map[string]uint64
 }
 
+type warning struct {
+	name  string
+	waits bool
+}
+
 // New starts a courier.
 func New(config Config, sender Sender) *Courier {
 	c := &Courier{
 		Config: config, sender: sender, nudge: make(chan struct{}, 1), done: make(chan struct{}),
-		books: &books{export: config.Name, folder: config.Folder, owner: config.Owner}, warned: map[string]bool{}, dropped: map[string]uint64{},
+		books: &books{export: config.Name, folder: config.Folder, owner: config.Owner}, warned: map[warning]bool{}, dropped: map[string]uint64{},
 	}
 	c.ctx, c.cancel = context.WithCancel(context.Background())
 	go c.run()
@@ -74,8 +85,12 @@ func New(config Config, sender Sender) *Courier {
 
 // Export takes a window.
 func (c *Courier) Export(w *window.Window, record []byte) error {
-	c.books.add(w, record)
-	c.change(func() {})
+	fresh := c.books.add(w, record)
+	c.change(func() {
+		if fresh {
+			clear(c.dropped)
+		}
+	})
 	return nil
 }
 
@@ -105,9 +120,15 @@ func (c *Courier) Done() <-chan struct{} { return c.done }
 // Busy reports whether a round is under way.
 func (c *Courier) Busy() bool { return c.busy.Load() }
 
-// Dropped counts the windows given up so far under the export's name, and their refused parts under "NAME PART".
+// Failing reports whether the server was away when it was last tried.
+func (c *Courier) Failing() bool { return c.failing.Load() }
+
+// Dropped counts a stream's windows given up so far under the export's name, and their refused parts under "NAME PART".
 // It never waits for the disk.
-func (c *Courier) Dropped() map[string]uint64 {
+func (c *Courier) Dropped(stream string) map[string]uint64 {
+	if own := c.books.stream.Load(); own == nil || *own != stream {
+		return nil
+	}
 	c.mu.Lock()
 	counts := maps.Clone(c.dropped)
 	c.mu.Unlock()
@@ -151,8 +172,8 @@ func (c *Courier) takeWatchers() (tell func(error)) {
 }
 
 func (c *Courier) warn(name string, err error) {
-	if !c.warned[name] {
-		c.warned[name] = true
+	if kind := (warning{name, isTemporary(err)}); !c.warned[kind] {
+		c.warned[kind] = true
 		c.Failed(name, err)
 	}
 }

@@ -40,6 +40,9 @@ func (s *server) set(answer error) {
 }
 
 func (s *server) Send(ctx context.Context, record []byte, _ func(string, error)) error {
+	if ctx.Err() != nil {
+		return errAway
+	}
 	s.mu.Lock()
 	answer := s.answer
 	if s.tries, s.open = append(s.tries, time.Now()), true; answer == nil {
@@ -54,6 +57,12 @@ func (s *server) Send(ctx context.Context, record []byte, _ func(string, error))
 		return errAway
 	}
 	return answer
+}
+
+func (s *server) Reached() bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return len(s.taken) > 0
 }
 
 func (s *server) HangUp() {
@@ -73,7 +82,7 @@ type run struct {
 	told uint64
 }
 
-func start(t *testing.T, dir string, seed uint64, s *server) *run {
+func start(t *testing.T, dir string, seed uint64, s *server, deadlines ...time.Time) *run {
 	r := &run{t: t, agent: windowtest.NewAgent(t, seed)}
 	var err error
 	if r.ring, err = ring.Open(dir, r.agent.Stream(), ring.MinBytes); err != nil {
@@ -82,15 +91,15 @@ func start(t *testing.T, dir string, seed uint64, s *server) *run {
 	r.Courier = New(Config{
 		Name: "otlp", Folder: dir, Owner: fmt.Sprint("agent", seed), Lives: func(owner string) bool { return owner == "alive" },
 		Spread: time.Second, ExitWait: 3 * time.Second, Random: rand.New(rand.NewPCG(seed, 5)).Float64,
-		Failed: func(string, error) { r.warnings++ }, Rested: func() {},
+		Failed: func(string, error) { r.warnings++ }, Rested: func() {}, Deadlines: deadlines,
 	}, s)
 	return r
 }
 
 func (r *run) write(padding int) {
-	r.told = r.Dropped()["otlp"]
+	r.told = r.Dropped(r.agent.Stream())["otlp"]
 	stored := r.agent.Idle(time.Second, func(w *window.Window) {
-		w.Totals.Dropped = r.Dropped()
+		w.Totals.Dropped = r.Dropped(w.Stream)
 		for i := range padding {
 			noise := make([]byte, 400)
 			_, _ = rand.NewChaCha8([32]byte{byte(i)}).Read(noise)
@@ -135,7 +144,7 @@ func TestEveryWindowIsDeliveredWaitingOrDropped(t *testing.T) {
 				if delivered := uint64(len(s.taken)); produced != delivered+waiting+dropped+told || runs == 5 && waiting > 0 {
 					t.Fatalf("seed %d, run %d: of %d, %d were delivered, %d wait and %d were dropped", seed, runs, produced, delivered, waiting, dropped+told)
 				}
-				if time.Since(before) > 3*time.Second || r.warnings > 1 || s.open {
+				if time.Since(before) > 3*time.Second || r.warnings > 2 || s.open {
 					t.Errorf("seed %d: it took %v to close, with %d warnings", seed, time.Since(before), r.warnings)
 				}
 			}
@@ -144,6 +153,40 @@ func TestEveryWindowIsDeliveredWaitingOrDropped(t *testing.T) {
 			}
 		})
 	}
+}
+
+func TestNoPauseRunsPastADeadline(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s := newServer(errAway)
+		r := start(t, t.TempDir(), 1, s, time.Now().Add(10*time.Minute))
+		r.write(0)
+		time.Sleep(10*time.Minute - 2*time.Second)
+		s.set(nil)
+		time.Sleep(1500 * time.Millisecond)
+		if !s.Reached() {
+			t.Error("a server that came back 2 s before the deadline got nothing")
+		}
+		_ = r.Close()
+	})
+}
+
+func TestAStreamCountsOnlyItsOwnDropsAndTheFirstIsTold(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		dir, s := t.TempDir(), newServer(errAway)
+		r := start(t, dir, 1, s)
+		for _, answer := range []error{errAway, errRefused, errRefused} {
+			s.set(answer)
+			r.write(0)
+			<-r.Hurry()
+		}
+		told := r.told
+		r.agent = windowtest.NewAgent(t, 2)
+		r.write(0)
+		_ = r.Close()
+		if _, untold := inFolder(dir); r.told != 0 || told+untold != 4 || r.warnings != 2 {
+			t.Errorf("of 4 drops, the streams tell %d and %d and the folder %d, with %d warnings", told, r.told, untold, r.warnings)
+		}
+	})
 }
 
 func TestPausesGrowAndDiffer(t *testing.T) {

@@ -21,7 +21,7 @@ func (c *Courier) round() error {
 		err := c.sendOwn(&dropped)
 		tell(cmp.Or(err, dropped))
 		// Others' windows are not spent on a server that refuses this agent's.
-		if err != nil || dropped != nil || !c.books.proven {
+		if err != nil || dropped != nil || !c.sender.Reached() {
 			return err
 		}
 		if err = c.sendStored(c.books.adopt(c.Lives), true, &dropped); !errors.Is(err, errYield) {
@@ -59,13 +59,25 @@ func (c *Courier) send(p parcel, dropped *error) error {
 	if err != nil {
 		c.warn(c.Name, err)
 	}
-	if failure, ok := errors.AsType[*transport.Error](err); ok && failure.Temporary {
+	if isTemporary(err) {
 		c.held = &p
 		return err
 	}
 	c.held, *dropped = nil, cmp.Or(*dropped, err)
 	c.books.settle(p.backlog, p.seq, err == nil)
 	return nil
+}
+
+func isTemporary(err error) bool {
+	failure, ok := errors.AsType[*transport.Error](err)
+	return ok && failure.Temporary
+}
+
+// settleHeld follows the last round. A window that has arrived in part must not be sent again by a later agent.
+func (c *Courier) settleHeld() {
+	if c.cancel(); c.held != nil && c.sender.Send(c.ctx, c.held.record, c.refused) == nil {
+		c.books.settle(c.held.backlog, c.held.seq, true)
+	}
 }
 
 // sendStored sends stretches of backlogs from the ring. What is no longer there as an original is counted as dropped.

@@ -14,6 +14,8 @@ const (
 	longestAsked = time.Hour
 	// At the exit there are lastTries, lastPause apart. More would hold up every command during an outage.
 	lastTries, lastPause = 3, 100 * time.Millisecond
+	// For lastStretch before a deadline, the pause is firstPause.
+	lastStretch = 6 * time.Second
 )
 
 // schedule says when the next round is.
@@ -23,19 +25,22 @@ type schedule struct {
 	failure       error
 	failures      int
 	// giveUp is set once the courier is closing.
-	giveUp time.Time
+	giveUp    time.Time
+	deadlines []time.Time
 }
 
 func (c *Courier) run() {
 	defer close(c.done)
 	defer c.books.leave()
-	var s schedule
+	defer c.settleHeld()
+	s := schedule{deadlines: c.Deadlines}
 	for c.await(&s) {
 		closing := !s.giveUp.IsZero()
 		c.busy.Store(true)
 		err := c.round()
 		c.sender.HangUp()
 		c.Rested()
+		c.failing.Store(err != nil)
 		c.busy.Store(false)
 		if s.plan(err, c.Random()); closing && (err == nil || s.failures >= lastTries) || c.ctx.Err() != nil {
 			return
@@ -87,6 +92,11 @@ func (s *schedule) plan(err error, random float64) {
 	}
 	now, asked := time.Now(), min(failure.RetryAfter, longestAsked)
 	s.at, s.notBefore = now.Add(time.Duration((0.5+random)*float64(pause))), now.Add(asked)
+	for _, deadline := range s.deadlines {
+		if latest := now.Add(max(deadline.Sub(now)-lastStretch, firstPause)); deadline.After(now) && latest.Before(s.at) {
+			s.at = latest
+		}
+	}
 	if asked > 0 {
 		// All who were told the same must not come back together.
 		s.at = s.notBefore.Add(time.Duration(random * float64(asked) / 4))

@@ -40,8 +40,8 @@ type Self interface {
 type Output interface {
 	// Publish is given each window as it closes. If it could not be encoded, err says why.
 	Publish(w *window.Window, record []byte, err error)
-	// Dropped counts, by export, the windows given up so far.
-	Dropped() map[string]uint64
+	// Dropped counts, by export, the windows of a stream given up so far.
+	Dropped(stream string) map[string]uint64
 }
 
 // Source adds what it has gathered to each window. It reads nothing from the system then.
@@ -276,7 +276,7 @@ func (m *Monitor) closeWindow(last bool) {
 	}
 	m.drainKills(w)
 	w.Notes = append(w.Notes, m.Notes...)
-	w.Totals.Dropped = m.Output.Dropped()
+	w.Totals.Dropped = m.Output.Dropped(w.Stream)
 	m.Output.Publish(m.Recorder.Close(last))
 	m.Flusher.Closed(m.last.Run)
 }

@@ -70,7 +70,7 @@ func (s *sandbox) Newest() int                           { return pid }
 func (s *sandbox) Forget(int)                            {}
 func (s *sandbox) Program(_ int, name string) string     { return name }
 func (s *sandbox) HasVariable(int, string) bool          { return false }
-func (s *sandbox) Dropped() map[string]uint64            { return nil }
+func (s *sandbox) Dropped(string) map[string]uint64      { return nil }
 
 func (s *sandbox) CPU(int) (time.Duration, error) {
 	if s.dead {
