@@ -47,6 +47,15 @@ func ParseBound(text string) (Bound, error) {
 	return Bound{fromStart, offset}, nil
 }
 
+// Within returns the bound as a fixed time, in a recording that runs from start to end, and that time. An open bound stays open, with the time 0.
+func (b Bound) Within(start, end window.Instant) (Bound, window.Instant) {
+	if b.anchor == open {
+		return b, 0
+	}
+	at := max(b.in(span{start, end}, 0), 1)
+	return Bound{fromEpoch, time.Duration(at)}, at
+}
+
 // in places the bound in a recording, or returns fallback if it is open.
 func (b Bound) in(recorded span, fallback window.Instant) window.Instant {
 	length := recorded.to.Sub(recorded.from)

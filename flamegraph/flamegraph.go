@@ -3,7 +3,7 @@
 //
 // The root frame of every stack is its program. Values are CPU nanoseconds, and
 // sum to all the CPU that the streams accounted for, in lost windows too, less
-// window.CheckpointProgram. In a graph of allocations they are bytes.
+// window.CheckpointProgram, plus window.OverheadProgram. In a graph of allocations they are bytes.
 package flamegraph
 
 import (
@@ -21,8 +21,13 @@ type Graph struct {
 	profile render.Profile
 }
 
-// Build returns the graph of the selected part of streams, as window.Resolve gives them.
-func Build(streams []*window.Stream, selection Selection) (*Graph, error) {
+// Build returns the graph of the selected part of streams, as window.Resolve gives them. Those of window.Gather
+// will do if it has kept apart the stacks of the windows that are selected only in part.
+func Build(all []*window.Stream, selection Selection) (*Graph, error) {
+	streams, hosts := window.Sides(all)
+	if selection.filters() || selection.Branch != "" {
+		hosts = nil // a host does not know which call its work was for
+	}
 	err := selection.check(streams)
 	if err == nil && selection.Branch != "" {
 		streams, err = onBranch(streams, selection.Branch)
@@ -30,7 +35,7 @@ func Build(streams []*window.Stream, selection Selection) (*Graph, error) {
 	if err != nil {
 		return nil, err
 	}
-	recorded, err := extent(streams)
+	recorded, err := extent(slices.Concat(streams, hosts))
 	if err != nil {
 		return nil, err
 	}
@@ -46,6 +51,7 @@ func Build(streams []*window.Stream, selection Selection) (*Graph, error) {
 		addAllocations(&builder, streams, chosen)
 	} else {
 		addCPU(&builder, streams, chosen, &selection)
+		addOverhead(&builder, hosts, chosen)
 	}
 	root := builder.Tree()
 	return &Graph{render.Profile{Root: root, Measure: measure, Timeline: timelineOf(streams, chosen, &selection), Source: render.Source{
@@ -99,7 +105,9 @@ func extent(streams []*window.Stream) (span, error) {
 	for _, stream := range streams {
 		cpu += float64(stream.Lost.CPU)
 		for _, w := range stream.Windows {
-			cpu += float64(w.CPU())
+			if cpu += float64(w.CPU()); w.Host != nil {
+				cpu += float64(w.Host.OverheadCPU())
+			}
 			all = span{min(all.from, w.Start), max(all.to, w.End())}
 		}
 		for _, gap := range gaps(stream) {

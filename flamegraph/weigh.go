@@ -13,7 +13,14 @@ import (
 func addCPU(builder *tree.Builder, streams []*window.Stream, chosen span, selection *Selection) {
 	for _, stream := range streams {
 		for _, w := range stream.Windows {
-			addWindow(builder, w, chosen, selection)
+			if !w.Summed {
+				addWindow(builder, w, chosen, selection)
+			}
+		}
+		for _, sum := range stream.Sums {
+			for stack, usage := range storedStacks(&window.Window{Stacks: sum}) {
+				selection.add(builder, stack, usage)
+			}
 		}
 		if !selection.filters() {
 			addLost(builder, stream, chosen)
@@ -30,10 +37,13 @@ func addWindow(builder *tree.Builder, w *window.Window, chosen span, selection *
 	cpu := tree.NewScale(int64(inside), int64(w.CPU()))
 	samples := tree.NewScale(int64(inside), int64(w.CPU()))
 	for stack, usage := range balancedStacks(w) {
-		weight := tree.Weight{Usage: tree.Usage{Value: cpu.Next(usage.Value), Samples: samples.Next(usage.Samples)}}
-		if stack.frames[0].Function != window.CheckpointProgram && selection.admits(stack.marks) {
-			builder.Add(stack.frames, weight)
-		}
+		selection.add(builder, stack, tree.Usage{Value: cpu.Next(usage.Value), Samples: samples.Next(usage.Samples)})
+	}
+}
+
+func (s *Selection) add(builder *tree.Builder, stack markedStack, usage tree.Usage) {
+	if stack.frames[0].Function != window.CheckpointProgram && s.admits(stack.marks) {
+		builder.Add(stack.frames, tree.Weight{Usage: usage})
 	}
 }
 

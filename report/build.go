@@ -12,26 +12,58 @@ import (
 // Build combines windows, given in any order and with any repeats. Corrupt is
 // the number of records in their source that could not be read.
 func Build(windows []*window.Window, corrupt int, backlogs ...window.Backlog) *Report {
-	streams, sandboxOf := map[string][]*window.Stream{}, map[string]string{}
-	for _, stream := range window.Resolve(windows) {
-		sandboxOf[stream.ID] = stream.Sandbox.ID
+	return OfStreams(window.Resolve(windows), corrupt, backlogs...)
+}
+
+// OfStreams is Build for what window.Resolve or window.Gather has sorted out.
+func OfStreams(all []*window.Stream, corrupt int, backlogs ...window.Backlog) *Report {
+	streams, sandboxOf, byID := map[string][]*window.Stream{}, map[string]string{}, map[string]*window.Stream{}
+	for _, stream := range all {
+		sandboxOf[stream.ID], byID[stream.ID] = stream.Sandbox.ID, stream
 		streams[stream.Sandbox.ID] = append(streams[stream.Sandbox.ID], stream)
 	}
 	report := &Report{Sandboxes: make([]Sandbox, 0, len(streams))}
 	for _, own := range streams {
-		report.Sandboxes = append(report.Sandboxes, newHistory(own).sandbox(corrupt))
+		guests, hosts := window.Sides(own)
+		h := newHistory(guests)
+		s := h.sandbox(corrupt)
+		if len(hosts) > 0 {
+			h.join(&s, hosts)
+		}
+		report.Sandboxes = append(report.Sandboxes, s)
 	}
-	slices.SortFunc(report.Sandboxes, func(a, b Sandbox) int {
-		return cmp.Or(cmp.Compare(b.CPU.TotalSeconds, a.CPU.TotalSeconds), cmp.Compare(a.ID, b.ID))
-	})
+	report.Sort()
 	for _, b := range backlogs {
 		// One whose windows are all gone goes with the first sandbox.
 		if at := slices.IndexFunc(report.Sandboxes, func(s Sandbox) bool { return s.ID == sandboxOf[b.Stream] }); len(report.Sandboxes) > 0 {
 			d := &report.Sandboxes[max(at, 0)].Delivery
-			d.Waiting, d.Dropped = counted(d.Waiting, b.Export, b.Waiting()), counted(d.Dropped, b.Export, b.Dropped)
+			waiting := sendable(b, byID[b.Stream])
+			d.Waiting, d.Dropped = counted(d.Waiting, b.Export, waiting), counted(d.Dropped, b.Export, b.Dropped+b.Waiting()-waiting)
 		}
 	}
 	return report
+}
+
+// Sort puts the sandbox that used most CPU first.
+func (r *Report) Sort() {
+	slices.SortFunc(r.Sandboxes, func(a, b Sandbox) int {
+		return cmp.Or(cmp.Compare(b.CPU.TotalSeconds, a.CPU.TotalSeconds), cmp.Compare(a.ID, b.ID))
+	})
+}
+
+// sendable counts the waiting windows that are still there as originals. A backlog that names no stream is taken at its word.
+func sendable(b window.Backlog, stream *window.Stream) (count uint64) {
+	if b.Stream == "" {
+		return b.Waiting()
+	} else if stream == nil {
+		return 0
+	}
+	for _, w := range stream.Windows {
+		if w.Merged == 0 && w.Seq >= b.Next && w.Seq < b.End {
+			count++
+		}
+	}
+	return min(count, b.Waiting())
 }
 
 func (h *history) sandbox(corrupt int) Sandbox {
@@ -59,6 +91,8 @@ func (h *history) sandbox(corrupt int) Sandbox {
 		Calls:      h.addedFlow(func(w *window.Window) *window.Flow { return w.Transfers.Calls }),
 		Network:    h.networkFlow(),
 		Histograms: h.histograms(course),
+
+		ClockOffsetSeconds: latest.Arrival.Skew.Seconds(),
 
 		Snapshots: h.snapshots(),
 		Waiting:   h.waiting(),

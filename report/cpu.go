@@ -67,11 +67,17 @@ type selfTime struct {
 func (h *history) functions() ([]Function, []Unresolved) {
 	lines := map[window.Frame]selfTime{}
 	unresolved := map[string]map[string]time.Duration{}
+	var profiles []*profile.Profile
+	for _, r := range h.streams() {
+		profiles = append(profiles, r.Sums...)
+	}
 	for _, w := range h.windows {
-		if w.Stacks == nil {
-			continue
+		if w.Stacks != nil {
+			profiles = append(profiles, w.Stacks)
 		}
-		for _, sample := range w.Stacks.Sample {
+	}
+	for _, p := range profiles {
+		for _, sample := range p.Sample {
 			program, leaf := ends(sample)
 			cpu := time.Duration(sample.Value[window.ValueCPU])
 			switch {

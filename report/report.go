@@ -56,6 +56,12 @@ type Sandbox struct {
 
 	Snapshots
 
+	// Overhead and Host are set where the sandbox was also measured from outside.
+	Overhead *Overhead `json:"overhead,omitempty"`
+	Host     *Host     `json:"host,omitempty"`
+	// ClockOffsetSeconds is what a collector has added to the guest's clock, which was that wrong.
+	ClockOffsetSeconds float64 `json:"clock_offset_seconds,omitempty"`
+
 	// Tools holds the steps if no tool was marked; otherwise Steps has those from before the first.
 	Tools    []Activity `json:"tools,omitzero"`
 	Steps    []Activity `json:"steps,omitempty"`
@@ -79,6 +85,8 @@ type CPU struct {
 	TotalSeconds float64            `json:"total_seconds"`
 	ByProgram    map[string]float64 `json:"by_program"`
 	AgentSeconds float64            `json:"agent_seconds"`
+	// HostSeconds is all that the host spent on the sandbox, overhead included.
+	HostSeconds *float64 `json:"host_seconds,omitempty"`
 	// WithoutFunction is the CPU of named programs whose stacks end in no function.
 	WithoutFunction []Unresolved `json:"without_function,omitempty"`
 }

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"io"
 	"maps"
+	"math"
 	"slices"
 	"strings"
 	"time"
@@ -57,6 +58,7 @@ func (s *Sandbox) page(rows int) (lines []string) {
 		s.oomSection(rows),
 		s.findingSection(rows),
 		s.timeSection(),
+		s.hostSection(),
 		s.callSection(rows),
 		s.programSection(rows),
 		s.functionSection(rows),
@@ -81,7 +83,7 @@ func (s *Sandbox) heading() []string {
 	for _, key := range slices.Sorted(maps.Keys(s.Labels)) {
 		labels = append(labels, key+"="+s.Labels[key])
 	}
-	started := "Started " + s.Start.Format(time.DateTime) + " UTC"
+	started := "Started " + s.Start.Format(time.DateTime) + " UTC" + when(s.ClockOffsetSeconds != 0, " (the guest's clock is off by "+seconds(math.Abs(s.ClockOffsetSeconds))+")")
 	runs := when(s.Runs > 1, count(s.Runs, "run"))
 	return []string{join("  ", title, strings.Join(labels, " ")), join("; ", started, runs, s.outcome())}
 }
@@ -178,6 +180,9 @@ func (s *Sandbox) trendLines() []string {
 }
 
 func (s *Sandbox) agentCost() string {
+	if s.Host != nil && s.Host.DisagreementSeconds == nil {
+		return ""
+	}
 	cpu := seconds(s.CPU.AgentSeconds) + " of CPU"
 	if s.WallSeconds >= agentSettled {
 		cpu += " (" + share(s.CPU.AgentSeconds, s.WallSeconds) + " of a core)"

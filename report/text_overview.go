@@ -18,11 +18,14 @@ func (r *Report) overview() []string {
 	if len(r.Sandboxes) == 0 {
 		return []string{"Nothing was recorded."}
 	}
-	var cpu, wall, idle, agent float64
+	var cpu, wall, idle, agent, overhead float64
 	var killed, incomplete int
 	for i := range r.Sandboxes {
 		s := &r.Sandboxes[i]
 		cpu, wall, idle, agent = cpu+s.CPU.TotalSeconds, wall+s.WallSeconds, idle+s.IdleSeconds, agent+s.CPU.AgentSeconds
+		if s.Overhead != nil {
+			overhead += s.Overhead.CPUSeconds
+		}
 		if s.OOMKillCount > 0 {
 			killed++
 		}
@@ -36,7 +39,7 @@ func (r *Report) overview() []string {
 			when(wall > 0, ", "+share(idle, wall)+" of it idle"),
 		capital(join("; ", when(killed > 0, fmt.Sprintf("%d ran out of memory", killed)),
 			when(incomplete > 0, fmt.Sprintf("%d unfinished or with windows missing", incomplete)),
-			"the agents used "+seconds(agent)+" of CPU")),
+			"the agents used "+seconds(agent)+" of CPU"+when(overhead > 0, ", and the sandboxes' machinery "+seconds(overhead)))),
 		"",
 	}
 	lines = append(lines, overviewTable(first(r.Sandboxes, overviewRows))...)

@@ -52,6 +52,44 @@ func Decode(stored []byte) (*Window, error) {
 	if err != nil {
 		return nil, err
 	}
+	w, err := decodeFields(stored, fields)
+	if err == nil && len(stacks) > 0 {
+		err = withTables(stacks, func(t *tables) { w.Stacks = t.profile() })
+	}
+	if err != nil {
+		return nil, err
+	}
+	return w, nil
+}
+
+// Check accepts what Decode does, and returns the window without its stacks.
+func Check(stored []byte) (*Window, error) {
+	fields, stacks, err := record.Unpack(stored)
+	if err == nil && len(stacks) > 0 {
+		err = withTables(stacks, func(*tables) {})
+	}
+	if err != nil {
+		return nil, err
+	}
+	return decodeFields(stored, fields)
+}
+
+// DecodeHead is Check without a look at the stacks, for a record that has passed it.
+func DecodeHead(stored []byte) (*Window, error) {
+	fields, _, err := record.UnpackJSON(stored)
+	if err != nil {
+		return nil, err
+	}
+	return decodeFields(stored, fields)
+}
+
+// mostJSONValues is above what a window at every limit has. Two bytes of JSON can decode to hundreds.
+const mostJSONValues = 96 << 10
+
+func decodeFields(stored, fields []byte) (*Window, error) {
+	if len(fields) > 2*mostJSONValues && countElements(fields) > mostJSONValues {
+		return nil, fmt.Errorf("invalid window: its lists have more than %d entries", mostJSONValues)
+	}
 	if !utf8.Valid(fields) {
 		return nil, errors.New("invalid window: not UTF-8")
 	}
@@ -63,12 +101,28 @@ func Decode(stored []byte) (*Window, error) {
 	if check.window(w); check.fault != nil {
 		return nil, fmt.Errorf("invalid window: %w", check.fault)
 	}
-	if len(stacks) > 0 {
-		if w.Stacks, err = parseStacks(stacks); err != nil {
-			return nil, fmt.Errorf("invalid stacks: %w", err)
+	return w, nil
+}
+
+// countElements counts the objects in JSON, and the entries of its lists.
+func countElements(fields []byte) (count int) {
+	inText, nesting := false, []byte{0}
+	for i := 0; i < len(fields); i++ {
+		switch c := fields[i]; {
+		case c == '\\' && inText:
+			i++
+		case c == '"':
+			inText = !inText
+		case inText:
+		case c == '{' || c == '[':
+			count, nesting = count+1, append(nesting, c)
+		case c == '}' || c == ']':
+			nesting = nesting[:max(len(nesting)-1, 1)]
+		case c == ',' && nesting[len(nesting)-1] == '[':
+			count++
 		}
 	}
-	return w, nil
+	return count
 }
 
 func marshal(w *Window) ([]byte, error) {

@@ -16,6 +16,9 @@ const (
 // SourceHost is the Host.Source of a collector's own probes.
 const SourceHost = "host"
 
+// LevelMemoryLimit is the sandbox's limit among Host.Levels.
+const LevelMemoryLimit = "memory_limit_bytes"
+
 const maxParts, maxHostFigures = 16, 64
 
 // Host is what was measured from outside a sandbox. The windows that have one form

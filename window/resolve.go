@@ -4,6 +4,8 @@ import (
 	"bytes"
 	"cmp"
 	"slices"
+
+	"github.com/google/pprof/profile"
 )
 
 // LostProgram is the name under which every view shows a stream's Lost.CPU.
@@ -17,6 +19,10 @@ type Stream struct {
 	// Windows is never empty, and is in the order of Seq and then of Start. No
 	// original is in it twice, alone or inside a block, so its figures add.
 	Windows []*Window
+	// Sums hold the stacks of the sandbox's Summed windows, of whichever stream.
+	Sums []*profile.Profile
+	// StandsIn means that Sides made the stream of a host's figures.
+	StandsIn bool
 	// Branches is 1 unless a snapshot of the sandbox was resumed more than once.
 	Branches int
 	// Splits counts the windows that Resolve made, of a past that clones had each put into their own.

@@ -31,6 +31,8 @@ func (i Instant) Sub(earlier Instant) time.Duration { return time.Duration(i - e
 type Window struct {
 	// ID is the hash of the stored bytes. Encode and Decode set it.
 	ID ID `json:"-"`
+	// Arrival is set in a window that comes from a collector; see Place.
+	Arrival Arrival `json:"-"`
 
 	Sandbox Sandbox `json:"sandbox"`
 	Link
@@ -51,6 +53,8 @@ type Window struct {
 	Programs map[string]Program `json:"programs,omitempty"`
 	// Stacks holds the same CPU by stack; see StackBuilder. It is nil when there was none.
 	Stacks *profile.Profile `json:"-"`
+	// Summed means that Gather has put the stacks into a Stream's Sums instead.
+	Summed bool `json:"-"`
 
 	Memory     Memory     `json:"memory,omitzero"`
 	Transfers  Transfers  `json:"transfers,omitzero"`

@@ -77,6 +77,9 @@ func (n *Node) Stacks() iter.Seq2[[]window.Frame, Weight] {
 
 // Builder gathers stacks into a tree. Its zero value is ready.
 type Builder struct {
+	// MostFrames, if set, bounds the tree. Beyond it a new call counts as its caller's window.FrameTruncated.
+	MostFrames int
+
 	root  Node
 	nodes map[edge]*Node
 }
@@ -93,6 +96,10 @@ func (b *Builder) Add(stack []window.Frame, weight Weight) {
 	}
 	node := &b.root
 	for _, frame := range stack {
+		if b.MostFrames > 0 && len(b.nodes) >= b.MostFrames && b.nodes[edge{node, frame}] == nil {
+			node = b.child(node, window.Frame{Function: window.FrameTruncated})
+			break
+		}
 		node = b.child(node, frame)
 	}
 	node.Self.add(weight)

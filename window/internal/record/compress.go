@@ -156,3 +156,9 @@ func (s sections) inflate(size int) ([]byte, error) {
 	}
 	return out, nil
 }
+
+// Inflated returns the size of a record's two sections.
+func Inflated(record []byte) (int, error) {
+	s, err := locate(record)
+	return s.jsonSize + s.profileSize, err
+}

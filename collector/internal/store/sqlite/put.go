@@ -1,0 +1,174 @@
+package sqlite
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"hash/maphash"
+	"maps"
+
+	"github.com/sandprof/sandprof/collector/internal/store"
+	"github.com/sandprof/sandprof/window"
+)
+
+const (
+	// blockLength is the most originals in one of the store's own blocks.
+	blockLength = 32
+	// commitBytes ends a commit that others could join, which keeps the log within logBytes.
+	commitBytes = 2 << 20
+	mostKnown   = 1 << 15
+)
+
+type put struct {
+	entries []store.Entry
+	fresh   []bool
+	done    chan error
+}
+
+// Put implements store.Store.
+func (s *Store) Put(ctx context.Context, entries []store.Entry) ([]bool, error) {
+	p := &put{entries, make([]bool, len(entries)), make(chan error, 1)}
+	select {
+	case s.puts <- p:
+		err := <-p.done
+		return p.fresh, err
+	case <-s.closing:
+		return nil, errors.New("the store is closed")
+	case <-ctx.Done():
+		return nil, ctx.Err()
+	}
+}
+
+// commitAll lets all who wait share one sync of the disk.
+func (s *Store) commitAll() {
+	defer close(s.closed)
+	for {
+		var group []*put
+		select {
+		case p := <-s.puts:
+			group = append(group, p)
+		case <-s.closing:
+			return
+		}
+		s.writing.Lock()
+		err := s.writer.transact(func() error {
+			for size := s.writer.putAll(group[0]); size < commitBytes && s.writer.err == nil; {
+				select {
+				case p := <-s.puts:
+					group, size = append(group, p), size+s.writer.putAll(p)
+				default:
+					return nil
+				}
+			}
+			return nil
+		})
+		s.writing.Unlock()
+		for _, p := range group {
+			p.done <- err
+		}
+	}
+}
+
+func (w *writer) putAll(p *put) (size int) {
+	for i := range p.entries {
+		p.fresh[i], size = w.put(&p.entries[i]), size+len(p.entries[i].Record)+pageBytes
+	}
+	return size
+}
+
+func (w *writer) put(e *store.Entry) (fresh bool) {
+	head := e.Head
+	start := int64(max(head.Start.Add(e.Skew), 0))
+	finish := start + int64(head.Wall)
+	stream := w.stream(e, start)
+	if w.holds(stream.key, head) {
+		return false
+	}
+	rolls := head.Merged == 0 && head.Seq > 0 && (head.NextSeq()%blockLength == 0 || head.Last)
+	w.exec("INSERT INTO windows (stream, seq, next_seq, start, finish, skew, received, rolls, ids, record) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+		stream.key, int64(head.Seq), int64(head.NextSeq()), start, finish, int64(e.Skew), int64(e.Received), rolls, head.ID[:], e.Record)
+	w.exec("UPDATE sandboxes SET start = min(start, ?), finish = max(finish, ?), last_received = max(last_received, ?), bytes = bytes + ? WHERE key = ?",
+		start, finish, int64(e.Received), len(e.Record), stream.sandbox)
+	w.describe(stream, head)
+	return true
+}
+
+// holds reports whether a window is there already: itself, inside a block, or as all the parts of the block that it is.
+func (w *writer) holds(stream int64, head *window.Window) bool {
+	seq, next := int64(head.Seq), int64(head.NextSeq())
+	has := func(seq int64, id window.ID) bool {
+		return w.row("SELECT 1 FROM windows WHERE stream = ?1 AND seq BETWEEN ?2 AND ?3 AND next_seq > ?3 AND instr(ids, ?4)",
+			[]any{stream, seq - blockLength, seq, id[:]}, new(int))
+	}
+	if found := has(seq, head.ID); found || head.Merged == 0 {
+		return found
+	}
+	var covered int64
+	w.row(`SELECT coalesce(sum(min(next_seq, ?3) - max(seq, ?2)), 0) FROM windows WHERE stream = ?1 AND seq BETWEEN ?2 - ?4 AND ?3 - 1 AND next_seq > ?2`,
+		[]any{stream, seq, next, blockLength}, &covered)
+	return covered == next-seq && has(next-1, head.Tip)
+}
+
+type streamName struct{ sandbox, stream string }
+
+type knownStream struct {
+	key, sandbox int64
+	// described is the hash of the description that was last written.
+	described uint64
+}
+
+func (w *writer) stream(e *store.Entry, start int64) *knownStream {
+	name := streamName{e.Sandbox, e.Head.Stream}
+	if known := w.streams[name]; known != nil {
+		return known
+	}
+	if len(w.streams) >= mostKnown {
+		clear(w.streams)
+	}
+	known := &knownStream{}
+	if !w.row("SELECT key FROM sandboxes WHERE id = ?", []any{name.sandbox}, &known.sandbox) {
+		w.row("INSERT INTO sandboxes (id, start, finish, first_received, last_received) VALUES (?1, ?2, ?2, ?3, ?3) RETURNING key",
+			[]any{name.sandbox, start, int64(e.Received)}, &known.sandbox)
+	}
+	if both := []any{known.sandbox, name.stream}; !w.row("SELECT key FROM streams WHERE sandbox = ? AND name = ?", both, &known.key) {
+		w.row("INSERT INTO streams (sandbox, name) VALUES (?, ?) RETURNING key", both, &known.key)
+	}
+	w.streams[name] = known
+	return known
+}
+
+var seed = maphash.MakeSeed()
+
+func (w *writer) describe(stream *knownStream, head *window.Window) {
+	text, err := json.Marshal(head.Sandbox)
+	hash := maphash.Bytes(seed, text)
+	if w.fail(err); hash == stream.described {
+		return
+	}
+	stream.described = hash
+	query := "UPDATE sandboxes SET inside = ? WHERE key = ? RETURNING inside, outside"
+	if head.Host != nil {
+		query = "UPDATE sandboxes SET outside = ? WHERE key = ? RETURNING inside, outside"
+	}
+	var inside, outside string
+	w.row(query, []any{string(text), stream.sandbox}, &inside, &outside)
+	w.exec("DELETE FROM labels WHERE sandbox = ?", stream.sandbox)
+	for name, value := range description("", inside, outside).Labels {
+		w.exec("INSERT INTO labels (sandbox, name, value) VALUES (?, ?, ?)", stream.sandbox, name, value)
+	}
+}
+
+// description believes the host over the guest.
+func description(id, inside, outside string) window.Sandbox {
+	var guest, host window.Sandbox
+	// We wrote both.
+	_, _ = json.Unmarshal([]byte(inside), &guest), json.Unmarshal([]byte(outside), &host)
+	labels := map[string]string{}
+	maps.Copy(labels, guest.Labels)
+	maps.Copy(labels, host.Labels)
+	return window.Sandbox{
+		ID: id, Tier: cmp.Or(host.Tier, guest.Tier), Runtime: cmp.Or(host.Runtime, guest.Runtime), Provider: cmp.Or(host.Provider, guest.Provider),
+		Labels: labels, CPUs: cmp.Or(host.CPUs, guest.CPUs),
+	}
+}

@@ -1,0 +1,104 @@
+package sqlite
+
+import (
+	"cmp"
+	"context"
+	"database/sql"
+	"errors"
+	"math"
+
+	"github.com/sandprof/sandprof/collector/internal/store"
+	"github.com/sandprof/sandprof/window"
+)
+
+// An answer of Windows has at most so many bytes and records.
+const mostAnswerBytes, mostAnswerRecords = 64 << 20, 30_000
+
+func each(ctx context.Context, db *sql.DB, query string, arguments []any, visit func(*sql.Rows) error) error {
+	rows, err := db.QueryContext(ctx, query, arguments...)
+	if err != nil {
+		return err
+	}
+	defer rows.Close()
+	for rows.Next() {
+		if err := visit(rows); err != nil {
+			return err
+		}
+	}
+	return rows.Err()
+}
+
+func ends(r store.Range) (from, to int64) { return int64(r.From), cmp.Or(int64(r.To), math.MaxInt64) }
+
+// Sandboxes implements store.Store.
+func (s *Store) Sandboxes(ctx context.Context, filter store.Filter) (all []store.Sandbox, err error) {
+	query := "SELECT id, inside, outside, start, finish, first_received, last_received, bytes FROM sandboxes WHERE id >= ? AND id < ? AND id > ?"
+	if filter.ByReceipt {
+		query += " AND last_received >= ? AND first_received < ?"
+	} else {
+		query += " AND finish >= ? AND start < ?"
+	}
+	from, to := ends(filter.Range)
+	// No UTF-8 has this byte.
+	arguments := []any{filter.Prefix, filter.Prefix + "\xff", filter.After, from, to}
+	for name, value := range filter.Labels {
+		query, arguments = query+" AND key IN (SELECT sandbox FROM labels WHERE name = ? AND value = ?)", append(arguments, name, value)
+	}
+	err = each(ctx, s.reads, query+" ORDER BY id LIMIT ?", append(arguments, cmp.Or(filter.Limit, -1)), func(rows *sql.Rows) error {
+		var one store.Sandbox
+		var inside, outside string
+		err := rows.Scan(&one.ID, &inside, &outside, &one.Start, &one.End, &one.FirstReceived, &one.LastReceived, &one.Bytes)
+		one.Sandbox = description(one.ID, inside, outside)
+		all = append(all, one)
+		return err
+	})
+	return all, err
+}
+
+// Windows implements store.Store.
+func (s *Store) Windows(ctx context.Context, sandbox string, within store.Range) (all []window.Stored, err error) {
+	touches := "w.finish >= ? AND w.start < ?"
+	if within.ByReceipt {
+		touches = "w.received >= ? AND w.received < ?"
+	}
+	type opening struct {
+		at          int
+		stream, seq int64
+	}
+	var openings []opening
+	size, previous := 0, int64(-1)
+	from, to := ends(within)
+	err = each(ctx, s.reads, `SELECT s.key, w.seq, w.received, w.skew, w.record
+		FROM sandboxes b JOIN streams s ON s.sandbox = b.key JOIN windows w ON w.stream = s.key
+		WHERE b.id = ? AND `+touches+" ORDER BY s.name, w.seq", []any{sandbox, from, to}, func(rows *sql.Rows) error {
+		var stream, seq int64
+		one := window.Stored{Arrival: window.Arrival{Sandbox: sandbox}}
+		if err := rows.Scan(&stream, &seq, &one.Received, &one.Skew, &one.Record); err != nil {
+			return err
+		}
+		if stream != previous && seq > 0 {
+			openings = append(openings, opening{len(all), stream, seq})
+		}
+		if all, size, previous = append(all, one), size+len(one.Record), stream; size > mostAnswerBytes || len(all) > mostAnswerRecords {
+			return store.ErrTooMuch
+		}
+		return nil
+	})
+	for i := 0; i < len(openings) && err == nil; i++ {
+		// A stream of the same name in another sandbox is the one that this was cloned from.
+		err = s.reads.QueryRowContext(ctx, `SELECT EXISTS (SELECT 1 FROM streams s WHERE s.name = (SELECT name FROM streams WHERE key = ?)
+			AND (s.clipped OR EXISTS (SELECT 1 FROM windows WHERE stream = s.key AND seq < ?)))`,
+			openings[i].stream, openings[i].seq).Scan(&all[openings[i].at].Opens)
+	}
+	return all, err
+}
+
+// Latest implements store.Store.
+func (s *Store) Latest(ctx context.Context, sandbox, stream string) (record []byte, err error) {
+	err = s.reads.QueryRowContext(ctx, `SELECT record FROM windows WHERE stream =
+		(SELECT s.key FROM sandboxes b JOIN streams s ON s.sandbox = b.key WHERE b.id = ? AND s.name = ?) ORDER BY seq DESC LIMIT 1`, sandbox, stream).Scan(&record)
+	if errors.Is(err, sql.ErrNoRows) {
+		return nil, nil
+	}
+	return record, err
+}

@@ -1,0 +1,106 @@
+package window
+
+import (
+	"runtime"
+	"slices"
+	"sync"
+	"sync/atomic"
+
+	"github.com/sandprof/sandprof/window/internal/record"
+)
+
+// Stored is a record as a collector keeps it.
+type Stored struct {
+	Record []byte `json:"record"`
+	Arrival
+}
+
+// Gather gives what Decode, Place and Resolve would of one sandbox's records, many times sooner and in
+// less memory: the stacks of its windows are summed into Stream.Sums, except where apart wants them
+// kept. It also returns the number of records that could not be read.
+func Gather(stored []Stored, apart func(*Window) bool) (streams []*Stream, corrupt int) {
+	heads := make([]*Window, len(stored))
+	inParallel(len(stored), func(_, i int) { heads[i], _ = DecodeHead(stored[i].Record) })
+	records := make(map[*Window][]byte, len(heads))
+	for i, w := range heads {
+		if w != nil {
+			w.Arrival, records[w] = stored[i].Arrival, stored[i].Record
+		}
+	}
+	heads = slices.DeleteFunc(heads, func(w *Window) bool { return w == nil })
+	corrupt = len(stored) - len(heads)
+	Place(heads)
+
+	// Dividing clones' windows, and placing other senders', takes their stacks.
+	needsStacks := slices.ContainsFunc(heads, func(w *Window) bool { return w.Foreign != "" })
+	if !needsStacks {
+		streams = Resolve(heads)
+		needsStacks = slices.ContainsFunc(streams, func(s *Stream) bool { return s.Branches > 1 })
+	}
+	if needsStacks {
+		corrupt += readStacks(heads, records, func(*Window) bool { return true }, nil)
+		return Resolve(heads), corrupt
+	}
+	var kept []*Window
+	for _, s := range streams {
+		kept = append(kept, s.Windows...)
+	}
+	if at := slices.IndexFunc(streams, func(s *Stream) bool { return !s.FromHost() }); at >= 0 {
+		corrupt += readStacks(kept, records, apart, streams[at])
+	}
+	return streams, corrupt
+}
+
+// mostGathered bounds the inflated size of the stacks that stay with their windows. Later ones are thinned.
+const mostGathered, thinnedStacks = 48 << 20, 64
+
+func readStacks(windows []*Window, records map[*Window][]byte, apart func(*Window) bool, into *Stream) (corrupt int) {
+	var failures, gathered atomic.Int64
+	sums := make([]*stackSum, workers())
+	for i := range sums {
+		sums[i] = newStackSum()
+	}
+	inParallel(len(windows), func(worker, i int) {
+		w := windows[i]
+		if len(w.Programs) == 0 {
+			return
+		}
+		_, stacks, err := record.Unpack(records[w])
+		if err == nil && len(stacks) > 0 {
+			err = withTables(stacks, func(t *tables) {
+				if w.Summed = !apart(w) && t.balances(w.Programs); w.Summed {
+					sums[worker].add(t)
+				} else if w.Stacks = t.profile(); gathered.Add(int64(len(stacks))) > mostGathered {
+					w.Stacks = Thin(w, thinnedStacks).Stacks
+				}
+			})
+		}
+		if err != nil {
+			failures.Add(1)
+		}
+	})
+	for _, sum := range sums {
+		if p := sum.profile(); p != nil {
+			into.Sums = append(into.Sums, p)
+		}
+	}
+	return int(failures.Load())
+}
+
+func workers() int { return min(runtime.GOMAXPROCS(0), 4) }
+
+func inParallel(count int, do func(worker, i int)) {
+	const worthSharing = 16
+	var next atomic.Int64
+	work := func(worker int) {
+		for i := next.Add(1) - 1; i < int64(count); i = next.Add(1) - 1 {
+			do(worker, int(i))
+		}
+	}
+	var all sync.WaitGroup
+	for worker := 1; worker < workers() && count >= worthSharing; worker++ {
+		all.Go(func() { work(worker) })
+	}
+	work(0)
+	all.Wait()
+}
