@@ -1,7 +1,5 @@
 package host
 
-import "time"
-
 // crew does jobs that can wait, on a fixed number of goroutines.
 type crew struct {
 	jobs    chan func()
@@ -31,26 +29,4 @@ func (c *crew) hasRoom() bool { return len(c.jobs) < cap(c.jobs) }
 func (c *crew) stop() {
 	close(c.stopped)
 	close(c.jobs)
-}
-
-// survey starts one if it is due, and returns a channel that closes when it is done.
-func (p *Prober) survey(probe *probe, now time.Time) chan struct{} {
-	if probe.surveying || !p.surveyors.hasRoom() {
-		return nil
-	}
-	survey := probe.meter.Survey(now, 0)
-	if survey == nil {
-		return nil
-	}
-	done := make(chan struct{})
-	probe.surveying = true
-	p.surveyors.jobs <- func() {
-		defer close(done)
-		survey.Run()
-		p.mu.Lock()
-		defer p.mu.Unlock()
-		probe.surveying = false
-		probe.meter.Apply(survey)
-	}
-	return done
 }

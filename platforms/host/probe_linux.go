@@ -18,6 +18,8 @@ const (
 	youth, period = 10 * time.Second, 10 * time.Second
 	// slack lets a poll that comes a little early take what is about to be due.
 	slack = 250 * time.Millisecond
+	// stir is how much CPU a Sentry or a VMM must use for its sandbox to count as busy.
+	stir = 5 * time.Millisecond
 )
 
 // probe is all that is kept about one sandbox.
@@ -29,8 +31,12 @@ type probe struct {
 	// grown, polled and due are on the Prober's clock.
 	grown, polled, due time.Time
 	// phase spreads the readings of sandboxes that were found together.
-	phase            time.Duration
+	phase time.Duration
+	// mainCPU is that of the main process when the sandbox was last found busy.
+	mainCPU          time.Duration
 	ended, surveying bool
+	inquiry          inquiry
+	trace            trace
 }
 
 func newProbe(view *machine.View, sandbox *find.Sandbox, now time.Time) *probe {
@@ -64,8 +70,12 @@ func (p *probe) reading(now time.Time) Reading {
 		Sandbox: window.Sandbox{ID: s.ID, Tier: string(s.Tier), Runtime: s.Runtime, Provider: s.Provider, CPUs: m.VCPUs()},
 		Source:  window.SourceHost, Life: p.life, Started: p.started, Since: p.started, At: now, Ended: p.ended,
 		Guest: Usage(m.Guest), Overhead: make(map[string]Usage, len(m.Overhead)),
-		Counts: maps.Clone(m.Counts), Levels: maps.Clone(m.Levels), Notes: slices.Clone(m.Notes()),
-		Hostname: m.Hostname,
+		Counts: maps.Clone(m.Counts), Levels: maps.Clone(m.Levels), Notes: slices.Concat(m.Notes(), p.inquiry.notes),
+		Hostname: m.Hostname, Vsock: p.inquiry.vsock,
+	}
+	maps.Copy(r.Levels, p.inquiry.levels)
+	if p.trace.note != "" {
+		r.Notes = append(r.Notes, p.trace.note)
 	}
 	for name, part := range m.Overhead {
 		r.Overhead[name] = Usage(part)

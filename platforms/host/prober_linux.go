@@ -6,6 +6,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/sandprof/sandprof/platforms"
 	"github.com/sandprof/sandprof/platforms/host/internal/find"
 	"github.com/sandprof/sandprof/platforms/host/internal/machine"
 )
@@ -22,6 +23,7 @@ type Prober struct {
 	// probes are in the order of finding, so that a sandbox's end is told before its successor's start.
 	probes    []*probe
 	bySandbox map[*find.Sandbox]*probe
+	tracing   tracing
 	// scanned is the time up to which Read has used its allowance of scans.
 	scanned time.Time
 	closed  bool
@@ -42,33 +44,28 @@ func New(config Config) (*Prober, error) {
 	}
 	for _, pid := range config.Wasm {
 		if err := finder.AddWasm(pid); err != nil {
-			finder.Close()
 			return nil, fmt.Errorf("host probes: %w", err)
 		}
 	}
 	return &Prober{
 		config: config, view: view, finder: finder, bySandbox: map[*find.Sandbox]*probe{},
+		// Another root's pids would name other processes to this kernel.
+		tracing:   tracing{off: config.NoEBPF || !view.Live},
 		surveyors: newCrew(2), askers: newCrew(8),
 	}, nil
 }
 
 // Poll is to be called about once a second. It returns the readings that are due, and a last one for each sandbox that is gone.
 func (p *Prober) Poll() []Reading {
-	due, first := p.plan()
-	// A brief sandbox may get no second reading, so its first should hold its memory.
-	const patience = 100 * time.Millisecond
-	if len(first) > 0 {
-		limit := time.NewTimer(patience)
-		defer limit.Stop()
-		slices.ContainsFunc(first, func(done chan struct{}) bool {
-			select {
-			case <-done:
-				return false
-			case <-limit.C:
-				return true
-			}
-		})
+	var due []*probe
+	var firstJobs []chan struct{}
+	probes, now := p.scan()
+	for _, probe := range probes {
+		if isDue, jobs := p.check(probe, now); isDue {
+			due, firstJobs = append(due, probe), append(firstJobs, jobs...)
+		}
 	}
+	await(firstJobs)
 	readings := make([]Reading, 0, len(due))
 	for _, probe := range due {
 		if reading, ok := p.take(probe); ok {
@@ -78,28 +75,46 @@ func (p *Prober) Poll() []Reading {
 	return readings
 }
 
-// plan returns the probes that are due, and channels that close when the surveys of new ones are done.
-func (p *Prober) plan() (due []*probe, first []chan struct{}) {
+func (p *Prober) scan() ([]*probe, time.Time) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if p.closed {
-		return nil, nil
-	}
 	now := p.config.Now()
+	if p.closed {
+		return nil, now
+	}
 	p.finder.Scan(now)
 	p.takeNews(now)
 	p.probes = slices.DeleteFunc(p.probes, func(probe *probe) bool { return probe.ended })
-	for _, probe := range p.probes {
-		main := probe.sandbox.Main
-		if _, exists := p.view.CPU(main.PID); exists && !main.Gone && !probe.isDue(now) && p.finder.Named(probe.sandbox.ID) == probe.sandbox {
-			continue
+	return slices.Clone(p.probes), now
+}
+
+// check reports whether a reading is due, and starts the jobs for it. It returns those of a first reading.
+// Like take, it locks for one sandbox at a time, so that Read and SandboxOf get their turns.
+func (p *Prober) check(probe *probe, now time.Time) (due bool, firstJobs []chan struct{}) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.closed {
+		return false, nil
+	}
+	s := probe.sandbox
+	spent, exists := p.view.CPU(s.Main.PID)
+	if !exists || s.Main.Gone || p.finder.Named(s.ID) != s {
+		return true, nil
+	}
+	if !probe.isDue(now) {
+		// A sandbox's books end with it, so a busy one's are copied each time. A container's first process does not show that it is.
+		if spent-probe.mainCPU >= stir || s.Tier == platforms.Container {
+			probe.mainCPU = spent
+			probe.meter.ReadCPU()
 		}
-		due = append(due, probe)
-		if done := p.survey(probe, now); done != nil && probe.polled.IsZero() {
-			first = append(first, done)
+		return false, nil
+	}
+	for _, done := range [...]chan struct{}{p.ask(probe, now), p.survey(probe, now)} {
+		if done != nil && probe.polled.IsZero() {
+			firstJobs = append(firstJobs, done)
 		}
 	}
-	return due, first
+	return true, firstJobs
 }
 
 func (p *Prober) takeNews(now time.Time) {
@@ -108,9 +123,13 @@ func (p *Prober) takeNews(now time.Time) {
 		probe := newProbe(p.view, sandbox, now)
 		p.probes, p.bySandbox[sandbox] = append(p.probes, probe), probe
 	}
+	for _, arrival := range news.Arrivals {
+		if probe := p.bySandbox[arrival.Sandbox]; probe != nil {
+			p.tracing.watch(probe, arrival.PID)
+		}
+	}
 }
 
-// take locks for one sandbox at a time, so that Read and SandboxOf get their turns.
 func (p *Prober) take(probe *probe) (Reading, bool) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
@@ -123,12 +142,15 @@ func (p *Prober) take(probe *probe) (Reading, bool) {
 		if p.finder.Named(probe.sandbox.ID) == probe.sandbox {
 			probe.meter.ReadCPU()
 		}
+		p.tracing.read(probe)
+		p.tracing.forget(probe)
 		p.finder.End(probe.sandbox)
 		delete(p.bySandbox, probe.sandbox)
 		return probe.reading(now), true
 	}
 	probe.meter.ReadCPU()
 	probe.meter.ReadRest()
+	p.tracing.read(probe)
 	probe.schedule(now)
 	return probe.reading(now), true
 }
@@ -197,6 +219,5 @@ func (p *Prober) Close() error {
 	p.closed = true
 	p.surveyors.stop()
 	p.askers.stop()
-	p.finder.Close()
-	return nil
+	return p.tracing.close()
 }

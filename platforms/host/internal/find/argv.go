@@ -45,6 +45,7 @@ func identify(argv []string) claim {
 	c := claim{argv: argv}
 	last := argv[len(argv)-1]
 	switch program := c.program(); {
+	case len(argv) == 2 && hasAny(argv, "--version", "-version", "--help", "-help"):
 	case program == "runsc-sandbox" && slices.Contains(argv, "boot"):
 		c.role, c.id = sentry, last
 	case program == "runsc-gofer":
@@ -59,11 +60,14 @@ func identify(argv []string) claim {
 		}
 	case program == "conmon":
 		c.role, c.id, c.stays = containerShim, cmp.Or(Flag(argv, "c"), Flag(argv, "cid")), !hasAny(argv, "-e", "--exec")
-	case strings.HasPrefix(program, "containerd-shim") && last != "start" && last != "delete":
+	case strings.HasPrefix(program, "containerd-shim") && last != "start" && last != "delete" && Flag(argv, "id") != "":
 		c.role, c.id, c.stays = shimRole(program), Flag(argv, "id"), true
 	case strings.HasPrefix(program, "qemu-system-"), program == "qemu-kvm":
 		name := Options(Flag(argv, "name"), "guest")
-		c.role, c.id = qemu, name["guest"]
+		// libvirt starts one with no machine, to learn what it can do.
+		if Options(Flag(argv, "machine"), "type")["type"] != "none" {
+			c.role, c.id = qemu, name["guest"]
+		}
 	case program == "firecracker", strings.HasPrefix(program, "firecracker-v"):
 		c.role, c.id = firecracker, cmp.Or(Flag(argv, "id"), socketName(Flag(argv, "api-sock")))
 	case program == "cloud-hypervisor", program == "cloud-hypervisor-static":

@@ -58,7 +58,6 @@ func (f *Finder) inherit(p, parent *process) bool {
 	case part == Guest:
 		f.join(p, s, Guest)
 	case part == Sentry, part == Stubs:
-		// Only the Sentry's own helpers run a program; a stub's arguments are unmapped.
 		f.join(p, s, Stubs)
 	case s.Tier == platforms.MicroVM:
 		f.besideVM(p, s, part)

@@ -7,7 +7,6 @@ import (
 	"slices"
 	"time"
 
-	"github.com/sandprof/sandprof/internal/proc"
 	"github.com/sandprof/sandprof/platforms/host/internal/machine"
 )
 
@@ -16,8 +15,7 @@ const longestGap = 30 * time.Second
 
 // Finder keeps a table of processes. It is for one goroutine at a time.
 type Finder struct {
-	view   *machine.View
-	lister *proc.Lister
+	view *machine.View
 	// under is the top of the scope, and depth that of the PID namespace which counts as the host's.
 	under machine.Process
 	depth int
@@ -67,21 +65,15 @@ func New(view *machine.View, under int) (*Finder, error) {
 		view: view, depth: 1, table: map[int]*process{}, unsettled: map[*process]struct{}{},
 		byID: map[string]*Sandbox{}, byBranch: map[machine.Branch]*Sandbox{}, goferless: map[*Sandbox]struct{}{},
 	}
-	var err error
 	if under != 0 {
+		var err error
 		if f.under, err = view.Process(under); err != nil {
 			return nil, fmt.Errorf("there is no process %d to probe under: %w", under, err)
 		}
 		f.depth, _ = view.Depth(under)
 	}
-	if f.lister, err = proc.New(view.Proc()).Lister(); err != nil {
-		return nil, fmt.Errorf("list %s: %w", view.Proc(), err)
-	}
 	return f, nil
 }
-
-// Close releases its descriptors.
-func (f *Finder) Close() { f.lister.Close() }
 
 // News returns what was found since the last call.
 func (f *Finder) News() (news News) {
@@ -116,10 +108,7 @@ func (f *Finder) Scan(now time.Time) {
 
 // list returns the pids that may belong to processes not yet in the table.
 func (f *Finder) list() (fresh []int) {
-	newest := 0
-	if f.view.Live {
-		newest = f.lister.Newest()
-	}
+	newest := f.view.Newest()
 	// A pid is given out a moment before it is listed, so the last scan's range is gone over again.
 	first := min(f.earlier, f.newest) + 1
 	sweep := f.newest == 0 || newest < f.newest || f.newest < f.earlier || f.now.Sub(f.swept).Abs() >= longestGap
@@ -127,7 +116,7 @@ func (f *Finder) list() (fresh []int) {
 		first = 0
 	}
 	var err error
-	f.pids, err = f.lister.List(first, f.pids[:0])
+	f.pids, err = f.view.List(first, f.pids[:0])
 	for _, pid := range f.pids {
 		reissued := pid > f.newest && pid <= newest || newest < f.newest && (pid > f.newest || pid <= newest)
 		p := f.table[pid]

@@ -111,24 +111,6 @@ func (v *View) Mounts(pid int, source string) bool {
 	return bytes.Contains(text, []byte(" "+source+" "))
 }
 
-// Threads lists the ids of a process's threads.
-func (v *View) Threads(pid int) []int { return numbered(v.Path(pid, "task")) }
-
-func numbered(path string) (numbers []int) {
-	folder, err := os.Open(path)
-	if err != nil {
-		return nil
-	}
-	defer folder.Close()
-	names, _ := folder.Readdirnames(-1) // Those read before an error still count.
-	for _, name := range names {
-		if number, err := strconv.Atoi(name); err == nil {
-			numbers = append(numbers, number)
-		}
-	}
-	return numbers
-}
-
 func (v *View) threadPath(pid, tid int, name string) string {
 	return v.Path(pid, "task/"+strconv.Itoa(tid)+"/"+name)
 }

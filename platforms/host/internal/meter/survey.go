@@ -49,6 +49,9 @@ type subject struct {
 // Survey returns one if it is due and paid for.
 func (m *Meter) Survey(now time.Time, ram int64) *Survey {
 	m.enrol()
+	if m.readings == 0 && m.sandbox.Tier == platforms.MicroVM {
+		m.findVCPUs(m.vmm().PID) // They tell whether a shim holds the guest.
+	}
 	books := &m.memory
 	if !books.credited.IsZero() {
 		books.credit = min(books.credit+max(now.Sub(books.credited), 0)/creditShare, firstCredit)

@@ -19,8 +19,9 @@ type vcpus struct {
 	ran, waited time.Duration
 	// listed is how many threads the process had when they were last gone through.
 	listed int
-	// told are the ids that the VMM gave.
-	told []int
+	// told are the ids that the VMM gave, if it has been asked.
+	told  []int
+	asked bool
 }
 
 type vcpu struct {
@@ -33,7 +34,7 @@ func (m *Meter) VCPUs() int { return len(m.vcpus.threads) }
 
 // SetVCPUs takes the ids of threads whose names may not tell.
 func (m *Meter) SetVCPUs(ids []int) {
-	if !slices.Equal(ids, m.vcpus.told) {
+	if m.vcpus.asked = true; ids != nil && !slices.Equal(ids, m.vcpus.told) {
 		m.vcpus.told, m.vcpus.listed = ids, 0
 	}
 }
@@ -49,7 +50,10 @@ func (m *Meter) vmm() *find.Member {
 }
 
 // VMM is the pid of the process that holds the guest.
-func (m *Meter) VMM() int { return m.vmm().PID }
+func (m *Meter) VMM() int {
+	m.enrol()
+	return m.vmm().PID
+}
 
 func (m *Meter) vmCPU(parts map[string]time.Duration) {
 	vmm := m.vmm()
@@ -59,23 +63,25 @@ func (m *Meter) vmCPU(parts map[string]time.Duration) {
 		m.findVCPUs(vmm.PID)
 	}
 	guest := m.readVCPUs(vmm.PID)
-	total := parts[vmm.Part]
+	part := vmm.Part
+	if m.sandbox.VMM != "" {
+		part = find.VMM // even if it has ended before its shim
+	}
+	total := parts[part]
 	if guest == 0 {
 		guest = process.GuestCPU
 	}
 	// Other VMMs always name these threads, so without any their guests have yet to start.
-	blind := guest == 0 && m.sandbox.VMM == platforms.QEMU && m.readings >= earlyReadings/2
+	unnamed := guest == 0 && m.VCPUs() == 0 && m.sandbox.VMM == platforms.QEMU
+	blind := unnamed && (m.vcpus.asked || m.readings >= earlyReadings/2)
 	m.note(blind, "the vCPU threads cannot be told from QEMU's own, so all CPU counts as the guest's: start it with -name ID,debug-threads=on")
 	if blind {
 		guest = total
-	} else if guest == 0 && m.sandbox.VMM == platforms.QEMU {
+	} else if unnamed {
 		// A part cannot give CPU back, so none is handed out while QMP may still answer.
 		total = 0
 	}
-	if vmm.Part == find.Shim && m.sandbox.VMM != "" {
-		return // The VMM has ended before its shim.
-	}
-	parts[vmm.Part] = m.divide(total, guest, vmm.Part)
+	parts[part] = m.divide(total, guest, part)
 }
 
 func (m *Meter) findVCPUs(pid int) {
