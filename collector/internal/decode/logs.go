@@ -42,12 +42,12 @@ func (d *decoder) logRecord(record value) {
 		}
 	}
 	if string(event) != windowEvent && (len(event) > 0 || !hasWindowAttribute(record)) {
-		d.reject("only "+windowEvent+" events are kept, not other logs")
+		d.reject("only " + windowEvent + " events are kept, not other logs")
 		return
 	}
 	stored := body.get(anyValueSchema, "bytesValue").bytes()
 	if len(stored) == 0 {
-		d.reject("the body of a "+windowEvent+" event is not bytes")
+		d.reject("the body of a " + windowEvent + " event is not bytes")
 		return
 	}
 	if sent > math.MaxInt64/2 {
