@@ -64,6 +64,9 @@ func (s *stock) refine(foreign []*Window) {
 	programs, offers, places := s.programsFor(shares, &work), map[*branch]map[string][]offer{}, map[*branch]map[string]int{}
 	for _, sh := range shares {
 		program, matched := programs[sh.name]
+		if !matched {
+			continue
+		}
 		copies, total := 0, 0.0
 		for _, b := range sh.touched {
 			if places[b] == nil {
@@ -71,7 +74,7 @@ func (s *stock) refine(foreign []*Window) {
 			}
 			copies, total = copies+places[b][program], total+b.cpuDuring(program, sh.when)
 		}
-		if !matched || copies == 0 {
+		if copies == 0 {
 			continue
 		}
 		work += fullCopies * sh.size()

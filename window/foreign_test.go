@@ -365,8 +365,11 @@ func TestALongProfileOverManyWindowsIsThinned(t *testing.T) {
 }
 
 func TestProfilesThatEachOverlapEveryWindowAreLeftOutWithANote(t *testing.T) {
-	const count = 2200
-	stackless, sent := withStacks(map[string]time.Duration{"cc1;[no stacks]": time.Second}), map[string]time.Duration{"other;f": time.Second}
+	const count = 500
+	stackless, sent := withStacks(map[string]time.Duration{"cc1;[no stacks]": time.Second}), map[string]time.Duration{}
+	for i := range 20 {
+		sent[fmt.Sprint("other", i, ";f")] = time.Second
+	}
 	var windows []*window.Window
 	for i := range count {
 		own := foreignWindow(time.Duration(i)*time.Second, time.Second)
