@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"net"
+	"net/http"
 	"os"
 	"path/filepath"
 	"slices"
@@ -130,7 +131,7 @@ func tryServing(address *transport.Address, config *Config) (how string, _ error
 	if taken != nil && !pull.IsAgent(local.String()) {
 		return "", taken
 	}
-	err := pull.Fetch(local.String(), config.Token, func(archive io.Reader) error {
+	err := pull.Client{Token: config.Token}.Get(local.String(), pull.WindowsPath, nil, func(_ http.Header, archive io.Reader) error {
 		_, err := io.Copy(io.Discard, archive)
 		return err
 	})

@@ -56,6 +56,14 @@ func (b Bound) Within(start, end window.Instant) (Bound, window.Instant) {
 	return Bound{fromEpoch, time.Duration(at)}, at
 }
 
+// Fixed returns the bound's time, or 0 if it is open or an offset.
+func (b Bound) Fixed() window.Instant {
+	if b.anchor != fromEpoch {
+		return 0
+	}
+	return max(window.Instant(b.offset), 1)
+}
+
 // in places the bound in a recording, or returns fallback if it is open.
 func (b Bound) in(recorded span, fallback window.Instant) window.Instant {
 	length := recorded.to.Sub(recorded.from)

@@ -5,10 +5,14 @@ import (
 	"flag"
 	"fmt"
 	"io"
+	"maps"
+	"net/http"
 	"path/filepath"
 	"slices"
+	"strconv"
 	"strings"
 
+	"github.com/sandprof/sandprof/exporters/pull"
 	"github.com/sandprof/sandprof/exporters/source"
 	"github.com/sandprof/sandprof/flamegraph"
 	"github.com/sandprof/sandprof/internal/settings"
@@ -19,9 +23,7 @@ var flamegraphHelp = settings.Options{
 	Usage: `Usage: sandprof flamegraph [flags] SOURCE...
 
 Draws where the CPU or the traced allocations went, or exports the stacks for other tools.
-A SOURCE is the agent's --out directory, a file, archive or captured log, the URL of an
-agent that runs with --serve, or - for standard input.
-A TIME is an offset from the start (30s) or from the end (-5m), or an RFC 3339 time.`,
+` + sourceUsage + "\n" + timeUsage,
 	Examples: []string{
 		"sandprof flamegraph -o flame.html profile",
 		"sandprof flamegraph --from -5m --lines -o last.svg profile",
@@ -37,7 +39,7 @@ A TIME is an offset from the start (30s) or from the end (-5m), or an RFC 3339 t
 // graphSelection is the part of a source that is drawn.
 type graphSelection struct {
 	flamegraph.Selection
-	sandbox string
+	selection
 }
 
 type flamegraphFlags struct {
@@ -46,6 +48,7 @@ type flamegraphFlags struct {
 	selection                  graphSelection
 	// baseOverrides turn selection into the base's.
 	baseOverrides []func(*graphSelection) error
+	baseLabels    map[string]string
 }
 
 func (f *flamegraphFlags) define() *flag.FlagSet {
@@ -77,14 +80,10 @@ func (f *flamegraphFlags) define() *flag.FlagSet {
 	named("tool", "show only the CPU of the tool, step or install `NAME`", func(s *graphSelection) *string { return &s.Tool })
 	named("phase", "show only the CPU of the phase or wait `NAME`", func(s *graphSelection) *string { return &s.Phase })
 	named("branch", "show only the branch `NAME`, with its past", func(s *graphSelection) *string { return &s.Branch })
-	selector("from", "start at `TIME`", func(s *graphSelection, text string) (err error) {
-		s.From, err = flamegraph.ParseBound(text)
-		return err
-	})
-	selector("to", "end at `TIME`", func(s *graphSelection, text string) (err error) {
-		s.To, err = flamegraph.ParseBound(text)
-		return err
-	})
+	selector("from", "start at `TIME`", func(s *graphSelection, text string) error { return s.from.set(text) })
+	selector("to", "end at `TIME`", func(s *graphSelection, text string) error { return s.to.set(text) })
+	settings.LabelsVar(flags, &f.selection.labels, "label", labelUsage)
+	settings.LabelsVar(flags, &f.baseLabels, "base-label", "use this `KEY=VALUE` for BASE in place of --label's")
 	return flags
 }
 
@@ -94,7 +93,7 @@ func (f *flamegraphFlags) check(sources []string) error {
 		return settings.Errorf("--type %s is not available: the agent records stacks by CPU time and by allocation only", f.kind)
 	case len(sources) == 0:
 		return settings.Errorf("flamegraph needs a SOURCE: the agent's --out directory, a file, or - for standard input")
-	case f.diff == "" && (f.normalize || len(f.baseOverrides) > 0):
+	case f.diff == "" && (f.normalize || len(f.baseOverrides)+len(f.baseLabels) > 0):
 		return settings.Errorf("--normalize and the --base-* flags need --diff BASE")
 	case f.diff == "-" && slices.Contains(sources, "-"):
 		return settings.Errorf("standard input cannot be both BASE and a SOURCE")
@@ -134,24 +133,45 @@ func flamegraphCommand(args []string, stdin io.Reader, stdout, stderr io.Writer)
 	if err != nil {
 		return err
 	}
-	graph, err := f.graph(sources, reader, stderr)
-	if err != nil {
-		return err
-	}
 	var rendered bytes.Buffer
-	if err := graph.Write(&rendered, flamegraph.Options{Format: format, Lines: f.lines}); err != nil {
+	if err := f.render(&rendered, format, sources, reader, stderr); err != nil {
 		return err
 	}
 	return deliverGraph(rendered.Bytes(), format, f.output, stdout, stderr)
 }
 
+func (f *flamegraphFlags) render(out io.Writer, format flamegraph.Format, sources []string, reader *source.Reader, stderr io.Writer) error {
+	s := &f.selection
+	if s.Type = flamegraph.Type(f.kind); f.diff == "" {
+		query := queryOf(nil, "format", string(format), "type", f.kind, "tool", s.Tool, "phase", s.Phase, "branch", s.Branch, "lines", strconv.FormatBool(f.lines))
+		maps.Copy(query, s.query())
+		asked, err := askCollector(reader, sources, pull.FlamegraphPath, query, func(header http.Header, in io.Reader) error {
+			if header.Get(pull.TotalHeader) == "0" {
+				warnEmpty(stderr, s.Type, "the collector's windows")
+			}
+			_, err := io.Copy(out, in)
+			return err
+		})
+		if asked {
+			return err
+		}
+	}
+	graph, err := f.graph(sources, reader, stderr)
+	if err != nil {
+		return err
+	}
+	return graph.Write(out, flamegraph.Options{Format: format, Lines: f.lines})
+}
+
 func (f *flamegraphFlags) graph(sources []string, reader *source.Reader, stderr io.Writer) (*flamegraph.Graph, error) {
-	f.selection.Type = flamegraph.Type(f.kind)
 	current, err := loadGraph(sources, f.selection, reader, stderr)
 	if err != nil || f.diff == "" {
 		return current, err
 	}
 	selection := f.selection
+	if len(f.baseLabels) > 0 {
+		selection.labels = f.baseLabels
+	}
 	for _, override := range f.baseOverrides {
 		if err := override(&selection); err != nil {
 			return nil, err
@@ -165,14 +185,15 @@ func (f *flamegraphFlags) graph(sources []string, reader *source.Reader, stderr 
 }
 
 func loadGraph(paths []string, selection graphSelection, reader *source.Reader, stderr io.Writer) (*flamegraph.Graph, error) {
-	contents, err := reader.Read(paths)
+	contents, err := selection.read(reader, paths)
 	if err != nil {
 		return nil, err
 	}
-	streams, err := ofSandbox(selection.sandbox, window.Resolve(contents.Windows), func(s *window.Stream) string { return s.Sandbox.ID })
+	streams, err := selection.of(window.Resolve(contents.Windows))
 	if err != nil {
 		return nil, err
 	}
+	selection.From, selection.To = selection.from.Bound, selection.to.Bound
 	graph, err := flamegraph.Build(streams, selection.Selection)
 	if err != nil {
 		return nil, err
@@ -180,10 +201,16 @@ func loadGraph(paths []string, selection graphSelection, reader *source.Reader, 
 	if contents.Corrupt > 0 {
 		fmt.Fprintf(stderr, "sandprof: warning: damaged records left out of %s: %d\n", strings.Join(paths, ", "), contents.Corrupt)
 	}
-	if graph.Total() == 0 && selection.Type == flamegraph.Alloc {
-		fmt.Fprintf(stderr, "sandprof: warning: no allocations were traced in the chosen part of %s; see sandprof-agent trace --help\n", strings.Join(paths, ", "))
-	} else if graph.Total() == 0 {
-		fmt.Fprintf(stderr, "sandprof: warning: no CPU was used in the chosen part of %s\n", strings.Join(paths, ", "))
+	if graph.Total() == 0 {
+		warnEmpty(stderr, selection.Type, strings.Join(paths, ", "))
 	}
 	return graph, nil
+}
+
+func warnEmpty(stderr io.Writer, kind flamegraph.Type, sources string) {
+	if kind == flamegraph.Alloc {
+		fmt.Fprintf(stderr, "sandprof: warning: no allocations were traced in the chosen part of %s; see sandprof-agent trace --help\n", sources)
+	} else {
+		fmt.Fprintf(stderr, "sandprof: warning: no CPU was used in the chosen part of %s\n", sources)
+	}
 }

@@ -24,6 +24,9 @@ func commands() []command {
 	return []command{
 		{"report", "print where the time and memory went, as one screen or as JSON", reportCommand},
 		{"flamegraph", "draw or export the stacks as a flame graph", flamegraphCommand},
+		{"collect", "take in many sandboxes' windows, and join them with their host's figures", collectCommand},
+		{"import", "send a folder or a log to a collector", importCommand},
+		{"token", "make a token with which one sandbox writes to a collector", tokenCommand},
 	}
 }
 
@@ -83,12 +86,11 @@ func usage() string {
 	for _, c := range commands() {
 		fmt.Fprintf(&list, "  %-12s%s\n", c.name, c.purpose)
 	}
-	return `Usage: sandprof COMMAND [flags] SOURCE...
+	return `Usage: sandprof COMMAND [flags] [SOURCE...]
        sandprof --version
 
 Shows where a sandbox's CPU and memory went, from what sandprof-agent recorded.
-A SOURCE is the agent's --out directory, a file, archive or captured log, the URL of an
-agent that runs with --serve, or - for standard input.
+` + sourceUsage + `
 
 Commands:
 ` + list.String() + `

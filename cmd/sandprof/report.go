@@ -1,29 +1,38 @@
 package main
 
 import (
+	"encoding/json"
 	"flag"
 	"io"
+	"net/http"
 
+	"github.com/sandprof/sandprof/exporters/pull"
+	"github.com/sandprof/sandprof/exporters/source"
 	"github.com/sandprof/sandprof/internal/settings"
 	"github.com/sandprof/sandprof/report"
+	"github.com/sandprof/sandprof/window"
 )
 
 const reportUsage = `Usage: sandprof report [flags] SOURCE...
 
 Prints where a sandbox's time, CPU and memory went, and what could not be seen.
-A SOURCE is the agent's --out directory, a file, archive or captured log, the URL of an
-agent that runs with --serve, or - for standard input.`
+` + sourceUsage + "\n" + timeUsage
 
 func reportCommand(args []string, stdin io.Reader, stdout, _ io.Writer) error {
 	flags := flag.NewFlagSet("report", flag.ContinueOnError)
 	asJSON := flags.Bool("json", false, "print every figure as JSON")
-	sandbox := flags.String("sandbox", "", "show only the sandbox with this `ID`, or whose id starts with it")
+	var chosen selection
+	flags.StringVar(&chosen.sandbox, "sandbox", "", "show only the sandbox with this `ID`, or whose id starts with it")
+	settings.LabelsVar(flags, &chosen.labels, "label", labelUsage)
+	flags.Func("from", "leave out the windows that end before `TIME`", chosen.from.set)
+	flags.Func("to", "leave out the windows that start after `TIME`", chosen.to.set)
 	reader := sourceFlags(flags, stdin)
 	paths, err := settings.Parse(flags, args, settings.Options{
 		Usage: reportUsage,
 		Examples: []string{
 			"sandprof report profile",
 			"docker logs job | sandprof report -",
+			"sandprof report --label team=ml --from -1h http://localhost:4318",
 			"sandprof report --json profile | jq '.sandboxes[0].cpu.by_program'",
 		},
 		Help:         stdout,
@@ -35,13 +44,7 @@ func reportCommand(args []string, stdin io.Reader, stdout, _ io.Writer) error {
 	if len(paths) == 0 {
 		return settings.Errorf("report needs a SOURCE: the agent's --out directory, a file, or - for standard input")
 	}
-
-	contents, err := reader.Read(paths)
-	if err != nil {
-		return err
-	}
-	r := report.Build(contents.Windows, contents.Corrupt, contents.Backlogs...)
-	r.Sandboxes, err = ofSandbox(*sandbox, r.Sandboxes, func(s report.Sandbox) string { return s.ID })
+	r, err := loadReport(paths, &chosen, reader)
 	if err != nil {
 		return err
 	}
@@ -49,4 +52,43 @@ func reportCommand(args []string, stdin io.Reader, stdout, _ io.Writer) error {
 		return r.WriteJSON(stdout)
 	}
 	return r.WriteText(stdout)
+}
+
+func loadReport(paths []string, chosen *selection, reader *source.Reader) (*report.Report, error) {
+	r := &report.Report{}
+	asked, err := askCollector(reader, paths, pull.ReportPath, chosen.query(), func(_ http.Header, in io.Reader) error { return json.NewDecoder(in).Decode(r) })
+	if asked {
+		return r, err
+	}
+	contents, err := chosen.read(reader, paths)
+	if err == nil {
+		contents.Windows, err = chosen.inRange(contents.Windows)
+	}
+	if err != nil {
+		return nil, err
+	}
+	streams, err := chosen.of(window.Resolve(contents.Windows))
+	if err != nil {
+		return nil, err
+	}
+	return report.OfStreams(streams, contents.Corrupt, ofStreams(contents.Backlogs, streams, chosen)...), nil
+}
+
+// ofStreams keeps the backlogs of the chosen streams. That of a stream whose windows are all gone has no sandbox to be chosen by.
+func ofStreams(backlogs []window.Backlog, streams []*window.Stream, chosen *selection) (kept []window.Backlog) {
+	if len(chosen.query()) == 0 {
+		return backlogs
+	} else if chosen.from.text+chosen.to.text != "" {
+		return nil // they speak of the end of the whole recording
+	}
+	known := map[string]bool{}
+	for _, stream := range streams {
+		known[stream.ID] = true
+	}
+	for _, backlog := range backlogs {
+		if known[backlog.Stream] {
+			kept = append(kept, backlog)
+		}
+	}
+	return kept
 }

@@ -1,15 +1,49 @@
 package main
 
 import (
+	"errors"
 	"flag"
 	"io"
+	"net/http"
+	"net/url"
 
+	"github.com/sandprof/sandprof/exporters/pull"
 	"github.com/sandprof/sandprof/exporters/source"
+	"github.com/sandprof/sandprof/internal/settings"
 )
+
+const sourceUsage = `A SOURCE is the agent's --out directory, a file, archive or captured log, the URL of a
+collector or of an agent that runs with --serve, or - for standard input.`
 
 // sourceFlags defines the flags of every command that reads sources.
 func sourceFlags(flags *flag.FlagSet, stdin io.Reader) *source.Reader {
 	reader := &source.Reader{Stdin: stdin}
-	flags.StringVar(&reader.Token, "token", "", "send `TOKEN` to a SOURCE that is a URL")
+	flags.StringVar(&reader.Token, "token", "", "send `TOKEN` to a URL")
+	settings.TextsVar(flags, &reader.CAFiles, "ca-file", "also trust the CAs in `FILE`; repeatable")
 	return reader
+}
+
+// askCollector has a collector make a view, if it is the only source, and reports whether it was.
+func askCollector(reader *source.Reader, sources []string, path string, query url.Values, read func(http.Header, io.Reader) error) (bool, error) {
+	if len(sources) != 1 || !source.IsURL(sources[0]) {
+		return false, nil
+	}
+	if err := reader.Get(sources[0], path, query, read); !errors.Is(err, pull.ErrNotCollector) {
+		return true, err
+	}
+	return false, nil
+}
+
+// queryOf takes names and values in turn, and leaves out those that are empty.
+func queryOf(labels map[string]string, pairs ...string) url.Values {
+	query := url.Values{}
+	for name, value := range labels {
+		query.Add("label", name+"="+value)
+	}
+	for i := 0; i < len(pairs); i += 2 {
+		if pairs[i+1] != "" {
+			query.Set(pairs[i], pairs[i+1])
+		}
+	}
+	return query
 }

@@ -18,8 +18,8 @@ func (s *subject) logs() proto.Message {
 		TimeUnixNano: s.end, SeverityNumber: logs.SeverityNumber_SEVERITY_NUMBER_INFO, EventName: EventName,
 		// From this a collector learns how wrong the guest's clock is.
 		ObservedTimeUnixNano: uint64(max(time.Now().UnixNano(), 0)),
-		Attributes: []*attribute{text("log.record.uid", s.ID.String()), integer("sandprof.window.seq", int64(s.Seq))}, //nolint:gosec // it is below 2^48
-		Body:       &common.AnyValue{Value: &common.AnyValue_BytesValue{BytesValue: s.record}},
+		Attributes:           []*attribute{text("log.record.uid", s.ID.String()), integer("sandprof.window.seq", int64(s.Seq))}, //nolint:gosec // it is below 2^48
+		Body:                 &common.AnyValue{Value: &common.AnyValue_BytesValue{BytesValue: s.record}},
 	}
 	return &logs.LogsData{ResourceLogs: []*logs.ResourceLogs{{
 		Resource: s.resource, ScopeLogs: []*logs.ScopeLogs{{Scope: s.scope, LogRecords: []*logs.LogRecord{record}}},

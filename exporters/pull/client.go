@@ -2,56 +2,102 @@ package pull
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"io"
 	"net/http"
+	"net/url"
 	"strings"
 	"time"
 
 	"github.com/sandprof/sandprof/internal/transport"
 )
 
-// Fetch passes the archive of the agent at a URL to read. The token may also be the URL's password.
-func Fetch(url, token string, read func(io.Reader) error) error {
-	endpoint, err := transport.ParseEndpoint(url)
+// What a collector has beyond an agent.
+const (
+	ReportPath     = "/api/v1/report"
+	FlamegraphPath = "/api/v1/flamegraph"
+	// CollectorHeader is on each of its answers, and TotalHeader has the weight of a flame graph.
+	CollectorHeader = "Sandprof-Collector"
+	TotalHeader     = "Sandprof-Total"
+)
+
+// ErrNotCollector is Get's error when a server lacks one of a collector's routes.
+var ErrNotCollector = errors.New("it is not a collector")
+
+// answerTime allows for a query over a fleet.
+const answerTime = 5 * time.Minute
+
+// Client reads from an agent or a collector. The token may also be a URL's password.
+type Client struct {
+	Token   string
+	CAFiles []string
+}
+
+// Get passes the answer at a path under a URL to read.
+func (c Client) Get(address, path string, query url.Values, read func(http.Header, io.Reader) error) error {
+	endpoint, err := transport.ParseEndpoint(address)
 	if err != nil {
 		return err
 	}
-	options := transport.Options{Headers: http.Header{}, Blocked: "check that the agent runs with --serve, and that its port is exposed"}
-	if token != "" {
-		if transport.AddHeader(options.Headers, "Authorization=Bearer "+token) != nil {
-			return errors.New("the token has a control character")
-		}
+	options := transport.Options{
+		Headers: http.Header{}, CAFiles: c.CAFiles, Blocked: "check that a collector listens there, or an agent with --serve whose port is exposed",
+	}
+	if c.Token != "" && transport.AddHeader(options.Headers, "Authorization=Bearer "+c.Token) != nil {
+		return errors.New("the token has a control character")
 	}
 	client, err := transport.NewClient(endpoint, options)
 	if err != nil {
 		return err
 	}
 	defer client.HangUp()
-	if !strings.HasSuffix(endpoint.Path(), WindowsPath) {
-		endpoint = endpoint.Under(WindowsPath)
+	if !strings.HasSuffix(endpoint.Path(), path) {
+		endpoint = endpoint.Under(path)
+	}
+	if len(query) > 0 {
+		endpoint = endpoint.With(query)
 	}
 	// A sandbox may be frozen at any moment.
+	patience := stallTime
+	if path != WindowsPath && c.answers(client, endpoint.At(strings.TrimSuffix(endpoint.Path(), path)+"/healthz")) {
+		patience = answerTime
+	}
 	ctx, cancel := context.WithCancel(context.Background())
 	defer cancel()
-	stalled := time.AfterFunc(stallTime, cancel)
+	stalled := time.AfterFunc(patience, cancel)
 	defer stalled.Stop()
 	response, err := client.Do(ctx, http.MethodGet, endpoint, nil, nil)
 	if err != nil && ctx.Err() != nil {
-		return client.Refused("no answer within "+stallTime.String(), "check that the sandbox is not paused")
+		return client.Refused("no answer within "+patience.String(), "check that the sandbox is not paused")
 	} else if err != nil {
 		return err
 	}
 	defer response.Body.Close()
-	if response.StatusCode != http.StatusOK {
-		message, _ := io.ReadAll(io.LimitReader(response.Body, 1<<10))
-		failure := client.Status(response.StatusCode, response.Header, string(message))
-		if response.StatusCode == http.StatusUnauthorized {
-			failure.Advice = "give the agent's --token"
-		}
-		return failure
+	if path != WindowsPath && response.Header.Get(CollectorHeader) == "" {
+		return ErrNotCollector
+	} else if response.StatusCode != http.StatusOK {
+		return refusal(client, response)
 	}
-	return read(watchedReader{response.Body, stalled})
+	return read(response.Header, watchedReader{response.Body, stalled})
+}
+
+// answers reports whether a server is awake.
+func (Client) answers(client *transport.Client, endpoint transport.Endpoint) bool {
+	_, err := client.Post(context.Background(), endpoint, nil, nil)
+	return err == nil
+}
+
+func refusal(client *transport.Client, response *http.Response) error {
+	message, _ := io.ReadAll(io.LimitReader(response.Body, 4<<10))
+	failure := client.Status(response.StatusCode, response.Header, string(message))
+	var answer struct{ Error string }
+	if json.Unmarshal(message, &answer) == nil && response.Header.Get(CollectorHeader) != "" {
+		failure = client.Refused(answer.Error, "")
+	}
+	if response.StatusCode == http.StatusUnauthorized {
+		failure.Advice = "give its --token"
+	}
+	return failure
 }
 
 // IsAgent reports whether it is an agent that serves at a URL. It sends no token.

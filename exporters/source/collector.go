@@ -22,6 +22,9 @@ type collector struct {
 	backlogAt map[[2]string]int
 	// newer is set by a record that a later version wrote.
 	newer error
+	// each, if set, takes the records instead, until it fails with stopped.
+	each    func(*window.Window, []byte) error
+	stopped error
 
 	stackBytes, maxStackBytes int
 	// maxStacks is the most stacks that a window may keep. It falls as memory fills.
@@ -32,8 +35,14 @@ func newCollector(maxStackBytes int) *collector {
 	return &collector{seen: map[window.ID]bool{}, backlogAt: map[[2]string]int{}, maxStackBytes: maxStackBytes, maxStacks: 1 << 15}
 }
 
-func (c *collector) add(record []byte) {
-	w, err := window.Decode(record)
+func (c *collector) add(record []byte) { c.addStored(window.Stored{Record: record}) }
+
+func (c *collector) addStored(stored window.Stored) {
+	decode := window.Decode
+	if c.each != nil {
+		decode = window.Check
+	}
+	w, err := decode(stored.Record)
 	if err != nil {
 		if c.Corrupt++; errors.Is(err, window.ErrNewerFormat) {
 			c.newer = err
@@ -43,7 +52,12 @@ func (c *collector) add(record []byte) {
 	if c.intact++; c.seen[w.ID] {
 		return
 	}
-	c.seen[w.ID] = true
+	if c.seen[w.ID], w.Arrival = true, stored.Arrival; c.each != nil {
+		if c.stopped == nil {
+			c.stopped = c.each(w, stored.Record)
+		}
+		return
+	}
 	c.Windows = append(c.Windows, c.hold(w))
 	for c.stackBytes > c.maxStackBytes && c.maxStacks > 1 {
 		c.stackBytes, c.maxStacks = 0, c.maxStacks/2

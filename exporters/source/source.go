@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
+	"net/url"
 	"os"
 	"slices"
 	"strconv"
@@ -32,11 +33,12 @@ type Contents struct {
 // Reader holds what reading may need. The zero value suits files.
 type Reader struct {
 	Stdin io.Reader
-	// Token is sent to URLs.
-	Token string
+	// Client is for URLs, and Query narrows what a collector sends.
+	pull.Client
+	Query url.Values
 }
 
-// Read reads each path: a folder, a file, an agent's URL, or "-" for Stdin. What a
+// Read reads each path: a folder, a file, the URL of an agent or a collector, or "-" for Stdin. What a
 // file is, is told from its content. Damage is counted and stepped over, but a source that
 // cannot be read, has no window, or is from a newer sandprof is an error, of one
 // line that names it.
@@ -44,19 +46,37 @@ type Reader struct {
 // Stacks are held within about 512 MiB. Beyond that the lightest calls of the
 // largest windows are folded into their callers.
 func (r Reader) Read(paths []string) (*Contents, error) {
-	if len(paths) == 0 {
-		return nil, errors.New("no source given")
-	}
 	c := newCollector(maxStackBytes)
+	if err := c.readAll(paths, r); err != nil {
+		return nil, err
+	}
+	window.Place(c.Windows)
+	return &c.Contents, nil
+}
+
+// Each is Read for passing records on. It keeps none, and stops at visit's first error. The windows have no stacks.
+func (r Reader) Each(paths []string, visit func(w *window.Window, record []byte) error) (corrupt int, err error) {
+	c := newCollector(0)
+	c.each = visit
+	err = c.readAll(paths, r)
+	return c.Corrupt, err
+}
+
+func (c *collector) readAll(paths []string, r Reader) error {
+	if len(paths) == 0 {
+		return errors.New("no source given")
+	}
 	for i, path := range paths {
 		if slices.Contains(paths[:i], path) {
 			continue
 		}
-		if err := c.readSource(path, r); err != nil {
-			return nil, describe(path, err)
+		if err := c.readSource(path, r); c.stopped != nil {
+			return c.stopped
+		} else if err != nil {
+			return describe(path, err)
 		}
 	}
-	return &c.Contents, nil
+	return nil
 }
 
 func (c *collector) readSource(path string, r Reader) error {
@@ -81,8 +101,8 @@ func (c *collector) readPath(path string, r Reader) (empty string, err error) {
 	if path != "-" {
 		// A path that a person names may be a link or a pipe, as <(kubectl logs) is.
 		file, err := os.Open(path)
-		if err != nil && isURL(path) {
-			return "the agent has no windows; see its warnings", pull.Fetch(path, r.Token, c.readDownload)
+		if err != nil && IsURL(path) {
+			return "the agent has no windows; see its warnings", c.readURL(path, r)
 		} else if err != nil {
 			return "", err
 		}
@@ -100,20 +120,6 @@ func (c *collector) readPath(path string, r Reader) (empty string, err error) {
 	return format.whyEmpty(), err
 }
 
-func (c *collector) readDownload(in io.Reader) error {
-	if format, err := c.readStream(in, 0); err != nil || format == formatTar {
-		return err
-	} else if format == formatBroken {
-		return errors.New("the download broke off; try again")
-	}
-	return errors.New("what it sent is not an agent's archive; check the port")
-}
-
-func isURL(path string) bool {
-	scheme, _, found := strings.Cut(path, "://")
-	return found && scheme != "" && !strings.ContainsAny(scheme, "/.")
-}
-
 // describe names the file that failed, which may be one inside the source.
 func describe(path string, err error) error {
 	if _, named := errors.AsType[*transport.Error](err); named {
@@ -124,9 +130,9 @@ func describe(path string, err error) error {
 	} else if pathErr, ok := errors.AsType[*fs.PathError](err); ok {
 		path, err = pathErr.Path, pathErr.Err
 	}
-	if endpoint, malformed := transport.ParseEndpoint(path); isURL(path) && malformed == nil {
+	if endpoint, malformed := transport.ParseEndpoint(path); IsURL(path) && malformed == nil {
 		path = endpoint.String()
-	} else if isURL(path) {
+	} else if IsURL(path) {
 		path = "a URL" // which may hold a password
 	}
 	// A guest may have chosen the name.

@@ -11,9 +11,11 @@ const allKeys = "out export id label idle-window max-disk rate cpu-budget no-cpu
 	"endpoint protocol compression signals header ca-file client-cert client-key proxy timeout " +
 	"pyroscope pyroscope-user pyroscope-password pyroscope-tenant pyroscope-header serve token provider tier deadline traceparent " +
 	"checkpoints no-python-hook trace for whole-sandbox " + // sandprof-agent
+	"data listen ingest watch read-token write-token tls-cert tls-key detail retention max-data probe wasm ebpf vsock-port poll " +
+	"metrics-label forward forward-protocol forward-every " + // sandprof collect
 	"json sandbox " + // sandprof report
 	"type format output lines diff normalize from to base-sandbox base-from base-to " +
-	"tool phase branch base-tool base-phase base-branch" // sandprof flamegraph
+	"tool phase branch base-label base-tool base-phase base-branch" // sandprof flamegraph
 
 // IsKey reports whether a config file may hold name. Each command's tests
 // check this for its flags, so that no command refuses another's settings.

@@ -49,6 +49,20 @@ func (a Address) Listen() (net.Listener, error) {
 	return net.Listen("unix", a.socket.address)
 }
 
+// Socket returns the path of a unix socket, and is otherwise empty.
+func (a Address) Socket() string {
+	if a.socket.scheme != schemeUnix {
+		return ""
+	}
+	return a.socket.address
+}
+
+// IsLoopback reports whether it is a TCP address that only this machine reaches.
+func (a Address) IsLoopback() bool {
+	host, _, _ := net.SplitHostPort(a.tcp)
+	return host == "localhost" || net.ParseIP(host).IsLoopback()
+}
+
 // Local returns the endpoint at which this machine reaches the address. There is none for vsock.
 func (a Address) Local() (_ Endpoint, ok bool) {
 	text := a.socket.scheme + "://" + a.socket.address

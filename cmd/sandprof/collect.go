@@ -1,0 +1,146 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"flag"
+	"fmt"
+	"io"
+	"os"
+	"os/signal"
+	"runtime"
+	"runtime/debug"
+	"strconv"
+	"strings"
+	"syscall"
+	"time"
+
+	"github.com/sandprof/sandprof/collector"
+	"github.com/sandprof/sandprof/exporters/otlp"
+	"github.com/sandprof/sandprof/internal/settings"
+	"github.com/sandprof/sandprof/platforms/remote"
+)
+
+var collectHelp = settings.Options{
+	Usage: `Usage: sandprof collect --data DIR [flags]
+
+Takes in agents' windows, joins them with what this host measures of their sandboxes,
+keeps them, and answers sandprof report and sandprof flamegraph.
+An ADDRESS is [HOST]:PORT, unix:///PATH or vsock://:PORT. All but loopback and unix sockets need a token.`,
+	Examples: []string{
+		"sandprof collect --data /var/lib/sandprof --ingest unix:///run/sandprof/ingest.sock",
+		"sandprof-agent run --endpoint unix:///run/sandprof/ingest.sock -- COMMAND",
+		"sandprof report http://localhost:4318",
+	},
+}
+
+// softMemory is where Go's collector starts to work harder. Below it, it is left to work less.
+const softMemory, lazyPercent = 160 << 20, 300
+
+type collectFlags struct {
+	collector.Config
+	probe, protocol string
+	wasm            []string
+}
+
+func (f *collectFlags) define() *flag.FlagSet {
+	flags := flag.NewFlagSet("collect", flag.ContinueOnError)
+	flags.StringVar(&f.Data, "data", "", "keep the windows in `DIR`")
+	settings.TextsVar(flags, &f.Listen, "listen", "serve OTLP, the API and /metrics at `ADDRESS`; repeatable (default: "+collector.DefaultListen+")")
+	settings.TextsVar(flags, &f.Ingest, "ingest", "only take windows at `ADDRESS`, or those of one sandbox at ID=unix:///PATH; repeatable")
+	settings.TextsVar(flags, &f.Watch, "watch", "read the folder or log at `PATH` as it grows; ID=PATH or FOLDER/* names its sandboxes; repeatable")
+
+	flags.StringVar(&f.Token, "token", "", "let `TOKEN` read and write")
+	flags.StringVar(&f.ReadToken, "read-token", "", "let `TOKEN` only read")
+	flags.StringVar(&f.WriteToken, "write-token", "", "let `TOKEN` only write")
+	flags.StringVar(&f.TLSCert, "tls-cert", "", "speak TLS on TCP, with the certificate in `FILE`")
+	flags.StringVar(&f.TLSKey, "tls-key", "", "read its key from `FILE` (default: the certificate's)")
+
+	settings.DurationVar(flags, &f.Detail, "detail", time.Second, "roll windows up after `DURATION` (default: 1h)")
+	settings.DurationVar(flags, &f.Retention, "retention", time.Second, "delete windows after `DURATION` (default: 7d)")
+	settings.SizeVar(flags, &f.MaxBytes, "max-data", collector.MinBytes, "keep --data within `SIZE`, by deleting the oldest (default: 10GiB)")
+
+	flags.StringVar(&f.probe, "probe", "", "measure `WHICH` sandboxes from the host: all, none, or those under a pid (default: all, on Linux)")
+	settings.TextsVar(flags, &f.wasm, "wasm", "also measure the WebAssembly runtime `PID`; repeatable")
+	flags.BoolVar(&f.EBPF, "ebpf", false, "count sandboxes' run-queue delay and host system calls with eBPF, which slows all system calls a little")
+	flags.Func("vsock-port", "take windows on vsock `PORT` from each Firecracker and Cloud Hypervisor VM", func(text string) error {
+		port, err := strconv.ParseUint(text, 10, 32)
+		if f.VsockPort = uint32(port); err != nil || port == 0 {
+			return fmt.Errorf("%q is not a port", text)
+		}
+		return nil
+	})
+	settings.TextsVar(flags, &f.Poll, "poll", "ask the provider `NAME`[=URL] for its sandboxes' figures: "+strings.Join(remote.Names(), ", ")+"; repeatable")
+	settings.TextsVar(flags, &f.CAFiles, "ca-file", "for --poll, also trust the CAs in `FILE`; repeatable")
+
+	flags.StringVar(&f.MetricsLabel, "metrics-label", "", "group sandboxes in /metrics by the label `KEY` too")
+	flags.StringVar(&f.Forward, "forward", "", "send each sandbox's figures to the OTLP server at `URL`")
+	settings.ChoiceVar(flags, &f.protocol, "forward-protocol", []string{otlp.ProtocolHTTP, otlp.ProtocolGRPC}, "speak to it as `NAME`: http/protobuf (the default) or grpc")
+	settings.DurationVar(flags, &f.ForwardEvery, "forward-every", time.Second, "send them every `DURATION` (default: 1m)")
+	return flags
+}
+
+func (f *collectFlags) finish() (err error) {
+	livePID := func(flag, text string) (int, error) {
+		pid, err := strconv.Atoi(text)
+		if err != nil || pid < 1 {
+			return 0, fmt.Errorf("%s: %q is not %s", flag, text, map[bool]string{true: "all, none or a pid", false: "a pid"}[flag == "--probe"])
+		} else if errors.Is(syscall.Kill(pid, 0), syscall.ESRCH) {
+			return 0, fmt.Errorf("%s: there is no process %d", flag, pid)
+		}
+		return pid, nil
+	}
+	switch strings.ToLower(f.probe) {
+	case "":
+		f.Probe = runtime.GOOS == "linux"
+	case "all":
+		f.Probe = true
+	case "none":
+		if len(f.wasm) > 0 {
+			return errors.New("--wasm needs the probes, which --probe none turns off")
+		}
+	default:
+		f.Probe = true
+		f.ProbeUnder, err = livePID("--probe", f.probe)
+	}
+	f.Wasm, f.ForwardGRPC = make([]int, len(f.wasm)), f.protocol == otlp.ProtocolGRPC
+	for i := 0; i < len(f.wasm) && err == nil; i++ {
+		f.Wasm[i], err = livePID("--wasm", f.wasm[i])
+	}
+	if err != nil {
+		return err
+	}
+	return f.Check()
+}
+
+func collectCommand(args []string, _ io.Reader, stdout, stderr io.Writer) error {
+	var f collectFlags
+	help := collectHelp
+	help.Help = stdout
+	rest, err := settings.Parse(f.define(), args, help)
+	if err != nil {
+		return err
+	} else if len(rest) > 0 {
+		return settings.Errorf("collect takes only flags; to read %q as it grows, give it to --watch", rest[0])
+	} else if err := f.finish(); err != nil {
+		return settings.Errorf("%v", err)
+	}
+	if os.Getenv("GOMEMLIMIT")+os.Getenv("GOGC") == "" {
+		debug.SetMemoryLimit(softMemory)
+		debug.SetGCPercent(lazyPercent)
+	}
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	defer stop()
+	f.Log = stderr
+	running, err := collector.Start(f.Config)
+	if err != nil {
+		return err
+	}
+	if len(f.Listen) == 0 {
+		f.Listen = []string{collector.DefaultListen}
+	}
+	fmt.Fprintf(stderr, "sandprof: collecting into %s, and listening at %s\n", f.Data, strings.Join(append(f.Listen, f.Ingest...), ", "))
+	<-ctx.Done()
+	stop()
+	return running.Close()
+}

@@ -1,0 +1,94 @@
+// Package api answers queries. docs/api.md describes the routes.
+package api
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"net/http"
+	"net/url"
+	"time"
+
+	"github.com/sandprof/sandprof/collector/internal/access"
+	"github.com/sandprof/sandprof/collector/internal/store"
+	"github.com/sandprof/sandprof/exporters/pull"
+)
+
+const (
+	// atOnce bounds the memory that queries take, and leaves ingest its share of the processors.
+	atOnce = 2
+	// longestAnswer frees the turn of a client that has stopped reading.
+	longestAnswer = 5 * time.Minute
+)
+
+// API reads from one store.
+type API struct {
+	Store  store.Store
+	Tokens access.Tokens
+}
+
+type route func(ctx context.Context, query url.Values, w http.ResponseWriter) error
+
+// Routes adds the API's.
+func (a *API) Routes(mux *http.ServeMux) {
+	turns := make(chan struct{}, atOnce)
+	for path, answer := range map[string]route{
+		"/api/v1/sandboxes": a.sandboxes, pull.ReportPath: a.report, pull.FlamegraphPath: a.flamegraph, "/api/v1/windows": a.windows,
+		// A reader of sources need not know a collector from an agent.
+		pull.WindowsPath: a.windows,
+	} {
+		mux.Handle("GET "+path, a.Guard(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+			select {
+			case turns <- struct{}{}:
+				defer func() { <-turns }()
+			case <-r.Context().Done():
+				return
+			}
+			_ = http.NewResponseController(w).SetWriteDeadline(time.Now().Add(longestAnswer)) // without one it is only slower to free
+			query, err := url.ParseQuery(r.URL.RawQuery)
+			if err != nil {
+				err = badRequest("%w", err)
+			} else {
+				err = answer(r.Context(), query, w)
+			}
+			if own, ok := errors.AsType[problem](err); ok {
+				fail(w, own.status, own.Error())
+			} else if err != nil {
+				fail(w, http.StatusServiceUnavailable, "the store cannot be read: "+err.Error())
+			}
+		})))
+	}
+}
+
+// Guard lets through those who may read.
+func (a *API) Guard(next http.Handler) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		header := w.Header()
+		header.Set(pull.CollectorHeader, "1")
+		header.Set("Cache-Control", "no-store")
+		header.Set("X-Content-Type-Options", "nosniff")
+		_, refusal := a.Tokens.Allow(r, false)
+		if refusal == nil {
+			// The server's limit is on the arrival of a body, and would cancel a long query.
+			_ = http.NewResponseController(w).SetReadDeadline(time.Time{})
+			next.ServeHTTP(w, r)
+			return
+		}
+		if refusal.Status == http.StatusUnauthorized {
+			header.Set("WWW-Authenticate", `Basic realm="sandprof collector"`)
+		}
+		fail(w, refusal.Status, refusal.Reason)
+	})
+}
+
+func fail(w http.ResponseWriter, status int, reason string) {
+	w.Header().Set("Content-Type", "application/json")
+	w.WriteHeader(status)
+	_ = json.NewEncoder(w).Encode(map[string]string{"error": reason}) // the client has gone
+}
+
+func writeJSON(w http.ResponseWriter, value any) error {
+	w.Header().Set("Content-Type", "application/json")
+	_ = json.NewEncoder(w).Encode(value) // the client has gone
+	return nil
+}

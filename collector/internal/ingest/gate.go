@@ -1,0 +1,173 @@
+// Package ingest takes windows in: it checks them, shares the collector fairly among their senders, and stores them.
+package ingest
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"runtime"
+	"strings"
+	"time"
+
+	"github.com/sandprof/sandprof/collector/internal/decode"
+	"github.com/sandprof/sandprof/collector/internal/store"
+	"github.com/sandprof/sandprof/window"
+)
+
+// HostStreams begins the names of the streams that the collector itself writes.
+const HostStreams = "host-"
+
+// Failure is a request's fate, as an HTTP status and a cause. With RetryAfter set, it may be sent again.
+type Failure struct {
+	Status     int
+	Reason     string
+	RetryAfter time.Duration
+}
+
+func (f *Failure) Error() string { return f.Reason }
+
+// Sender is what the way in tells of whoever sent some records.
+type Sender struct {
+	// Sandbox, if set, is the id that they are filed under.
+	Sandbox string
+	// Direct means that nothing can have held them since they were sent.
+	Direct bool
+}
+
+// Config connects a Gate.
+type Config struct {
+	Store store.Store
+	Now   func() time.Time
+	// Identify gives the host's id for the one that a guest claims.
+	Identify func(claimed string) string
+	// Stored is told of each new window, with its sandbox's id set, and Counted of what became of each: stored, repeated, invalid, limited or failed.
+	Stored  func(ctx context.Context, head *window.Window)
+	Counted func(outcome string, count int)
+	// Broken is told each error of the store, and nil when it has worked.
+	Broken func(error)
+}
+
+// Gate is the one way into the store for what guests send.
+type Gate struct {
+	Config
+	shares *shares
+	// working bounds the records that are inflated at once.
+	working chan struct{}
+}
+
+// NewGate returns an open gate.
+func NewGate(config Config) *Gate {
+	return &Gate{config, newShares(), make(chan struct{}, min(runtime.GOMAXPROCS(0), 4))}
+}
+
+// Admit returns once the valid records are durable. Those that are not valid are counted in the result,
+// unless they are all that there is.
+func (g *Gate) Admit(ctx context.Context, from Sender, found decode.Result) (decode.Result, *Failure) {
+	var entries []store.Entry
+	var limited *Failure
+	invalid := 0
+	for _, item := range found.Items {
+		entry, err := g.examine(from, item)
+		if failure, ok := errors.AsType[*Failure](err); ok {
+			// What came before is kept, so that a batch of any size gets through in the end.
+			limited = failure
+			g.Counted("limited", len(found.Items)-len(entries)-invalid)
+			break
+		} else if err != nil {
+			invalid, found.Reason = invalid+1, cmp.Or(found.Reason, err.Error())
+		} else {
+			entries = append(entries, entry)
+		}
+	}
+	g.Counted("invalid", invalid)
+	if found.Rejected += int64(invalid); invalid > 0 && invalid == len(found.Items) {
+		return found, &Failure{Status: http.StatusBadRequest, Reason: found.Reason}
+	}
+	return found, cmp.Or(g.put(ctx, entries), limited)
+}
+
+func (g *Gate) put(ctx context.Context, entries []store.Entry) *Failure {
+	const pause = 2 * time.Second
+	if len(entries) == 0 {
+		return nil
+	}
+	fresh, err := g.Store.Put(ctx, entries)
+	if ctx.Err() == nil {
+		g.Broken(err)
+	}
+	if err != nil {
+		g.Counted("failed", len(entries))
+		return &Failure{http.StatusServiceUnavailable, "the store cannot be written: " + err.Error(), pause}
+	}
+	for i, entry := range entries {
+		if !fresh[i] {
+			g.Counted("repeated", 1)
+			continue
+		}
+		g.Counted("stored", 1)
+		entry.Head.Sandbox.ID = entry.Sandbox
+		g.Stored(ctx, entry.Head)
+	}
+	return nil
+}
+
+func (g *Gate) examine(from Sender, item decode.Item) (entry store.Entry, err error) {
+	now := g.Now()
+	inflated, err := window.Inflated(item.Record)
+	cost := len(item.Record) + inflated/4 + leastCost
+	if from.Sandbox != "" {
+		if failure := g.shares.spend(from.Sandbox, cost, now); failure != nil {
+			return entry, failure
+		}
+	}
+	if err != nil {
+		return entry, err
+	}
+	g.working <- struct{}{}
+	head, err := window.Check(item.Record)
+	<-g.working
+	if err == nil {
+		err = plausible(head)
+	}
+	if err != nil {
+		return entry, err
+	}
+	id := from.Sandbox
+	if id == "" {
+		if id = g.Identify(head.Sandbox.ID); id == "" {
+			return entry, errors.New("a window names no sandbox")
+		}
+		if failure := g.shares.spend(id, cost, now); failure != nil {
+			return entry, failure
+		}
+	}
+	arrival := window.Arrival{Sandbox: id, Received: window.InstantOf(now), Skew: g.shares.skew(id, skewOf(head, item.Sent, from.Direct, now))}
+	return store.Entry{Stored: window.Stored{Record: item.Record, Arrival: arrival}, Head: head}, nil
+}
+
+// plausible refuses what no sandbox could have done, since one such window would drown a fleet's figures.
+func plausible(w *window.Window) error {
+	const longest, mostCores, mostBytes = 5 * 366 * 24 * time.Hour, 4096, 1 << 50
+	covered := w.Wall + w.Paused + w.Unobserved
+	switch {
+	case w.Host != nil || strings.HasPrefix(w.Stream, HostStreams):
+		return errors.New("a window claims to be a host's measurement, which only the collector makes")
+	case w.Evicted != nil:
+		return errors.New("a ring's ledger is no window")
+	case w.Stream == "":
+		return errors.New("a window names no stream")
+	case covered > longest || w.Totals.Wall > longest:
+		return errors.New("a window claims to cover more than five years")
+	case max(w.CPU(), w.Agent.CPU)/mostCores > covered+time.Minute || max(w.Totals.CPU, w.Totals.AgentCPU)/mostCores > w.Totals.Wall+covered+time.Hour:
+		return fmt.Errorf("a window claims the CPU of more than %d cores", mostCores)
+	}
+	m := &w.Memory
+	for _, gauge := range []*window.Gauge{m.RSS, m.PSS, m.Heap, m.Live, m.Sandbox, m.WorkingSet, m.Cache, m.Tmpfs} {
+		if gauge != nil && max(gauge.Peak, gauge.Last) > mostBytes {
+			return errors.New("a window claims more than a PiB of memory")
+		}
+	}
+	return nil
+}

@@ -1,0 +1,137 @@
+// Package watch reads windows from folders and logs as they grow. Guests write those, so it
+// follows no link below the path that it was given, and opens nothing but files and folders.
+package watch
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"maps"
+	"os"
+	"path/filepath"
+	"strings"
+	"syscall"
+	"time"
+
+	"golang.org/x/sys/unix"
+)
+
+// These bound what a guest can make a round do in one folder.
+const mostEntries, mostDepth = 1 << 16, 4
+
+// Source is a folder or a log.
+type Source struct {
+	Path string
+	// Sandbox, if set, is the one that all of it belongs to. With Each, every entry of the folder is a sandbox's, and is named after it.
+	Sandbox string
+	Each    bool
+}
+
+// ParseSource reads PATH, ID=PATH or FOLDER/*.
+func ParseSource(text string) (s Source, err error) {
+	if id, path, ok := strings.Cut(text, "="); ok && !strings.Contains(id, "/") {
+		s.Sandbox, text = id, path
+	}
+	if s.Path, s.Each = strings.CutSuffix(text, "/*"); s.Path == "" || s.Each && s.Sandbox != "" || strings.Contains(s.Path, "*") {
+		return s, fmt.Errorf("%q is not of the form PATH, ID=PATH or FOLDER/*", text)
+	}
+	return s, nil
+}
+
+// Watcher is for one goroutine.
+type Watcher struct {
+	Source
+	// Admit returns false if the records should be offered again later.
+	Admit func(ctx context.Context, sandbox string, records [][]byte) bool
+	// Damaged is told of records that are not whole.
+	Damaged func(count int)
+	// Since returns the time before which a file was too old to be of use.
+	Since func() time.Time
+
+	files map[fileID]*tail
+	round int
+	// more means that the round has left something for the next.
+	more bool
+}
+
+type fileID struct{ device, inode uint64 }
+
+// Round reads what is new, and reports whether more is waiting. A path that does not exist yet is no error.
+func (w *Watcher) Round(ctx context.Context) (more bool, err error) {
+	if w.files == nil {
+		w.files = map[fileID]*tail{}
+	}
+	w.round, w.more = w.round+1, false
+	// The path itself is the operator's and may be a link, unless it is a log, which may lie in a guest's folder.
+	top, err := os.OpenFile(w.Path, os.O_RDONLY|syscall.O_DIRECTORY, 0)
+	if err == nil {
+		defer top.Close()
+		w.readFolder(ctx, top, w.Sandbox, w.Each, 0, new(mostEntries))
+	} else if errors.Is(err, syscall.ENOTDIR) {
+		err = w.readEntry(ctx, unix.AT_FDCWD, w.Path, w.Sandbox, mostDepth, new(1))
+	}
+	// One that is renamed may be missed once.
+	maps.DeleteFunc(w.files, func(_ fileID, t *tail) bool { return t.seen < w.round-1 })
+	if errors.Is(err, fs.ErrNotExist) {
+		err = nil
+	}
+	return w.more, err
+}
+
+func (w *Watcher) readFolder(ctx context.Context, folder *os.File, sandbox string, each bool, depth int, left *int) {
+	names, _ := folder.Readdirnames(max(*left, 1)) // what was listed is of use
+	*left -= len(names)
+	for _, name := range names {
+		if each {
+			sandbox, left = strings.TrimSuffix(name, ".log"), new(mostEntries/16)
+		}
+		if ctx.Err() == nil && name != "due" && !strings.HasSuffix(name, ".spw.tmp") && !strings.HasSuffix(name, ".ledger.spw") && !strings.HasPrefix(name, ".doctor-") {
+			_ = w.readEntry(ctx, int(folder.Fd()), name, sandbox, depth+1, left) // a guest's links and pipes are not worth a line each
+		}
+	}
+}
+
+func (w *Watcher) readEntry(ctx context.Context, folder int, name, sandbox string, depth int, left *int) error {
+	var listed, opened unix.Stat_t
+	if err := unix.Fstatat(folder, name, &listed, unix.AT_SYMLINK_NOFOLLOW); err != nil {
+		return err
+	}
+	id, kind := fileID{uint64(listed.Dev), listed.Ino}, listed.Mode&unix.S_IFMT //nolint:unconvert // its type differs by system
+	t, changed := w.files[id], time.Unix(listed.Mtim.Unix())
+	switch {
+	case kind != unix.S_IFDIR && kind != unix.S_IFREG:
+		return fmt.Errorf("%s is neither a folder nor a regular file", name)
+	case kind == unix.S_IFDIR && (depth >= mostDepth || *left <= 0), kind == unix.S_IFREG && changed.Before(w.Since()):
+		return nil
+	case t != nil && t.size == listed.Size && t.changed.Equal(changed) && !t.unfinished:
+		t.seen = w.round
+		return nil
+	}
+	fd, err := unix.Openat(folder, name, unix.O_RDONLY|unix.O_NOFOLLOW|unix.O_NONBLOCK|unix.O_NOCTTY|unix.O_CLOEXEC, 0)
+	if err != nil {
+		return &fs.PathError{Op: "open", Path: name, Err: err}
+	}
+	file := os.NewFile(uintptr(fd), name)
+	defer file.Close()
+	// It may have been swapped since it was listed.
+	if err := unix.Fstat(fd, &opened); err != nil || opened.Ino != listed.Ino || opened.Mode&unix.S_IFMT != kind {
+		return err
+	}
+	if kind == unix.S_IFDIR {
+		w.readFolder(ctx, file, sandbox, false, depth, left)
+		return nil
+	}
+	if t == nil {
+		t = &tail{}
+		w.files[id] = t
+	}
+	t.seen, t.changed = w.round, changed
+	admitted := true
+	w.Damaged(t.read(file, opened.Size, filepath.Ext(name) == ".spw", func(records [][]byte) bool {
+		admitted = w.Admit(ctx, strings.ToValidUTF8(sandbox, "?"), records)
+		return admitted
+	}))
+	w.more = w.more || admitted && t.unfinished
+	return nil
+}

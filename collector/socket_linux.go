@@ -1,0 +1,36 @@
+package collector
+
+import (
+	"errors"
+	"io/fs"
+	"net"
+	"os"
+	"strconv"
+
+	"golang.org/x/sys/unix"
+)
+
+// peerPID is 0 for a process that this PID namespace cannot see.
+func peerPID(conn *net.UnixConn) (pid int) {
+	if raw, err := conn.SyscallConn(); err == nil {
+		_ = raw.Control(func(fd uintptr) {
+			if credentials, err := unix.GetsockoptUcred(int(fd), unix.SOL_SOCKET, unix.SO_PEERCRED); err == nil {
+				pid = int(credentials.Pid)
+			}
+		})
+	}
+	return pid
+}
+
+// chmodSocket does not follow a link that a guest, or a VMM in its jail, has put in the socket's place.
+func chmodSocket(path string, mode os.FileMode) error {
+	file, err := os.OpenFile(path, unix.O_PATH|unix.O_NOFOLLOW, 0)
+	if err != nil {
+		return err
+	}
+	defer file.Close()
+	if info, err := file.Stat(); err != nil || info.Mode().Type() != fs.ModeSocket {
+		return errors.Join(err, errors.New(path+" is no longer a socket"))
+	}
+	return os.Chmod("/proc/self/fd/"+strconv.Itoa(int(file.Fd())), mode)
+}

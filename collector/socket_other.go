@@ -1,0 +1,13 @@
+//go:build !linux
+
+package collector
+
+import (
+	"net"
+	"os"
+)
+
+// There are no probes here, and so no sandbox that a pid could belong to.
+func peerPID(*net.UnixConn) int { return 0 }
+
+func chmodSocket(path string, mode os.FileMode) error { return os.Chmod(path, mode) }

@@ -1,0 +1,48 @@
+package source
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"strings"
+
+	"github.com/sandprof/sandprof/exporters/pull"
+	"github.com/sandprof/sandprof/window"
+)
+
+// IsURL reports whether a source is the address of an agent or a collector.
+func IsURL(path string) bool {
+	scheme, _, found := strings.Cut(path, "://")
+	return found && scheme != "" && !strings.ContainsAny(scheme, "/.")
+}
+
+func (c *collector) readURL(address string, r Reader) error {
+	return r.Get(address, pull.WindowsPath, r.Query, func(header http.Header, in io.Reader) error {
+		if header.Get(pull.CollectorHeader) != "" {
+			return c.readStored(in)
+		}
+		if format, err := c.readStream(in, 0); err != nil || format == formatTar {
+			return err
+		} else if format == formatBroken {
+			return errors.New("the download broke off; try again")
+		}
+		return errors.New("what it sent is not an agent's archive; check the port")
+	})
+}
+
+func (c *collector) readStored(in io.Reader) error {
+	if c.each != nil {
+		return errors.New("it is a collector, and only agents' output can be imported")
+	}
+	for lines := json.NewDecoder(in); ; {
+		var stored window.Stored
+		if err := lines.Decode(&stored); errors.Is(err, io.EOF) {
+			return nil
+		} else if err != nil {
+			return fmt.Errorf("the download broke off: %w", err)
+		}
+		c.addStored(stored)
+	}
+}
