@@ -194,7 +194,7 @@ func (m *fixture) open() *Prober { return open(m.t, m.config()) }
 
 // poll lets a period pass, and returns the readings by id.
 func (m *fixture) poll(p *Prober) map[string]Reading {
-	m.clock.Add(int64(period + time.Second))
+	m.clock.Add(int64(idlePeriod + time.Second))
 	readings := map[string]Reading{}
 	for _, r := range p.Poll() {
 		readings[r.Sandbox.ID] = r

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/sandprof/sandprof/platforms"
 	"github.com/sandprof/sandprof/platforms/host/internal/find"
 	"github.com/sandprof/sandprof/platforms/host/internal/machine"
 	"github.com/sandprof/sandprof/platforms/host/internal/meter"
@@ -16,10 +17,14 @@ import (
 const (
 	// A sandbox is read at every poll in its youth, and then once in a period.
 	youth, period = 10 * time.Second, 10 * time.Second
+	// idlePeriod is for one whose guest has done next to nothing for that long.
+	idlePeriod = 3 * period
 	// slack lets a poll that comes a little early take what is about to be due.
 	slack = 250 * time.Millisecond
-	// stir is how much CPU a Sentry or a VMM must use for its sandbox to count as busy.
-	stir = 5 * time.Millisecond
+	// stir is how much CPU a sandbox, or its main process, must use to count as busy.
+	stir = 10 * time.Millisecond
+	// quiet is how long a container that was not busy is left alone.
+	quiet = 3 * time.Second
 )
 
 // probe is all that is kept about one sandbox.
@@ -28,15 +33,15 @@ type probe struct {
 	meter   *meter.Meter
 	life    string
 	started time.Time
-	// grown, polled and due are on the Prober's clock.
-	grown, polled, due time.Time
+	// These are on the Prober's clock.
+	grown, polled, due, glance, active time.Time
 	// phase spreads the readings of sandboxes that were found together.
 	phase time.Duration
-	// mainCPU is that of the main process when the sandbox was last found busy.
-	mainCPU          time.Duration
-	ended, surveying bool
-	inquiry          inquiry
-	trace            trace
+	// mainCPU is that of the main process when the sandbox was last found busy, and guestCPU the guest's at the last reading.
+	mainCPU, guestCPU time.Duration
+	ended, surveying  bool
+	inquiry           inquiry
+	trace             trace
 }
 
 func newProbe(view *machine.View, sandbox *find.Sandbox, now time.Time) *probe {
@@ -47,20 +52,48 @@ func newProbe(view *machine.View, sandbox *find.Sandbox, now time.Time) *probe {
 	p.grown = now.Add(youth - max(time.Since(p.started), 0))
 	hash := fnv.New64a()
 	_, _ = hash.Write([]byte(p.life)) // It cannot fail.
-	p.phase = time.Duration(hash.Sum64() % uint64(period))
+	p.phase = time.Duration(hash.Sum64() % uint64(idlePeriod))
 	return p
 }
 
 // isDue also holds if the clock has been set back.
 func (p *probe) isDue(now time.Time) bool {
-	return !now.Add(slack).Before(p.due) || now.Before(p.polled)
+	woken := p.meter.Guest.CPU-p.guestCPU >= stir && now.Sub(p.polled) > period+time.Second
+	return woken || !now.Add(slack).Before(p.due) || now.Before(p.polled)
 }
 
 func (p *probe) schedule(now time.Time) {
-	p.polled, p.due = now, now
-	if !now.Before(p.grown) {
-		soonest := now.Add(2 * slack)
-		p.due = soonest.Add(period - (time.Duration(soonest.UnixNano())+p.phase)%period)
+	if spent := p.meter.Guest.CPU; p.polled.IsZero() || spent-p.guestCPU >= stir {
+		p.active = now
+	}
+	p.polled, p.due, p.guestCPU = now, now, p.meter.Guest.CPU
+	if now.Before(p.grown) {
+		return
+	}
+	gap := period
+	if now.Sub(p.active) >= idlePeriod {
+		gap = idlePeriod
+	}
+	soonest := now.Add(2 * slack)
+	p.due = soonest.Add(gap - (time.Duration(soonest.UnixNano())+p.phase)%gap)
+}
+
+// keepUp copies a busy sandbox's CPU between readings, because the kernel's books of it end when it does.
+func (p *probe) keepUp(mainCPU time.Duration, now time.Time) {
+	if p.sandbox.Tier != platforms.Container {
+		if mainCPU-p.mainCPU >= stir {
+			p.mainCPU = mainCPU
+			p.meter.ReadCPU()
+		}
+		return
+	}
+	// A container's first process does not show whether the others are at work.
+	if !now.Before(p.glance) || mainCPU-p.mainCPU >= stir {
+		before := p.meter.Guest.CPU
+		p.meter.ReadCPU()
+		if p.mainCPU, p.glance = mainCPU, now; p.meter.Guest.CPU-before < stir {
+			p.glance = now.Add(quiet - slack)
+		}
 	}
 }
 

@@ -6,7 +6,6 @@ import (
 	"sync"
 	"time"
 
-	"github.com/sandprof/sandprof/platforms"
 	"github.com/sandprof/sandprof/platforms/host/internal/find"
 	"github.com/sandprof/sandprof/platforms/host/internal/machine"
 )
@@ -102,11 +101,7 @@ func (p *Prober) check(probe *probe, now time.Time) (due bool, firstJobs []chan 
 		return true, nil
 	}
 	if !probe.isDue(now) {
-		// A sandbox's books end with it, so a busy one's are copied each time. A container's first process does not show that it is.
-		if spent-probe.mainCPU >= stir || s.Tier == platforms.Container {
-			probe.mainCPU = spent
-			probe.meter.ReadCPU()
-		}
+		probe.keepUp(spent, now)
 		return false, nil
 	}
 	for _, done := range [...]chan struct{}{p.ask(probe, now), p.survey(probe, now)} {

@@ -64,6 +64,31 @@ func TestReadingsAreSpreadOverThePeriod(t *testing.T) {
 	}
 }
 
+func TestIdleSandboxIsReadLessUntilItWakes(t *testing.T) {
+	m, vm := newFixture(t), firecracker(10, 1, "vm")
+	m.run(vm)
+	p := m.open()
+	count := func(seconds int) (readings int) {
+		for range seconds {
+			m.clock.Add(int64(time.Second))
+			readings += len(p.Poll())
+		}
+		return readings
+	}
+	count(60)
+	if readings := count(90); readings != 3 {
+		t.Errorf("%d readings in 90 idle seconds", readings)
+	}
+	for count(1) == 0 {
+		continue
+	}
+	vm.cpu, vm.threads[0].cpu = 50, 45
+	m.run(vm)
+	if count(12) == 0 {
+		t.Error("no reading came after it woke")
+	}
+}
+
 func TestSandboxesComeAndGo(t *testing.T) {
 	m := newFixture(t)
 	m.run(task{pid: 10, parent: 1, argv: "sh launch"})
@@ -145,8 +170,8 @@ func TestSurveysKeepToTheirBudget(t *testing.T) {
 	for m.poll(p)["vm"].Overhead["VMM"].Memory != 5*mib && waited < 100 {
 		waited++
 	}
-	// A GiB costs 12 ms, of which 5 are given at the start, and a poll here earns 275 µs.
-	if waited < 25 || waited > 30 {
+	// A GiB costs 12 ms, of which 6 are given at the start, and a poll here earns 620 µs.
+	if waited < 10 || waited > 12 {
 		t.Errorf("the second survey came after %d polls", waited)
 	}
 }

@@ -84,7 +84,7 @@ func checkAllocation(t *testing.T, before, after Reading) {
 func hurried() func() time.Time {
 	var ahead time.Duration
 	return func() time.Time {
-		ahead += 2 * period
+		ahead += 2 * idlePeriod
 		return time.Now().Add(ahead)
 	}
 }
@@ -169,6 +169,33 @@ func TestRealContainersAndGVisor(t *testing.T) {
 			}
 			if rest := p.Poll(); len(rest) != 0 {
 				t.Errorf("after the end came %+v", rest)
+			}
+		})
+	}
+}
+
+// A runtime goes through several programs and namespaces before its guest runs.
+func TestRealSandboxIsOneFromItsStart(t *testing.T) {
+	for place, want := range map[rig.Place]int{rig.Runc: 1, rig.Runsc: 3} {
+		t.Run(string(place), func(t *testing.T) {
+			process := (&rig.Sandbox{Place: place, Dir: rig.Dir(t)}).Start(t, "sh", "-c", "echo ready; read x")
+			p := open(t, Config{Under: process.Pid(), NoEBPF: true, Now: hurried()})
+			var seen []Reading
+			if err := process.Until("the guest", func() bool {
+				ready := strings.Contains(process.Stdout.String(), "ready")
+				seen = append(seen, p.Poll()...)
+				return ready
+			}); err != nil {
+				t.Fatal(err)
+			}
+			last := only(t, p.Poll())
+			if delete(last.Overhead, "stubs"); len(last.Overhead) != want || last.Sandbox.Runtime != string(place) {
+				t.Errorf("got %+v", last)
+			}
+			for _, r := range seen {
+				if r.Life != last.Life || r.Sandbox.ID != last.Sandbox.ID || r.Ended || r.Guest.CPU > last.Guest.CPU {
+					t.Errorf("%+v came before %+v", r, last)
+				}
 			}
 		})
 	}

@@ -65,6 +65,13 @@ func (v *View) CPU(pid int) (time.Duration, bool) {
 	return time.Duration(spent.Nano()), err == nil
 }
 
+// ThreadCPU is that of the calling thread.
+func ThreadCPU() time.Duration {
+	var spent unix.Timespec
+	_ = unix.ClockGettime(unix.CLOCK_THREAD_CPUTIME_ID, &spent) // It cannot fail.
+	return time.Duration(spent.Nano())
+}
+
 // Argv returns a process's arguments. The kernel reads them under a lock that a process stuck in
 // a page fault holds, so they are given up on after a while.
 func (v *View) Argv(pid int) (argv []string, stuck bool) {

@@ -31,7 +31,9 @@ type Meter struct {
 	members []*member
 	// departed is the CPU of the members that have ended, by part.
 	departed map[string]time.Duration
+	// reaped is the CPU of those that stubs have waited for, as of the reading reapedAt.
 	reaped   time.Duration
+	reapedAt int
 	vcpus    vcpus
 	memory   memory
 	// readings counts those of memory; what a sandbox sets up as it starts is looked for in the first few.
@@ -54,15 +56,6 @@ func New(view *machine.View, sandbox *find.Sandbox) *Meter {
 		view: view, sandbox: sandbox, Delay: -1, memory: memory{credit: firstCredit},
 		Overhead: map[string]Usage{}, Counts: map[string]int64{}, Levels: map[string]int64{}, departed: map[string]time.Duration{},
 	}
-}
-
-// Total is the CPU of the guest and all the machinery.
-func (m *Meter) Total() time.Duration {
-	total := m.Guest.CPU
-	for _, part := range m.Overhead {
-		total += part.CPU
-	}
-	return total
 }
 
 // Notes say what cannot be measured.
@@ -152,8 +145,8 @@ func (m *Meter) gvisorCPU(parts map[string]time.Duration, lostStub bool) {
 		sentry = machine.Process{}
 	}
 	// A stub that was waited for is in its parent's books in full, even if it was never seen.
-	if lostStub || m.looking() {
-		m.reaped = 0
+	if lostStub || m.looking() && m.readings != m.reapedAt || m.readings == 0 {
+		m.reaped, m.reapedAt = 0, m.readings
 		for _, p := range m.members {
 			if p.Part == find.Stubs {
 				stub, _ := m.view.Process(p.PID)

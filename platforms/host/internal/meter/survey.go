@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"io/fs"
+	"runtime"
 	"slices"
 	"time"
 
@@ -15,13 +16,12 @@ import (
 // A survey reads smaps, the only way to tell the guest's pages from the machinery's and to share out
 // those in common. Each sandbox earns the CPU for it at a fixed rate.
 const (
-	// creditShare is 25 µs a second, a quarter of all that probing may cost.
-	creditShare = 40_000
-	firstCredit = 5 * time.Millisecond
-	// Costs are reckoned, not timed, because a busy host stretches times.
-	costPerProcess = 100 * time.Microsecond
-	costPerMapping = 4 * time.Microsecond
-	costPerMiB     = 12 * time.Microsecond
+	// creditShare is 20 µs a second, a fifth of all that probing may cost.
+	creditShare = 50_000
+	// firstCredit pays for the surveys of a sandbox's start. Later none is saved up.
+	firstCredit = 6 * time.Millisecond
+	// costPerMiB is charged where a survey's own CPU says nothing: on a machine made of files.
+	costPerMiB = 12 * time.Microsecond
 )
 
 // Survey is work to be done away from the Meter, since it can wait for a lock in the kernel.
@@ -53,8 +53,8 @@ func (m *Meter) Survey(now time.Time, ram int64) *Survey {
 		m.findVCPUs(m.vmm().PID) // They tell whether a shim holds the guest.
 	}
 	books := &m.memory
-	if !books.credited.IsZero() {
-		books.credit = min(books.credit+max(now.Sub(books.credited), 0)/creditShare, firstCredit)
+	if books.credit < 0 {
+		books.credit = min(books.credit+max(now.Sub(books.credited), 0)/creditShare, 0)
 	}
 	books.credited = now
 	s := &Survey{view: m.view, tier: m.sandbox.Tier, ram: ram}
@@ -70,7 +70,8 @@ func (m *Meter) Survey(now time.Time, ram int64) *Survey {
 	}
 	// A sandbox changes most as it starts: the gaps are 2, 8 and then 32 seconds.
 	gap := time.Second / 2 << (2 * min(books.surveys, 3))
-	if books.credit < 0 || now.Sub(books.surveyed) < gap && (!missing || books.surveys >= earlyReadings) {
+	urgent := missing && books.surveys < earlyReadings
+	if !urgent && (books.credit < 0 || now.Sub(books.surveyed).Abs() < gap) {
 		return nil
 	}
 	if m.Hostname == "" && books.surveys < 3 {
@@ -82,16 +83,22 @@ func (m *Meter) Survey(now time.Time, ram int64) *Survey {
 
 // Run does the work.
 func (s *Survey) Run() {
+	if s.view.Live {
+		runtime.LockOSThread()
+		defer runtime.UnlockOSThread()
+		before := machine.ThreadCPU()
+		defer func() { s.cost = machine.ThreadCPU() - before }()
+	}
 	for i := range s.subjects {
 		subject := &s.subjects[i]
 		mappings, err := s.view.Mappings(subject.pid)
-		if s.cost += costPerProcess; err != nil || len(mappings) == 0 {
+		if err != nil || len(mappings) == 0 {
 			s.err = cmp.Or(s.err, err)
 			continue
 		}
 		subject.pages = s.divide(subject, mappings)
 		resident := subject.pages.resident
-		s.cost += time.Duration(len(mappings))*costPerMapping + time.Duration((resident.Anonymous+resident.Backed)>>20)*costPerMiB
+		s.cost += time.Duration((resident.Anonymous+resident.Backed)>>20) * costPerMiB
 	}
 	if s.config.Path != "" {
 		// gVisor's state holds the configuration that other runtimes keep by itself.

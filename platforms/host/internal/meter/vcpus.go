@@ -19,6 +19,8 @@ type vcpus struct {
 	ran, waited time.Duration
 	// listed is how many threads the process had when they were last gone through.
 	listed int
+	// recheck is for a thread that was too new to have its name.
+	recheck bool
 	// told are the ids that the VMM gave, if it has been asked.
 	told  []int
 	asked bool
@@ -58,8 +60,9 @@ func (m *Meter) VMM() int {
 func (m *Meter) vmCPU(parts map[string]time.Duration) {
 	vmm := m.vmm()
 	process, err := m.view.Process(vmm.PID)
-	if err == nil && process.Started == vmm.Started && (process.Threads != m.vcpus.listed || m.looking()) {
-		m.vcpus.listed = process.Threads
+	changed := process.Threads != m.vcpus.listed
+	if err == nil && process.Started == vmm.Started && (changed || m.vcpus.recheck || m.VCPUs() == 0 && m.looking()) {
+		m.vcpus.listed, m.vcpus.recheck = process.Threads, changed
 		m.findVCPUs(vmm.PID)
 	}
 	guest := m.readVCPUs(vmm.PID)
