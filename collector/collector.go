@@ -106,7 +106,7 @@ func (c *Collector) start(ctx context.Context) (err error) {
 }
 
 func (c *Collector) newServer() *http.Server {
-	mux, queries := http.NewServeMux(), &api.API{Store: c.store, Tokens: c.config.tokens()}
+	mux, queries := http.NewServeMux(), &api.API{Store: c.store, Tokens: c.config.tokens(), Refresh: c.books.Flush}
 	c.gate.Routes(mux, c.config.tokens())
 	queries.Routes(mux)
 	mux.Handle("GET /metrics", queries.Guard(c.metrics.Handler()))
@@ -164,7 +164,7 @@ func (c *Collector) Close() (err error) {
 	ctx, cancel = context.WithTimeout(context.Background(), exitWait)
 	defer cancel()
 	if c.store != nil {
-		err = errors.Join(err, c.books.Flush(ctx), c.store.Close())
+		err = errors.Join(err, c.books.Flush(ctx, ""), c.store.Close())
 	}
 	if c.prober != nil {
 		err = errors.Join(err, c.prober.Close())

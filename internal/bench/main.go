@@ -1,5 +1,5 @@
-// Command bench measures the agent's overhead beside Austin and py-spy, and prints
-// it against the targets. docs/benchmarks.md gives the method.
+// Command bench measures the agent's overhead beside Austin and py-spy, and the collector's, and prints
+// them against the targets. docs/benchmarks.md gives the method.
 package main
 
 import (
@@ -27,6 +27,8 @@ type bench struct {
 	quick       bool
 	// env is added to that of what is measured.
 	env []string
+	// kept are the fleet's requests, which take long to make.
+	kept [][]request
 }
 
 // A trial is one measurement, which several rows may draw on.

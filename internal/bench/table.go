@@ -46,6 +46,9 @@ func writeTable(out io.Writer, selected []row, outcomes map[*trial]*outcome) err
 func (r row) cells(outcomes map[*trial]*outcome) ([]string, error) {
 	judged, err := r.ours.values(outcomes)
 	measured, target := spread(judged, r.unit), fmt.Sprintf("at most %g%s", r.limit, r.unit)
+	if r.atLeast {
+		target = fmt.Sprintf("at least %g%s", r.limit, r.unit)
+	}
 	var peers []string
 	for i, peer := range r.peers {
 		theirs, peerErr := peer.values(outcomes)
@@ -61,7 +64,7 @@ func (r row) cells(outcomes map[*trial]*outcome) ([]string, error) {
 	verdict := "met"
 	if judged == nil {
 		verdict = "not measured"
-	} else if median(judged) > r.limit {
+	} else if r.atLeast && median(judged) < r.limit || !r.atLeast && median(judged) > r.limit {
 		verdict = "**missed**"
 	}
 	return []string{measured, strings.Join(peers, "; "), target, verdict}, err
@@ -80,11 +83,18 @@ func spread(values []float64, unit string) string {
 	if len(values) == 0 {
 		return "-"
 	}
-	text := fmt.Sprintf("%.3g%s", median(values), unit)
+	text := short(median(values)) + unit
 	if low, high := slices.Min(values), slices.Max(values); low != high {
-		text += fmt.Sprintf(" (%.3g to %.3g)", low, high)
+		text += " (" + short(low) + " to " + short(high) + ")"
 	}
 	return text
+}
+
+func short(value float64) string {
+	if value >= 999.5 {
+		return fmt.Sprintf("%.0f", value)
+	}
+	return fmt.Sprintf("%.3g", value)
 }
 
 func median(values []float64) float64 {

@@ -2,6 +2,7 @@ package e2e
 
 import (
 	"crypto/rand"
+	"encoding/pem"
 	"io"
 	"net"
 	"net/http"
@@ -132,7 +133,7 @@ func TestProxiesCarryEveryProtocol(t *testing.T) {
 	t.Parallel()
 	s, plain, secure := rig.New(t, rig.Native), rig.StartCollector(t, false, "logs"), rig.StartCollector(t, true, "logs")
 	// The agent is given names that only the proxy knows.
-	proxy := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+	relay := http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		target := map[string]string{"http.invalid": plain.HTTP, "grpc.invalid:80": plain.GRPC, secure.HTTP: secure.HTTP, secure.GRPC: secure.GRPC}[r.Host]
 		if r.Header.Get("Proxy-Authorization") != "Basic dTpw" || target == "" {
 			w.WriteHeader(http.StatusProxyAuthRequired)
@@ -156,14 +157,18 @@ func TestProxiesCarryEveryProtocol(t *testing.T) {
 			_ = far.Close()
 		}()
 		_, _ = io.Copy(near, far)
-	}))
+	})
+	proxy, secureProxy := httptest.NewServer(relay), httptest.NewTLSServer(relay)
 	defer proxy.Close()
+	defer secureProxy.Close()
+	must(t, os.WriteFile(filepath.Join(s.Dir, "proxy.pem"), pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: secureProxy.Certificate().Raw}), 0o644))
 	through := strings.Replace(proxy.URL, "//", "//u:p@", 1)
 	mutual := " --proxy " + through + " --ca-file " + secure.PKI.CA + " --client-cert " + secure.PKI.Cert + " --client-key " + secure.PKI.Key
 	s.Env = []string{"HTTP_PROXY=" + through}
 	for _, flags := range []string{
 		"--endpoint http://http.invalid", "--protocol grpc --endpoint http://grpc.invalid",
 		"--endpoint https://" + secure.HTTP + mutual, "--protocol grpc --endpoint https://" + secure.GRPC + mutual,
+		"--endpoint https://" + secure.HTTP + mutual + " --ca-file proxy.pem --proxy " + strings.Replace(secureProxy.URL, "//", "//u:p@", 1),
 	} {
 		if result := succeed(t, s, profiled("--signals logs "+flags, "true")...); result.Stderr != "" {
 			t.Errorf("%s printed %q", flags, result.Stderr)
@@ -171,8 +176,8 @@ func TestProxiesCarryEveryProtocol(t *testing.T) {
 	}
 	plain.Stop(t)
 	secure.Stop(t)
-	if runs := reportOf(t, s, filepath.Join(plain.Dir, "logs.json"), filepath.Join(secure.Dir, "logs.json")).Runs; runs != 4 {
-		t.Errorf("%d of 4 runs arrived", runs)
+	if runs := reportOf(t, s, filepath.Join(plain.Dir, "logs.json"), filepath.Join(secure.Dir, "logs.json")).Runs; runs != 5 {
+		t.Errorf("%d of 5 runs arrived", runs)
 	}
 }
 

@@ -43,11 +43,7 @@ service:
 // StartCollector serves some signals, perhaps with mutual TLS.
 func StartCollector(t testing.TB, secure bool, signals ...string) *Collector {
 	t.Helper()
-	Bin(t)
-	program, err := buildCollector()
-	if err != nil {
-		t.Fatal(err)
-	}
+	var err error
 	c, tls := &Collector{Dir: Dir(t), HTTP: FreeAddress(t), GRPC: FreeAddress(t)}, ""
 	if secure {
 		httpHost, _, _ := net.SplitHostPort(c.HTTP)
@@ -61,10 +57,43 @@ func StartCollector(t testing.TB, secure bool, signals ...string) *Collector {
 	for _, signal := range signals {
 		config = fmt.Appendf(config, "    %s: {receivers: [otlp], exporters: [file/%[1]s]}\n", signal)
 	}
-	c.process = (&Sandbox{Place: Native, Dir: c.Dir, Env: []string{"CONFIG=" + string(config)}}).Start(t,
+	c.start(t, string(config))
+	return c
+}
+
+const relayConfig = `
+receivers: {otlp: {protocols: {grpc: {endpoint: %q}}}}
+exporters: {otlp_http: {endpoint: %q, encoding: %s}}
+service:
+  telemetry: {metrics: {level: none}}
+  pipelines:
+    logs: &onward {receivers: [otlp], exporters: [otlp_http]}
+    metrics: *onward
+    traces: *onward
+    profiles: *onward
+`
+
+// StartRelay takes all four signals over gRPC, and passes them on to a URL in an encoding: proto or json.
+func StartRelay(t testing.TB, to, encoding string) *Collector {
+	t.Helper()
+	c := &Collector{Dir: Dir(t), GRPC: FreeAddress(t)}
+	c.start(t, fmt.Sprintf(relayConfig, c.GRPC, to, encoding))
+	return c
+}
+
+// Log returns what it has printed.
+func (c *Collector) Log() string { return c.process.Stdout.String() }
+
+func (c *Collector) start(t testing.TB, config string) {
+	t.Helper()
+	Bin(t)
+	program, err := buildCollector()
+	if err != nil {
+		t.Fatal(err)
+	}
+	c.process = (&Sandbox{Place: Native, Dir: c.Dir, Env: []string{"CONFIG=" + config}}).Start(t,
 		"sh", "-c", `exec "$0" --config env:CONFIG --feature-gates service.profilesSupport 2>&1`, program)
 	c.process.Await(t, "Everything is ready")
-	return c
 }
 
 // Stop returns once all that was received is in the files.

@@ -137,3 +137,6 @@ func (p *Process) Close() error {
 	}
 	return errors.Join(errs...)
 }
+
+// ID is the runtime's name for a container.
+func (p *Process) ID() string { return p.container.id }

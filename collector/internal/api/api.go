@@ -25,6 +25,8 @@ const (
 type API struct {
 	Store  store.Store
 	Tokens access.Tokens
+	// Refresh stores what the host has measured of a sandbox, and has not stored yet.
+	Refresh func(ctx context.Context, id string) error
 }
 
 type route func(ctx context.Context, query url.Values, w http.ResponseWriter) error

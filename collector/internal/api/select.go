@@ -91,6 +91,7 @@ func (a *API) choose(ctx context.Context, query url.Values) (s selection, err er
 		return s, problem{http.StatusNotFound, errors.New(nothing(query))}
 	case filter.Prefix != "" && (s.sandboxes[0].ID == filter.Prefix || len(s.sandboxes) == 1):
 		s.sandboxes = s.sandboxes[:1]
+		_ = a.Refresh(ctx, s.sandboxes[0].ID) // what is stored can be read all the same
 	case filter.Prefix != "":
 		var ids []string
 		for _, one := range s.sandboxes {

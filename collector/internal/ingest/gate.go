@@ -143,7 +143,7 @@ func (g *Gate) examine(from Sender, item decode.Item) (entry store.Entry, err er
 			return entry, failure
 		}
 	}
-	arrival := window.Arrival{Sandbox: id, Received: window.InstantOf(now), Skew: g.shares.skew(id, skewOf(head, item.Sent, from.Direct, now))}
+	arrival := window.Arrival{Sandbox: id, Received: window.InstantOf(now), Skew: g.skew(id, head, item.Sent, from.Direct, now)}
 	return store.Entry{Stored: window.Stored{Record: item.Record, Arrival: arrival}, Head: head}, nil
 }
 

@@ -57,16 +57,17 @@ func (s *shares) spend(id string, cost int, now time.Time) *Failure {
 	return nil
 }
 
-// skew holds a sandbox's correction steady, so that the network's jitter does not part its windows.
-func (s *shares) skew(id string, measured time.Duration) time.Duration {
+// changeSkew returns what next makes of a sandbox's skew. Another sender may be outside the sandbox, so its result is not kept.
+func (s *shares) changeSkew(id string, next func(known time.Duration) time.Duration, keep bool) time.Duration {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	own := s.each[id]
 	if own == nil {
-		return measured
+		return next(0)
 	}
-	if (measured - own.skew).Abs() > clockSlack {
-		own.skew = measured
+	skew := next(own.skew)
+	if keep {
+		own.skew = skew
 	}
-	return own.skew
+	return skew
 }

@@ -13,17 +13,25 @@ const (
 	longestRelay = time.Hour
 )
 
-// skewOf returns what must be added to a guest's clock. Lateness alone proves nothing, unless the record says when it was sent.
-func skewOf(w *window.Window, sent window.Instant, direct bool, now time.Time) time.Duration {
-	if sent <= 0 {
-		if ahead := w.End().Sub(window.InstantOf(now)); ahead > clockSlack {
-			return -ahead
+// skew returns what must be added to a guest's clock. Lateness alone proves nothing, unless the record says when it was sent.
+func (g *Gate) skew(id string, w *window.Window, sent window.Instant, direct bool, now time.Time) time.Duration {
+	late := window.InstantOf(now).Sub(w.End())
+	return g.shares.changeSkew(id, func(known time.Duration) time.Duration {
+		measured := window.InstantOf(now).Sub(sent)
+		switch {
+		case sent <= 0 && (late-known).Abs() < late.Abs() && late-known >= -clockSlack:
+			return known
+		case sent <= 0:
+			measured = min(late, 0)
+		case measured > 0 && measured < longestRelay && !direct:
+			measured = 0
 		}
-		return 0
-	}
-	skew := window.InstantOf(now).Sub(sent)
-	if skew < -clockSlack || skew > longestRelay || direct && skew > clockSlack {
-		return skew
-	}
-	return 0
+		// Held steady, so that the network's jitter does not part a sandbox's windows.
+		if measured.Abs() <= clockSlack {
+			return 0
+		} else if (measured - known).Abs() <= clockSlack {
+			return known
+		}
+		return measured
+	}, w.Foreign == "")
 }

@@ -62,12 +62,14 @@ func (b *Books) resume(ctx context.Context, r *host.Reading) (*account, error) {
 	return newAccount(r, last), err
 }
 
-// Flush stores every open window.
-func (b *Books) Flush(ctx context.Context) error {
+// Flush stores the open windows of a sandbox, or with an empty id those of all.
+func (b *Books) Flush(ctx context.Context, id string) error {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	for key, a := range b.accounts {
-		b.unsettled[key] = a
+		if id == "" || a.id == id {
+			b.unsettled[key] = a
+		}
 	}
 	return b.settle(ctx)
 }

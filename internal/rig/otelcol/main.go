@@ -1,4 +1,4 @@
-// Command otelcol is an OpenTelemetry Collector for tests, which receives OTLP and writes it to files.
+// Command otelcol is an OpenTelemetry Collector for tests, which receives OTLP and writes it to files or passes it on.
 // It is a module of its own, to keep its hundreds of dependencies out of the project's.
 package main
 
@@ -10,6 +10,7 @@ import (
 	"go.opentelemetry.io/collector/confmap"
 	"go.opentelemetry.io/collector/confmap/provider/envprovider"
 	"go.opentelemetry.io/collector/confmap/provider/fileprovider"
+	"go.opentelemetry.io/collector/exporter/otlphttpexporter"
 	"go.opentelemetry.io/collector/otelcol"
 	"go.opentelemetry.io/collector/receiver/otlpreceiver"
 	"go.opentelemetry.io/collector/service/telemetry/otelconftelemetry"
@@ -18,7 +19,7 @@ import (
 func factories() (all otelcol.Factories, err error) {
 	all.Telemetry = otelconftelemetry.NewFactory()
 	if all.Receivers, err = otelcol.MakeFactoryMap(otlpreceiver.NewFactory()); err == nil {
-		all.Exporters, err = otelcol.MakeFactoryMap(fileexporter.NewFactory())
+		all.Exporters, err = otelcol.MakeFactoryMap(fileexporter.NewFactory(), otlphttpexporter.NewFactory())
 	}
 	return all, err
 }

@@ -150,6 +150,9 @@ func (w *writer) describe(stream *knownStream, head *window.Window) {
 	query := "UPDATE sandboxes SET inside = ? WHERE key = ? RETURNING inside, outside"
 	if head.Host != nil {
 		query = "UPDATE sandboxes SET outside = ? WHERE key = ? RETURNING inside, outside"
+	} else if head.Foreign != "" {
+		// An agent knows more.
+		query = "UPDATE sandboxes SET inside = iif(inside = '{}', ?, inside) WHERE key = ? RETURNING inside, outside"
 	}
 	var inside, outside string
 	w.row(query, []any{string(text), stream.sandbox}, &inside, &outside)

@@ -1,0 +1,90 @@
+package outside
+
+import (
+	"context"
+	"errors"
+	"math/rand/v2"
+	"testing"
+	"time"
+
+	"github.com/sandprof/sandprof/collector/internal/store"
+	"github.com/sandprof/sandprof/platforms/host"
+	"github.com/sandprof/sandprof/report"
+	"github.com/sandprof/sandprof/window"
+)
+
+// shelf is a store that can be broken.
+type shelf struct {
+	store.Store
+	broken  bool
+	records [][]byte
+}
+
+func (s *shelf) Put(_ context.Context, entries []store.Entry) ([]bool, error) {
+	if s.broken {
+		return nil, errors.New("full")
+	}
+	for _, e := range entries {
+		s.records = append(s.records, e.Record)
+	}
+	return nil, nil
+}
+
+func (s *shelf) Latest(context.Context, string, string) ([]byte, error) {
+	if len(s.records) == 0 {
+		return nil, nil
+	}
+	return s.records[len(s.records)-1], nil
+}
+
+func TestRestartsAndFullDisksCountEverySecondOnce(t *testing.T) {
+	for seed := range uint64(20) {
+		random, into, start := rand.New(rand.NewPCG(seed, 3)), &shelf{}, time.Unix(1_800_000_000, 0)
+		books := NewBooks(into, time.Now, func(*window.Window) {})
+		r := host.Reading{Sandbox: window.Sandbox{ID: "box"}, Source: window.SourceHost, Life: "one", Since: start, At: start}
+		var sentry time.Duration
+		for step := range int64(60) {
+			r.At, r.Guest.CPU, sentry = r.At.Add(5*time.Second), r.Guest.CPU+time.Duration(random.IntN(2))*time.Second, sentry+time.Second
+			r.Overhead, r.Counts = map[string]host.Usage{"Sentry": {CPU: sentry, Memory: 1000, MemorySource: "test"}}, map[string]int64{"events": step}
+			r.Ended = step == 59
+			into.broken = random.IntN(4) == 0 && !r.Ended
+			if random.IntN(10) == 0 {
+				books = NewBooks(into, time.Now, func(*window.Window) {})
+			}
+			if err := books.Record(t.Context(), []host.Reading{r}, false); err != nil && !into.broken {
+				t.Fatal(err)
+			}
+		}
+		var windows []*window.Window
+		for _, record := range into.records {
+			w, _ := window.Decode(record)
+			windows = append(windows, w)
+		}
+		s := report.Build(windows, 0).Sandboxes[0]
+		if h := s.Host; h.GuestCPUSeconds != r.Guest.CPU.Seconds() || s.Overhead.CPUSeconds != 60 || s.Overhead.MemoryBytes != 1000 ||
+			h.WallSeconds != 300 || h.Counts["events"] != 59 || h.Running || len(books.accounts) > 0 || len(windows) > 40 {
+			t.Errorf("seed %d: %d windows give %+v and %+v", seed, len(windows), h, s.Overhead)
+		}
+	}
+}
+
+func TestOnlyDockersKindOfHostNameIdentifies(t *testing.T) {
+	var names Names
+	reading := func(id, hostname string, ended bool) []host.Reading {
+		return []host.Reading{{Sandbox: window.Sandbox{ID: id}, Hostname: hostname, Ended: ended}}
+	}
+	find := func(claimed string) string {
+		hostname, _ := Hostname(claimed)
+		if id, ok := names.Find(hostname); ok {
+			return id
+		}
+		return ""
+	}
+	names.Learn(append(reading("abc123full", "abc123", false), reading("other", "localhost", false)...))
+	if find("abc123-0011aaff") != "abc123full" || find("abc123-mine") != "" || find("localhost-0011aaff") != "" {
+		t.Error("the wrong ids were joined")
+	}
+	if names.Learn(reading("abc123full", "abc123", true)); find("abc123-0011aaff") != "" {
+		t.Error("a sandbox that has ended is still found")
+	}
+}

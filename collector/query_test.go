@@ -1,0 +1,130 @@
+package collector
+
+import (
+	"encoding/json"
+	"fmt"
+	"net/http"
+	"net/url"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/sandprof/sandprof/exporters/source"
+	"github.com/sandprof/sandprof/flamegraph"
+	"github.com/sandprof/sandprof/internal/windowtest"
+	"github.com/sandprof/sandprof/platforms/host"
+	"github.com/sandprof/sandprof/report"
+	"github.com/sandprof/sandprof/window"
+)
+
+// fleet sends three sandboxes, of which one has a fork and a gap, and returns their windows.
+func fleet(t *testing.T, s served) (windows []*window.Window) {
+	send := func(stored windowtest.Stored) {
+		s.send(stored)
+		w, err := window.Decode(stored.Record)
+		must(t, err)
+		windows = append(windows, w)
+	}
+	for i, id := range []string{"ml-1", "ml-10", "web"} {
+		team, _, _ := strings.Cut(id, "-")
+		agent := agentOf(t, uint64(i), id, "team", team)
+		for seq := range 20 {
+			if id == "web" && seq == 9 {
+				send(agent.Clone(7).Busy(20))
+			}
+			if stored := agent.Busy(20); id != "web" || seq != 3 {
+				send(stored)
+			}
+		}
+	}
+	return windows
+}
+
+func foldedOf(t *testing.T, windows []*window.Window, selection flamegraph.Selection) string {
+	graph, err := flamegraph.Build(window.Resolve(windows), selection)
+	must(t, err)
+	var text strings.Builder
+	must(t, graph.Write(&text, flamegraph.Options{Format: flamegraph.Folded}))
+	return text.String()
+}
+
+func TestQueriesGiveWhatTheWindowsThemselvesWould(t *testing.T) {
+	s := serve(t, Config{})
+	windows := fleet(t, s)
+	sameJSON(t, "the fleet", s.report(""), report.Build(windows, 0).Sandboxes)
+	sameJSON(t, "a label", s.report("label=team=ml"), report.Build(windows[:40], 0).Sandboxes)
+	sameJSON(t, "an id that starts another", s.report("sandbox=ml-1"), report.Build(windows[:20], 0).Sandboxes)
+	contents, err := source.Reader{Query: url.Values{"sandbox": {"w"}}}.Read([]string{s.url})
+	must(t, err)
+	sameJSON(t, "the download", report.Build(contents.Windows, 0), report.Build(windows[40:], 0))
+
+	from, _ := flamegraph.ParseBound("25s")
+	to, _ := flamegraph.ParseBound("-33s")
+	for query, want := range map[string]string{
+		"":                               foldedOf(t, windows, flamegraph.Selection{}),
+		"sandbox=ml-1&from=25s&to=-33s":  foldedOf(t, windows[:20], flamegraph.Selection{From: from, To: to}),
+		"label=team=ml&from=25s&to=-33s": foldedOf(t, windows[:40], flamegraph.Selection{From: from, To: to}),
+	} {
+		if got := s.get("/api/v1/flamegraph?format=folded&" + query); got != want {
+			t.Errorf("%q gives %d bytes of stacks that differ from the %d wanted", query, len(got), len(want))
+		}
+	}
+}
+
+func TestPagesAndMistakes(t *testing.T) {
+	s := serve(t, Config{})
+	if code, answer := s.do(http.MethodGet, "/api/v1/report", nil); code != http.StatusNotFound || !strings.Contains(answer, "--endpoint") {
+		t.Errorf("an empty collector answers %d: %s", code, answer)
+	}
+	for i, id := range []string{"a<b>", "a'; --", "c"} {
+		s.send(agentOf(t, uint64(i), id).Busy(2))
+	}
+	var ids []string
+	for next := ""; len(ids) == 0 || next != ""; {
+		var page struct {
+			Sandboxes []struct{ ID string }
+			Next      string
+		}
+		must(t, json.Unmarshal([]byte(s.get("/api/v1/sandboxes?limit=2&after="+url.QueryEscape(next))), &page))
+		for _, one := range page.Sandboxes {
+			ids = append(ids, one.ID)
+		}
+		next = page.Next
+	}
+	sameJSON(t, "the pages", ids, []string{"a'; --", "a<b>", "c"})
+	for path, want := range map[string]string{
+		"report?sandbox=a": "400 ambiguous", "report?sandbox=z": "404 no sandbox", "report?labels=x": "400 unknown parameter", "report?label=x": "400 KEY=VALUE",
+		"report?from=soon": "400 not an offset", "report?from=9s&to=1s": "400 ends before", "windows?from=9h": "404 no windows", "report?clock=sun": "400 clock must",
+		"flamegraph?format=png": "400 format must", "flamegraph?tool=none": "400 no tool", "sandboxes?limit=0": "400 limit must", "sandboxes?from=-5m": "400 no offsets",
+	} {
+		if code, answer := s.do(http.MethodGet, "/api/v1/"+path, nil); fmt.Sprint(code) != want[:3] || !strings.Contains(answer, want[4:]) {
+			t.Errorf("%s gives %d and %s, want %s", path, code, answer, want)
+		}
+	}
+}
+
+func TestOverheadIsInTheGraphAndTheMetrics(t *testing.T) {
+	s := serve(t, Config{MetricsLabel: "team"})
+	stored := agentOf(t, 1, "box", "team", "a\"b\n").Busy(5)
+	s.send(stored, stored)
+	s.record(t.Context(), []host.Reading{{
+		Sandbox: window.Sandbox{ID: "box", Tier: "gvisor"}, Source: window.SourceHost, Since: stored.Start.Time(), At: stored.End().Time(),
+		Guest: host.Usage{CPU: time.Second}, Overhead: map[string]host.Usage{"Sentry": {CPU: 2 * time.Second, Memory: 99, MemorySource: "test"}},
+	}}, false)
+	if folded := s.get("/api/v1/flamegraph?format=folded"); !strings.Contains(folded, "[sandbox overhead];Sentry 2000000000\n") {
+		t.Errorf("the graph is %s", folded)
+	}
+	for i := range 150 {
+		s.send(agentOf(t, uint64(i), fmt.Sprint("many", i), "team", fmt.Sprint(i)).Idle(time.Second))
+	}
+	metrics := s.get("/metrics")
+	for _, want := range []string{
+		`sandprof_windows_total{outcome="repeated"} 1`, `sandprof_windows_total{outcome="stored"} 151`, `group="a\"b\n",part="workload"`,
+		`sandprof_cpu_seconds_total{group="",part="overhead",provider="",tier="gvisor"} 2`, `sandprof_memory_bytes{group="",part="overhead",provider="",tier="gvisor"} 99`,
+		`sandprof_sandboxes{group="other",provider="other",tier="other"} 52`,
+	} {
+		if !strings.Contains(metrics, want) {
+			t.Errorf("the metrics lack %s", want)
+		}
+	}
+}
