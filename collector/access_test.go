@@ -5,6 +5,7 @@ import (
 	"net/http"
 	"os"
 	"path/filepath"
+	"strconv"
 	"strings"
 	"testing"
 
@@ -67,7 +68,7 @@ func TestWithoutTokensBrowsersAndSandboxesAreKeptOut(t *testing.T) {
 
 func TestEachVMThatIsFoundGetsItsVsock(t *testing.T) {
 	s, open := serve(t, Config{}), map[string]net.Listener{}
-	vm := host.Reading{Sandbox: window.Sandbox{ID: "fc-1"}, Life: "1", Vsock: filepath.Join(rig.Dir(t), "v.sock")}
+	vm := host.Reading{Sandbox: window.Sandbox{ID: "fc-1"}, Life: "1", Vsock: filepath.Join("/proc", strconv.Itoa(os.Getpid()), "root", rig.Dir(t), "v.sock")}
 	probing := &Collector{config: Config{VsockPort: 4318}, server: s.server, troubles: s.troubles, crowd: crowd{byPeer: map[string]int{}}}
 	probing.serveVsocks(open, []host.Reading{vm, vm})
 	s.at("unix://" + vm.Vsock + "_4318").send(agentOf(t, 1, "claimed").Busy(2))

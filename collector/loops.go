@@ -11,7 +11,6 @@ import (
 	"github.com/sandprof/sandprof/collector/internal/decode"
 	"github.com/sandprof/sandprof/collector/internal/ingest"
 	"github.com/sandprof/sandprof/collector/internal/watch"
-	"github.com/sandprof/sandprof/internal/transport"
 	"github.com/sandprof/sandprof/platforms/host"
 	"github.com/sandprof/sandprof/platforms/remote"
 )
@@ -117,24 +116,6 @@ func (c *Collector) watching(ctx context.Context, source watch.Source) func() ti
 			return min(max(4*took, time.Second), time.Minute)
 		default:
 			return min(max(watchRest*took, time.Second), time.Minute)
-		}
-	}
-}
-
-// serveVsocks listens where each VM's connections to the port arrive. Only that VM reaches its socket.
-func (c *Collector) serveVsocks(open map[string]net.Listener, readings []host.Reading) {
-	for i := 0; i < len(readings) && c.config.VsockPort != 0; i++ {
-		r := &readings[i]
-		switch listener := open[r.Life]; {
-		case r.Ended && listener != nil:
-			_ = listener.Close() // its folder may have gone with the VM
-			delete(open, r.Life)
-		case !r.Ended && listener == nil && r.Vsock != "":
-			address, err := transport.ParseAddress(fmt.Sprintf("unix://%s_%d", r.Vsock, c.config.VsockPort))
-			if err == nil {
-				open[r.Life], err = c.open(door{address, r.Sandbox.ID, true})
-			}
-			c.troubles.report("serving a VM's vsock", err)
 		}
 	}
 }

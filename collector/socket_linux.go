@@ -5,6 +5,7 @@ import (
 	"io/fs"
 	"net"
 	"os"
+	"regexp"
 	"strconv"
 
 	"golang.org/x/sys/unix"
@@ -20,6 +21,26 @@ func peerPID(conn *net.UnixConn) (pid int) {
 		})
 	}
 	return pid
+}
+
+var insideRoot = regexp.MustCompile(`^(/proc/\d+/root)(/.*)?$`)
+
+// openVMFolder resolves a path under a jailed VMM's root as the VMM would, so that a link there leads nowhere else.
+func openVMFolder(path string) (*os.File, error) {
+	parts := insideRoot.FindStringSubmatch(path)
+	if parts == nil {
+		return os.OpenFile(path, unix.O_PATH|unix.O_DIRECTORY, 0)
+	}
+	root, err := os.OpenFile(parts[1], unix.O_PATH|unix.O_DIRECTORY, 0)
+	if err != nil {
+		return nil, err
+	}
+	defer root.Close()
+	fd, err := unix.Openat2(int(root.Fd()), "."+parts[2], &unix.OpenHow{Flags: unix.O_PATH | unix.O_DIRECTORY | unix.O_CLOEXEC, Resolve: unix.RESOLVE_IN_ROOT | unix.RESOLVE_NO_MAGICLINKS})
+	if err != nil {
+		return nil, &fs.PathError{Op: "open", Path: path, Err: err}
+	}
+	return os.NewFile(uintptr(fd), path), nil
 }
 
 // chmodSocket does not follow a link that a guest, or a VMM in its jail, has put in the socket's place.

@@ -14,7 +14,7 @@ import (
 	"github.com/sandprof/sandprof/internal/rig"
 )
 
-const fleetSize, busyShare = 2400, 5
+const fleetSize, busyShare, senders = 2400, 5, 32
 
 // The figures of the fleet's trial.
 const (
@@ -79,11 +79,11 @@ func (b *bench) fleet() ([]float64, error) {
 	return b.withCollector(nil, func(c collecting) ([]float64, error) {
 		before, _ := c.metric("process_cpu_seconds_total") // the next would fail too
 		start := time.Now()
-		err := c.send(b, steady, true)
+		err := c.send(b, steady, senders, true)
 		after, metricErr := c.metric("process_cpu_seconds_total")
 		cores := (after - before + rollUp*float64(len(steady))) / time.Since(start).Seconds()
 		start = time.Now()
-		err = errors.Join(err, metricErr, c.send(b, burst, false))
+		err = errors.Join(err, metricErr, c.send(b, burst, senders, false))
 		rate := float64(len(burst)) / time.Since(start).Seconds()
 		stored, metricErr := c.metric(`sandprof_windows_total{outcome="stored"}`)
 		if metricErr == nil && int(stored) != len(steady)+len(burst) {
@@ -107,7 +107,7 @@ func (b *bench) rollUpCost(s *specimens) (float64, error) {
 	}
 	figures, err := b.withCollector([]string{"--detail", detail.String()}, func(c collecting) ([]float64, error) {
 		start := time.Now()
-		if err := c.send(b, requests, false); err != nil || time.Since(start) > detail {
+		if err := c.send(b, requests, 4, false); err != nil || time.Since(start) > detail {
 			return nil, cmp.Or(err, errors.New("roll-ups began before all was sent"))
 		}
 		before, _ := c.metric("process_cpu_seconds_total") // the next would fail too
@@ -136,7 +136,7 @@ func (b *bench) hour() ([]float64, error) {
 		return nil, err
 	}
 	return b.withCollector(nil, func(c collecting) (figures []float64, err error) {
-		err = c.send(b, requests, false)
+		err = c.send(b, requests, 4, false)
 		for _, view := range []string{"flamegraph", "report"} {
 			var times []float64
 			for i := 0; i < 9 && err == nil; i++ {
@@ -177,7 +177,7 @@ func (b *bench) probes() (figures []float64, err error) {
 		return b.withCollector(nil, func(plain collecting) ([]float64, error) {
 			err := b.sleep(youth)
 			shares, sharesErr := b.coreShares([]int{probing.Pid(), plain.Pid()}, span)
-			share, err := (shares[probing.Pid()]-shares[plain.Pid()])/sandboxes, errors.Join(err, sharesErr)
+			share, err := (shares[probing.Pid()]-shares[plain.Pid()])/sandboxes*100, errors.Join(err, sharesErr)
 			if found, _ := probing.metric(`sandprof_sandboxes{group="",provider="",tier="container"}`); found != sandboxes*3/4 {
 				err = errors.Join(err, fmt.Errorf("%v containers were found", found))
 			}

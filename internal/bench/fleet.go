@@ -163,9 +163,8 @@ func (c collecting) do(method, path, token string, body []byte) ([]byte, error) 
 	return answer, err
 }
 
-// send sends requests from many connections, on time if paced, and otherwise as fast as they are taken.
-func (c collecting) send(b *bench, requests []request, paced bool) error {
-	const senders = 32
+// send sends requests from so many connections, on time if paced, and otherwise as fast as they are taken.
+func (c collecting) send(b *bench, requests []request, senders int, paced bool) error {
 	var next atomic.Int64
 	var all sync.WaitGroup
 	failures, start := make([]error, senders), time.Now()

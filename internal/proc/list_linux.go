@@ -27,7 +27,7 @@ func (fs *FS) Threads(pid int, tids []int) ([]int, error) {
 }
 
 func (fs *FS) numberedEntries(folder rawsys.File, numbers []int) ([]int, error) {
-	const lengthOffset, nameOffset, longestEntry = 16, 19, 280 // of struct linux_dirent64
+	const lengthOffset, nameOffset = 16, 19 // of struct linux_dirent64
 	for {
 		n, err := folder.ReadEntries(fs.buffer)
 		for entries := fs.buffer[:n]; len(entries) > nameOffset; {
@@ -36,7 +36,8 @@ func (fs *FS) numberedEntries(folder rawsys.File, numbers []int) ([]int, error) 
 			}
 			entries = entries[binary.NativeEndian.Uint16(entries[lengthOffset:]):]
 		}
-		if n < len(fs.buffer)-longestEntry {
+		// A short read is not the end: a pending signal cuts one short too.
+		if n <= 0 || err != nil {
 			return numbers, err
 		}
 	}

@@ -26,6 +26,8 @@ type account struct {
 	link    window.Link
 	running map[string]int64
 	at      window.Instant
+	// resumed holds until the first reading after a restart.
+	resumed bool
 
 	open *window.Window
 	// closed is yet to be stored. Until it is, the open one grows.
@@ -43,6 +45,7 @@ func newAccount(r *host.Reading, last *window.Window) *account {
 	a := &account{id: r.Sandbox.ID, link: window.Link{Stream: streamOf(r)}, running: map[string]int64{}, at: window.InstantOf(r.Since)}
 	if last != nil && last.Host != nil {
 		a.follow(last)
+		a.resumed = true
 		maps.Copy(a.running, last.Host.Running)
 	}
 	return a
@@ -52,10 +55,12 @@ func (a *account) follow(w *window.Window) {
 	a.link, a.at = window.Link{Stream: w.Stream, Seq: w.NextSeq(), Parent: w.LastID(), Totals: w.Totals}, w.End()
 }
 
-// gain returns how far a counter has risen.
+// gain returns how far a counter has risen. After a restart of the collector, one that it had kept itself goes on from lower down.
 func (a *account) gain(name string, value int64) int64 {
 	gained := max(value-a.running[name], 0)
-	a.running[name] += gained
+	if a.running[name] += gained; a.resumed {
+		a.running[name] = value
+	}
 	return gained
 }
 
@@ -81,7 +86,7 @@ func (a *account) add(r *host.Reading) {
 	for name, count := range r.Counts {
 		h.Counts[name] += a.gain(name, count)
 	}
-	w.Notes = w.Notes[:0]
+	w.Notes, a.resumed = w.Notes[:0], false
 	for _, note := range r.Notes {
 		w.Notes = append(w.Notes, window.Note{Topic: window.TopicHost, Reason: note})
 	}

@@ -68,6 +68,23 @@ func TestRestartsAndFullDisksCountEverySecondOnce(t *testing.T) {
 	}
 }
 
+func TestACounterThatStartsAgainWithTheCollectorGoesOn(t *testing.T) {
+	into, r := &shelf{}, host.Reading{Sandbox: window.Sandbox{ID: "box"}}
+	var total int64
+	for _, counts := range [][]int64{{5, 100}, {0, 7}} {
+		books := NewBooks(into, time.Now, func(w *window.Window) { total += w.Host.Counts["calls"] })
+		for _, count := range counts {
+			r.Counts = map[string]int64{"calls": count}
+			if err := books.Record(t.Context(), []host.Reading{r}, true); err != nil {
+				t.Fatal(err)
+			}
+		}
+	}
+	if total != 107 {
+		t.Errorf("100 and 7 calls count as %d", total)
+	}
+}
+
 func TestOnlyDockersKindOfHostNameIdentifies(t *testing.T) {
 	var names Names
 	reading := func(id, hostname string, ended bool) []host.Reading {

@@ -2,9 +2,7 @@ package sqlite
 
 import (
 	"cmp"
-	"context"
 	"encoding/json"
-	"errors"
 	"hash/maphash"
 	"maps"
 
@@ -15,67 +13,8 @@ import (
 const (
 	// blockLength is the most originals in one of the store's own blocks.
 	blockLength = 32
-	// commitBytes ends a commit that others could join, which keeps the log within logBytes.
-	commitBytes = 2 << 20
 	mostKnown   = 1 << 15
 )
-
-type put struct {
-	entries []store.Entry
-	fresh   []bool
-	done    chan error
-}
-
-// Put implements store.Store.
-func (s *Store) Put(ctx context.Context, entries []store.Entry) ([]bool, error) {
-	p := &put{entries, make([]bool, len(entries)), make(chan error, 1)}
-	select {
-	case s.puts <- p:
-		err := <-p.done
-		return p.fresh, err
-	case <-s.closing:
-		return nil, errors.New("the store is closed")
-	case <-ctx.Done():
-		return nil, ctx.Err()
-	}
-}
-
-// commitAll lets all who wait share one sync of the disk.
-func (s *Store) commitAll() {
-	defer close(s.closed)
-	for {
-		var group []*put
-		select {
-		case p := <-s.puts:
-			group = append(group, p)
-		case <-s.closing:
-			return
-		}
-		s.writing.Lock()
-		err := s.writer.transact(func() error {
-			for size := s.writer.putAll(group[0]); size < commitBytes && s.writer.err == nil; {
-				select {
-				case p := <-s.puts:
-					group, size = append(group, p), size+s.writer.putAll(p)
-				default:
-					return nil
-				}
-			}
-			return nil
-		})
-		s.writing.Unlock()
-		for _, p := range group {
-			p.done <- err
-		}
-	}
-}
-
-func (w *writer) putAll(p *put) (size int) {
-	for i := range p.entries {
-		p.fresh[i], size = w.put(&p.entries[i]), size+len(p.entries[i].Record)+pageBytes
-	}
-	return size
-}
 
 func (w *writer) put(e *store.Entry) (fresh bool) {
 	head := e.Head
