@@ -114,9 +114,11 @@ func TestOverheadIsInTheGraphAndTheMetrics(t *testing.T) {
 	if folded := s.get("/api/v1/flamegraph?format=folded"); !strings.Contains(folded, "[sandbox overhead];Sentry 2000000000\n") {
 		t.Errorf("the graph is %s", folded)
 	}
+	var many []windowtest.Stored
 	for i := range 150 {
-		s.send(agentOf(t, uint64(i), fmt.Sprint("many", i), "team", fmt.Sprint(i)).Idle(time.Second))
+		many = append(many, agentOf(t, uint64(i), fmt.Sprint("many", i), "team", fmt.Sprint(i)).Idle(time.Second))
 	}
+	s.send(many...)
 	metrics := s.get("/metrics")
 	for _, want := range []string{
 		`sandprof_windows_total{outcome="repeated"} 1`, `sandprof_windows_total{outcome="stored"} 151`, `group="a\"b\n",part="workload"`,

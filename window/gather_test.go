@@ -28,7 +28,7 @@ func TestGatherSumsWhatDecodeWouldGive(t *testing.T) {
 		}))
 		decoded, _ := window.Decode(all[i].Record)
 		for stack, cpu := range folded(decoded) {
-			want[stack] += int64(cpu)
+			want[stack] += cpu
 		}
 	}
 	stored := append(filed("box", append(all, all[3])...), window.Stored{Record: []byte("junk")})
@@ -46,7 +46,7 @@ func TestGatherSumsWhatDecodeWouldGive(t *testing.T) {
 	}
 	for _, w := range holders {
 		for stack, cpu := range folded(w) {
-			got[stack] += int64(cpu)
+			got[stack] += cpu
 		}
 	}
 	if !maps.Equal(got, want) || corrupt != 1 || streams[0].Sandbox.ID != "box" {

@@ -150,7 +150,7 @@ func (c collecting) do(method, path, token string, body []byte) ([]byte, error) 
 	if err != nil {
 		return nil, err
 	}
-	r.Header = http.Header{"Authorization": {"Bearer " + token}, "Content-Type": {"application/x-protobuf"}, "Content-Encoding": {"gzip"}}
+	r.Header = http.Header{"Authorization": {"Bearer " + token}, "Content-Type": {"application/x-protobuf"}, "Content-Encoding": {"gzip"}, "User-Agent": {"sandprof"}}
 	response, err := agentsClient.Do(r)
 	if err != nil {
 		return nil, err

@@ -119,10 +119,8 @@ func (a *API) choose(ctx context.Context, query url.Values) (s selection, err er
 }
 
 func nothing(query url.Values) string {
-	for _, name := range []string{"sandbox", "label", "from", "to"} {
-		if query.Has(name) {
-			return "no sandbox has windows that fit this id, label and time"
-		}
+	if slices.ContainsFunc([]string{"sandbox", "label", "from", "to"}, query.Has) {
+		return "no sandbox has windows that fit this id, label and time"
 	}
 	return "no windows have arrived yet; give an agent this address as --endpoint"
 }

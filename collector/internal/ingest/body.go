@@ -25,8 +25,8 @@ const (
 )
 
 var (
-	errTooLarge = &Failure{Status: http.StatusRequestEntityTooLarge, Reason: "the body is over the limit of 16 MiB, counted after decompression"}
-	errBusy     = &Failure{http.StatusTooManyRequests, "too many requests are under way", time.Second}
+	errTooLarge = &Error{Status: http.StatusRequestEntityTooLarge, Reason: "the body is over the limit of 16 MiB, counted after decompression"}
+	errBusy     = &Error{http.StatusTooManyRequests, "too many requests are under way", time.Second}
 	gzipReaders = sync.Pool{New: func() any { return new(gzip.Reader) }}
 )
 
@@ -56,7 +56,7 @@ func newRoom() *room {
 }
 
 // enter takes an empty sender for one that cannot be told from others.
-func (r *room) enter(sender string) (*seat, *Failure) {
+func (r *room) enter(sender string) (*seat, *Error) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if own := r.bySender[sender]; r.all >= mostSmall || sender != "" && own != nil && own.requests >= mostOfOne {
@@ -84,7 +84,7 @@ func (s *seat) leave() {
 }
 
 // enlarge waits for a turn, of which a sender that is known has one at most.
-func (s *seat) enlarge(ctx context.Context) *Failure {
+func (s *seat) enlarge(ctx context.Context) *Error {
 	if s.hasLarge {
 		return nil
 	}
@@ -110,7 +110,7 @@ func (s *seat) enlarge(ctx context.Context) *Failure {
 }
 
 // read undoes an encoding, and reads what comes of it.
-func (s *seat) read(ctx context.Context, in io.Reader, encoding string) ([]byte, *Failure) {
+func (s *seat) read(ctx context.Context, in io.Reader, encoding string) ([]byte, *Error) {
 	switch strings.ToLower(strings.TrimSpace(encoding)) {
 	case "", "identity":
 	case "gzip":
@@ -132,7 +132,7 @@ func (s *seat) read(ctx context.Context, in io.Reader, encoding string) ([]byte,
 		defer unzipped.Close()
 		in = unzipped
 	default:
-		return nil, &Failure{Status: http.StatusUnsupportedMediaType, Reason: "the encoding must be gzip, zstd or none"}
+		return nil, &Error{Status: http.StatusUnsupportedMediaType, Reason: "the encoding must be gzip, zstd or none"}
 	}
 	for body := make([]byte, 0, smallBody/8); ; {
 		count, err := in.Read(body[len(body):cap(body)])
@@ -158,11 +158,11 @@ func (s *seat) read(ctx context.Context, in io.Reader, encoding string) ([]byte,
 	}
 }
 
-func unreadable(err error) *Failure {
+func unreadable(err error) *Error {
 	if _, over := errors.AsType[*http.MaxBytesError](err); over {
 		return errTooLarge
 	} else if errors.Is(err, os.ErrDeadlineExceeded) {
-		return &Failure{http.StatusServiceUnavailable, "the body took too long to arrive", time.Second}
+		return &Error{http.StatusServiceUnavailable, "the body took too long to arrive", time.Second}
 	}
-	return &Failure{Status: http.StatusBadRequest, Reason: "the body cannot be read: " + err.Error()}
+	return &Error{Status: http.StatusBadRequest, Reason: "the body cannot be read: " + err.Error()}
 }

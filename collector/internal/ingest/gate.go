@@ -19,20 +19,20 @@ import (
 // HostStreams begins the names of the streams that the collector itself writes.
 const HostStreams = "host-"
 
-// Failure is a request's fate, as an HTTP status and a cause. With RetryAfter set, it may be sent again.
-type Failure struct {
+// Error is a request's fate, as an HTTP status and a cause. With RetryAfter set, it may be sent again.
+type Error struct {
 	Status     int
 	Reason     string
 	RetryAfter time.Duration
 }
 
-func (f *Failure) Error() string { return f.Reason }
+func (f *Error) Error() string { return f.Reason }
 
 // Sender is what the way in tells of whoever sent some records.
 type Sender struct {
 	// Sandbox, if set, is the id that they are filed under.
 	Sandbox string
-	// Direct means that nothing can have held them since they were sent.
+	// Direct means that they come straight from an agent: nothing can have held them, and no other sandbox's wait behind them.
 	Direct bool
 }
 
@@ -64,13 +64,13 @@ func NewGate(config Config) *Gate {
 
 // Admit returns once the valid records are durable. Those that are not valid are counted in the result,
 // unless they are all that there is.
-func (g *Gate) Admit(ctx context.Context, from Sender, found decode.Result) (decode.Result, *Failure) {
+func (g *Gate) Admit(ctx context.Context, from Sender, found decode.Result) (decode.Result, *Error) {
 	var entries []store.Entry
-	var limited *Failure
+	var limited *Error
 	invalid := 0
 	for _, item := range found.Items {
 		entry, err := g.examine(from, item)
-		if failure, ok := errors.AsType[*Failure](err); ok {
+		if failure, ok := errors.AsType[*Error](err); ok {
 			// What came before is kept, so that a batch of any size gets through in the end.
 			limited = failure
 			g.Counted("limited", len(found.Items)-len(entries)-invalid)
@@ -83,12 +83,12 @@ func (g *Gate) Admit(ctx context.Context, from Sender, found decode.Result) (dec
 	}
 	g.Counted("invalid", invalid)
 	if found.Rejected += int64(invalid); invalid > 0 && invalid == len(found.Items) {
-		return found, &Failure{Status: http.StatusBadRequest, Reason: found.Reason}
+		return found, &Error{Status: http.StatusBadRequest, Reason: found.Reason}
 	}
 	return found, cmp.Or(g.put(ctx, entries), limited)
 }
 
-func (g *Gate) put(ctx context.Context, entries []store.Entry) *Failure {
+func (g *Gate) put(ctx context.Context, entries []store.Entry) *Error {
 	const pause = 2 * time.Second
 	if len(entries) == 0 {
 		return nil
@@ -99,7 +99,7 @@ func (g *Gate) put(ctx context.Context, entries []store.Entry) *Failure {
 	}
 	if err != nil {
 		g.Counted("failed", len(entries))
-		return &Failure{http.StatusServiceUnavailable, "the store cannot be written: " + err.Error(), pause}
+		return &Error{http.StatusServiceUnavailable, "the store cannot be written: " + err.Error(), pause}
 	}
 	for i, entry := range entries {
 		if !fresh[i] {
@@ -144,7 +144,7 @@ func (g *Gate) examine(from Sender, item decode.Item) (entry store.Entry, err er
 		}
 	}
 	arrival := window.Arrival{Sandbox: id, Received: window.InstantOf(now), Skew: g.skew(id, head, item.Sent, from.Direct, now)}
-	return store.Entry{Stored: window.Stored{Record: item.Record, Arrival: arrival}, Head: head}, nil
+	return store.Entry{Stored: window.Stored{Record: item.Record, Arrival: arrival}, Head: head, Patient: from.Direct}, nil
 }
 
 // plausible refuses what no sandbox could have done, since one such window would drown a fleet's figures.

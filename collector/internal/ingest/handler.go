@@ -13,8 +13,8 @@ import (
 
 // protocol is one way of framing a request and its answer.
 type protocol interface {
-	read(r *http.Request, s *seat) (decode.Request, *Failure)
-	answer(w http.ResponseWriter, r *http.Request, result decode.Result, failure *Failure)
+	read(r *http.Request, s *seat) (decode.Request, *Error)
+	answer(w http.ResponseWriter, r *http.Request, result decode.Result, failure *Error)
 }
 
 type decoder func(*http.Request, decode.Request) (decode.Result, error)
@@ -57,11 +57,11 @@ func (h *handler) route(p protocol, read decoder, dear bool) http.HandlerFunc {
 	}
 }
 
-func (h *handler) take(r *http.Request, p protocol, read decoder, dear bool) (result decode.Result, failure *Failure) {
+func (h *handler) take(r *http.Request, p protocol, read decoder, dear bool) (result decode.Result, failure *Error) {
 	grant, refusal := h.tokens.Allow(r, true)
 	switch {
 	case refusal != nil:
-		return result, &Failure{Status: refusal.Status, Reason: refusal.Reason}
+		return result, &Error{Status: refusal.Status, Reason: refusal.Reason}
 	case r.ContentLength > MaxBody:
 		return result, errTooLarge
 	case grant.Sandbox != "":
@@ -95,9 +95,9 @@ func (h *handler) take(r *http.Request, p protocol, read decoder, dear bool) (re
 	case failure != nil:
 		return result, failure
 	case errors.Is(err, decode.ErrTooLarge):
-		return result, &Failure{Status: http.StatusRequestEntityTooLarge, Reason: err.Error()}
+		return result, &Error{Status: http.StatusRequestEntityTooLarge, Reason: err.Error()}
 	case err != nil:
-		return result, &Failure{Status: http.StatusBadRequest, Reason: err.Error()}
+		return result, &Error{Status: http.StatusBadRequest, Reason: err.Error()}
 	}
 	return h.Admit(r.Context(), Sender{grant.Sandbox, strings.HasPrefix(r.UserAgent(), "sandprof")}, result)
 }

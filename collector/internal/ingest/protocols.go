@@ -40,7 +40,7 @@ func exportResponse(result decode.Result) []byte {
 	return protowire.AppendBytes(protowire.AppendTag(nil, 1, protowire.BytesType), partial)
 }
 
-func (f *Failure) rpcStatus() *status.Status {
+func (f *Error) rpcStatus() *status.Status {
 	code := map[int]codes.Code{
 		http.StatusUnauthorized: codes.Unauthenticated, http.StatusForbidden: codes.PermissionDenied, http.StatusServiceUnavailable: codes.Unavailable,
 		http.StatusRequestEntityTooLarge: codes.ResourceExhausted, http.StatusTooManyRequests: codes.ResourceExhausted,
@@ -55,7 +55,7 @@ func (f *Failure) rpcStatus() *status.Status {
 	return s
 }
 
-func (f *Failure) writeHeader(w http.ResponseWriter) {
+func (f *Error) writeHeader(w http.ResponseWriter) {
 	if f.RetryAfter > 0 {
 		w.Header().Set("Retry-After", strconv.Itoa(int((f.RetryAfter+time.Second-1)/time.Second)))
 	}
@@ -65,17 +65,17 @@ func (f *Failure) writeHeader(w http.ResponseWriter) {
 // overHTTP is OTLP/HTTP. rejected is the signal's name, in JSON, for what a partial success counts.
 type overHTTP struct{ rejected string }
 
-func (overHTTP) read(r *http.Request, s *seat) (decode.Request, *Failure) {
+func (overHTTP) read(r *http.Request, s *seat) (decode.Request, *Error) {
 	media := mediaType(r)
 	if media != protobufType && media != jsonType {
-		return decode.Request{}, &Failure{Status: http.StatusUnsupportedMediaType, Reason: "Content-Type must be " + protobufType + " or " + jsonType}
+		return decode.Request{}, &Error{Status: http.StatusUnsupportedMediaType, Reason: "Content-Type must be " + protobufType + " or " + jsonType}
 	}
 	body, failure := s.read(r.Context(), r.Body, r.Header.Get("Content-Encoding"))
 	return decode.Request{Body: body, JSON: media == jsonType}, failure
 }
 
 // answer ignores errors, as do the others: the messages are valid, and a client that has gone sends again.
-func (p overHTTP) answer(w http.ResponseWriter, r *http.Request, result decode.Result, failure *Failure) {
+func (p overHTTP) answer(w http.ResponseWriter, r *http.Request, result decode.Result, failure *Error) {
 	body, fields := exportResponse(result), map[string]any{}
 	if failure != nil {
 		body, _ = proto.Marshal(failure.rpcStatus())
@@ -96,10 +96,10 @@ func (p overHTTP) answer(w http.ResponseWriter, r *http.Request, result decode.R
 // overGRPC is one unary call. It shares the port, the limits and the bounded decoders of the other routes, which grpc-go's server could not.
 type overGRPC struct{}
 
-func (overGRPC) read(r *http.Request, s *seat) (decode.Request, *Failure) {
+func (overGRPC) read(r *http.Request, s *seat) (decode.Request, *Error) {
 	var prefix [5]byte
 	if _, err := io.ReadFull(r.Body, prefix[:]); err != nil || !strings.HasPrefix(mediaType(r), "application/grpc") || prefix[0] > 1 {
-		return decode.Request{}, &Failure{Status: http.StatusBadRequest, Reason: "the request is no gRPC message"}
+		return decode.Request{}, &Error{Status: http.StatusBadRequest, Reason: "the request is no gRPC message"}
 	}
 	message, encoding := &io.LimitedReader{R: r.Body, N: int64(binary.BigEndian.Uint32(prefix[1:]))}, ""
 	if message.N > MaxBody {
@@ -114,7 +114,7 @@ func (overGRPC) read(r *http.Request, s *seat) (decode.Request, *Failure) {
 	return decode.Request{Body: body}, failure
 }
 
-func (overGRPC) answer(w http.ResponseWriter, _ *http.Request, result decode.Result, failure *Failure) {
+func (overGRPC) answer(w http.ResponseWriter, _ *http.Request, result decode.Result, failure *Error) {
 	header := w.Header()
 	header.Set("Content-Type", "application/grpc")
 	header.Set("Grpc-Accept-Encoding", "gzip,zstd")
@@ -136,12 +136,12 @@ func (overGRPC) answer(w http.ResponseWriter, _ *http.Request, result decode.Res
 // pyroscope has no partial success. Its clients send heap profiles unasked, and would log an error for each.
 type pyroscope struct{}
 
-func (pyroscope) read(r *http.Request, s *seat) (decode.Request, *Failure) {
+func (pyroscope) read(r *http.Request, s *seat) (decode.Request, *Error) {
 	body, failure := s.read(r.Context(), r.Body, r.Header.Get("Content-Encoding"))
 	return decode.Request{Body: body}, failure
 }
 
-func (pyroscope) answer(w http.ResponseWriter, _ *http.Request, result decode.Result, failure *Failure) {
+func (pyroscope) answer(w http.ResponseWriter, _ *http.Request, result decode.Result, failure *Error) {
 	w.Header().Set("Content-Type", "text/plain; charset=utf-8")
 	if failure != nil {
 		failure.writeHeader(w)

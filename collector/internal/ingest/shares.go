@@ -32,7 +32,7 @@ type share struct {
 func newShares() *shares { return &shares{each: map[string]*share{}} }
 
 // spend refuses a sandbox that is in debt. A cost of 0 only asks.
-func (s *shares) spend(id string, cost int, now time.Time) *Failure {
+func (s *shares) spend(id string, cost int, now time.Time) *Error {
 	const credit, forgotten = shareBurst / shareRate * time.Second, 10 * time.Minute
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -51,7 +51,7 @@ func (s *shares) spend(id string, cost int, now time.Time) *Failure {
 		own.paidAt = now
 	}
 	if debt := own.paidAt.Sub(now) - credit; debt > 0 {
-		return &Failure{http.StatusTooManyRequests, "this sandbox sends more than its share of 256 KiB a second", debt + 4*time.Second}
+		return &Error{http.StatusTooManyRequests, "this sandbox sends more than its share of 256 KiB a second", debt + 4*time.Second}
 	}
 	own.paidAt = own.paidAt.Add(time.Duration(cost) * time.Second / shareRate)
 	return nil

@@ -36,6 +36,8 @@ type Limits struct {
 type Entry struct {
 	window.Stored
 	Head *window.Window
+	// Patient means that its sender holds up no other, so it may wait a moment to share a commit.
+	Patient bool
 }
 
 // Range is a stretch of time by the collector's clock. An end that is 0 is open.

@@ -3,6 +3,7 @@ package sqlite
 import (
 	"context"
 	"errors"
+	"slices"
 	"time"
 
 	"github.com/sandprof/sandprof/collector/internal/store"
@@ -82,7 +83,7 @@ func (s *Store) gather(first *put, patience time.Duration) []*put {
 		select {
 		case p = <-s.puts:
 		default:
-			if late == nil || len(group) >= enoughPuts {
+			if late == nil || len(group) >= enoughPuts || slices.ContainsFunc(group, (*put).hurries) {
 				return group
 			}
 			select {
@@ -102,6 +103,8 @@ func (p *put) sandbox() string {
 	}
 	return p.entries[0].Sandbox
 }
+
+func (p *put) hurries() bool { return len(p.entries) == 0 || !p.entries[0].Patient }
 
 func (p *put) size() (bytes int) {
 	for i := range p.entries {
