@@ -43,13 +43,16 @@ test:
 
 # The OpenTelemetry Collector that the tests start. Without optimisation it builds sooner.
 otelcol:
-	cd internal/rig/otelcol && $(GOBUILD) -gcflags 'all=-N -l' -ldflags '-s -w' -o '$(abspath $(BIN))/otelcol' .
+	cd internal/rig/otelcol && $(GOBUILD) -gcflags 'all=-N -l -dwarf=false' -ldflags '-s -w' -o '$(abspath $(BIN))/otelcol' .
 
+# With the build's own settings, Go compiles no dependency again. For other systems it need not optimise them.
+lint: export CGO_ENABLED := 0
+lint: export GOFLAGS += -trimpath
 lint:
 	golangci-lint run
 	go vet ./...
-	GOARCH=arm64 go vet ./...
-	GOOS=darwin GOARCH=arm64 go vet ./cmd/sandprof
+	GOARCH=arm64 go vet -gcflags 'all=-N -l -dwarf=false' ./...
+	GOOS=darwin GOARCH=arm64 go vet -gcflags 'all=-N -l -dwarf=false' ./cmd/sandprof
 	ruff check
 	ruff format --check
 	git ls-files -z '*.py' | xargs -0 mypy

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -112,17 +113,24 @@ func TestOneSandboxsFloodLeavesTheOthersTheirShare(t *testing.T) {
 	s.as(SandboxToken(writeToken, "quiet")).send(agentOf(t, 1, "").Busy(5))
 
 	// An agent is told to come back later, in either protocol.
+	var waited time.Duration
 	for _, protocol := range []string{otlp.ProtocolHTTP, otlp.ProtocolGRPC} {
 		exporter, err := otlp.New(otlp.Config{Endpoint: s.url, Protocol: protocol, Transport: flood.options, Getenv: func(string) string { return "" }})
 		must(t, err)
 		err = exporter.Send(t.Context(), agentOf(t, 2, "").Busy(5).Record, nil)
 		if failure, ok := errors.AsType[*transport.Error](err); !ok || !failure.Temporary || failure.RetryAfter < time.Second || !strings.Contains(failure.Cause, "its share") {
 			t.Errorf("%s gives %v", protocol, err)
+		} else {
+			waited = failure.RetryAfter
 		}
 		exporter.HangUp()
 	}
-	s.now.Add(int64(5 * time.Minute))
-	flood.send(agentOf(t, 2, "").Busy(5))
+	s.now.Add(int64(waited))
+	// A request that begins within the share may end beyond it.
+	flood.send(slices.Repeat([]windowtest.Stored{agentOf(t, 2, "").Idle(time.Second)}, 500)...)
+	if code, _ := flood.do(http.MethodPost, "/v1/logs", nil); code != http.StatusTooManyRequests {
+		t.Errorf("after that it gets %d", code)
+	}
 }
 
 func TestAGuestsClockMayBeDaysWrong(t *testing.T) {

@@ -35,7 +35,7 @@ type Host struct {
 	// GuestCPUSeconds and GuestMemory are what ran inside, as the host saw it.
 	GuestCPUSeconds float64 `json:"guest_cpu_seconds"`
 	GuestMemory     *Gauge  `json:"guest_memory,omitempty"`
-	// DisagreementSeconds is CPU.HostSeconds less the workload's, the agent's and the overhead's CPU. It is nil without an agent.
+	// DisagreementSeconds is CPU.HostSeconds less the workload's, the agent's and the overhead's CPU. It is nil if either side is unknown.
 	DisagreementSeconds *float64 `json:"disagreement_seconds,omitempty"`
 	// ColdStartSeconds runs from Started to the guest's "ready", less any of WarmPoolSeconds.
 	ColdStartSeconds *float64         `json:"cold_start_seconds,omitempty"`
@@ -98,6 +98,9 @@ func (h *history) join(s *Sandbox, hosts []*window.Stream) {
 		s.Runs, s.OOMKilled, s.Waiting, s.Delivery.Windows, s.Delivery.Unfinished = 0, nil, nil, 0, 0
 	} else {
 		host.DisagreementSeconds = new(host.GuestCPUSeconds - s.CPU.TotalSeconds - s.CPU.AgentSeconds)
+	}
+	if unmeasured := host.Counts[window.CountUnmeasured]; unmeasured > 0 && guest.cpu == 0 {
+		s.CPU.HostSeconds, host.DisagreementSeconds = nil, nil
 	}
 	s.describeFromOutside(latest)
 }

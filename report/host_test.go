@@ -1,6 +1,7 @@
 package report_test
 
 import (
+	"io"
 	"strings"
 	"testing"
 	"time"
@@ -59,6 +60,15 @@ func TestASandboxWithoutAnAgentHasItsHostsFigures(t *testing.T) {
 	s := report.Build([]*window.Window{outside(window.SourceHost, time.Minute, 0, 3*time.Second, 2*time.Second)}, 0).Sandboxes[0]
 	if s.CPU.ByProgram[window.UnprofiledProgram] != 3 || *s.CPU.HostSeconds != 5 || s.WallSeconds != 60 || s.Runs != 0 || s.Host.DisagreementSeconds != nil || s.OOMKilled != nil {
 		t.Errorf("it has %+v", s)
+	}
+}
+
+func TestCPUThatAProviderDoesNotGiveIsAbsent(t *testing.T) {
+	listed := outside("opensandbox", time.Minute, 0, 0, 0)
+	listed.Host.Overhead, listed.Host.Counts = nil, map[string]int64{window.CountUnmeasured: int64(time.Minute)}
+	r := report.Build([]*window.Window{listed, inside(0, 0, window.Slice{Wall: time.Minute})}, 0)
+	if s := r.Sandboxes[0]; s.CPU.HostSeconds != nil || s.Host.DisagreementSeconds != nil || s.Overhead != nil || r.WriteText(io.Discard) != nil {
+		t.Errorf("it has %+v", s.Host)
 	}
 }
 

@@ -180,7 +180,7 @@ func (s *Sandbox) trendLines() []string {
 }
 
 func (s *Sandbox) agentCost() string {
-	if s.Host != nil && s.Host.DisagreementSeconds == nil {
+	if s.Host != nil && s.Runs == 0 {
 		return ""
 	}
 	cpu := seconds(s.CPU.AgentSeconds) + " of CPU"

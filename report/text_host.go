@@ -15,6 +15,9 @@ func (s *Sandbox) hostSection() []string {
 	if h == nil {
 		return nil
 	}
+	if s.CPU.HostSeconds == nil {
+		return labelled("Host", screen.Clip(h.Source, nameColumns)+" lists this sandbox, and gives no CPU for it", 1)
+	}
 	total := seconds(*s.CPU.HostSeconds) + " of CPU, measured by " + map[bool]string{true: "the host", false: screen.Clip(h.Source, nameColumns)}[h.Source == "host"]
 	if h.DisagreementSeconds == nil {
 		total += "; no agent reported from inside"

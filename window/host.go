@@ -19,6 +19,9 @@ const SourceHost = "host"
 // LevelMemoryLimit is the sandbox's limit among Host.Levels.
 const LevelMemoryLimit = "memory_limit_bytes"
 
+// CountUnmeasured is the time, among Host.Counts, for which a provider gave no CPU.
+const CountUnmeasured = "unmeasured_nanoseconds"
+
 const maxParts, maxHostFigures = 16, 64
 
 // Host is what was measured from outside a sandbox. The windows that have one form

@@ -7,12 +7,13 @@ import (
 	"time"
 
 	"github.com/sandprof/sandprof/platforms/host"
+	"github.com/sandprof/sandprof/window"
 )
 
 const (
 	noFigures = "the provider has given no CPU or memory figures for this stretch"
 	// unmeasured counts the time for which CPU is unknown, and so is left out.
-	unmeasured = "unmeasured_nanoseconds"
+	unmeasured = window.CountUnmeasured
 	// patience is how late a provider's sample may be.
 	patience = 5 * time.Minute
 

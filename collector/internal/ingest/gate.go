@@ -67,14 +67,13 @@ func NewGate(config Config) *Gate {
 func (g *Gate) Admit(ctx context.Context, from Sender, found decode.Result) (decode.Result, *Error) {
 	var entries []store.Entry
 	var limited *Error
-	invalid := 0
+	invalid, begun := 0, map[string]bool{}
 	for _, item := range found.Items {
-		entry, err := g.examine(from, item)
+		entry, err := g.examine(from, item, begun)
 		if failure, ok := errors.AsType[*Error](err); ok {
-			// What came before is kept, so that a batch of any size gets through in the end.
+			// Other sandboxes' windows in the request are stored all the same.
 			limited = failure
-			g.Counted("limited", len(found.Items)-len(entries)-invalid)
-			break
+			g.Counted("limited", 1)
 		} else if err != nil {
 			invalid, found.Reason = invalid+1, cmp.Or(found.Reason, err.Error())
 		} else {
@@ -113,14 +112,16 @@ func (g *Gate) put(ctx context.Context, entries []store.Entry) *Error {
 	return nil
 }
 
-func (g *Gate) examine(from Sender, item decode.Item) (entry store.Entry, err error) {
+// examine notes in begun the sandboxes whose records it has let through.
+func (g *Gate) examine(from Sender, item decode.Item, begun map[string]bool) (entry store.Entry, err error) {
 	now := g.Now()
 	inflated, err := window.Inflated(item.Record)
 	cost := len(item.Record) + inflated/4 + leastCost
 	if from.Sandbox != "" {
-		if failure := g.shares.spend(from.Sandbox, cost, now); failure != nil {
+		if failure := g.shares.spend(from.Sandbox, cost, now, begun[from.Sandbox]); failure != nil {
 			return entry, failure
 		}
+		begun[from.Sandbox] = true
 	}
 	if err != nil {
 		return entry, err
@@ -139,9 +140,10 @@ func (g *Gate) examine(from Sender, item decode.Item) (entry store.Entry, err er
 		if id = g.Identify(head.Sandbox.ID); id == "" {
 			return entry, errors.New("a window names no sandbox")
 		}
-		if failure := g.shares.spend(id, cost, now); failure != nil {
+		if failure := g.shares.spend(id, cost, now, begun[id]); failure != nil {
 			return entry, failure
 		}
+		begun[id] = true
 	}
 	arrival := window.Arrival{Sandbox: id, Received: window.InstantOf(now), Skew: g.skew(id, head, item.Sent, from.Direct, now)}
 	return store.Entry{Stored: window.Stored{Record: item.Record, Arrival: arrival}, Head: head, Patient: from.Direct}, nil

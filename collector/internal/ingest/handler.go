@@ -65,7 +65,7 @@ func (h *handler) take(r *http.Request, p protocol, read decoder, dear bool) (re
 	case r.ContentLength > MaxBody:
 		return result, errTooLarge
 	case grant.Sandbox != "":
-		if failure := h.shares.spend(grant.Sandbox, 0, h.Now()); failure != nil {
+		if failure := h.shares.spend(grant.Sandbox, 0, h.Now(), false); failure != nil {
 			h.Counted("limited", 1)
 			return result, failure
 		}
@@ -89,7 +89,7 @@ func (h *handler) take(r *http.Request, p protocol, read decoder, dear bool) (re
 		if failure == errTooLarge || errors.Is(err, decode.ErrTooLarge) {
 			cost = MaxBody
 		}
-		_ = h.shares.spend(grant.Sandbox, cost, request.Now) // its next request is told
+		_ = h.shares.spend(grant.Sandbox, cost, request.Now, true) // its next request is told
 	}
 	switch {
 	case failure != nil:

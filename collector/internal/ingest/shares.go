@@ -31,8 +31,9 @@ type share struct {
 
 func newShares() *shares { return &shares{each: map[string]*share{}} }
 
-// spend refuses a sandbox that is in debt. A cost of 0 only asks.
-func (s *shares) spend(id string, cost int, now time.Time) *Error {
+// spend refuses a sandbox that is in debt. A cost of 0 only asks. Midway through a request it may go as far into debt again,
+// or a large one would be refused at the same record each time.
+func (s *shares) spend(id string, cost int, now time.Time, midway bool) *Error {
 	const credit, forgotten = shareBurst / shareRate * time.Second, 10 * time.Minute
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -50,7 +51,7 @@ func (s *shares) spend(id string, cost int, now time.Time) *Error {
 	if own.paidAt.Before(now) {
 		own.paidAt = now
 	}
-	if debt := own.paidAt.Sub(now) - credit; debt > 0 {
+	if debt := own.paidAt.Sub(now) - credit; debt > credit || debt > 0 && !midway {
 		return &Error{http.StatusTooManyRequests, "this sandbox sends more than its share of 256 KiB a second", debt + 4*time.Second}
 	}
 	own.paidAt = own.paidAt.Add(time.Duration(cost) * time.Second / shareRate)

@@ -45,7 +45,8 @@ func newAccount(r *host.Reading, last *window.Window) *account {
 	a := &account{id: r.Sandbox.ID, link: window.Link{Stream: streamOf(r)}, running: map[string]int64{}, at: window.InstantOf(r.Since)}
 	if last != nil && last.Host != nil {
 		a.follow(last)
-		a.resumed = true
+		// A reading may be overtaken by the one that ends its sandbox.
+		a.resumed, a.ended = !last.Last, last.Last
 		maps.Copy(a.running, last.Host.Running)
 	}
 	return a
