@@ -13,11 +13,13 @@ LINK    := -s -w -X main.version=$(VERSION)
 # before Go's runtime replaces them.
 ENTRY   := -E $(MODULE)/agent/internal/supervise.entry
 
-.PHONY: build install demo test otelcol lint bench clean
+.PHONY: build agent install demo test otelcol lint bench clean
 
-build:
-	$(GOBUILD) -ldflags '$(LINK) $(ENTRY)' -o '$(BIN)/sandprof-agent' ./cmd/sandprof-agent
+build: agent
 	$(GOBUILD) -ldflags '$(LINK)' -o '$(BIN)/sandprof' ./cmd/sandprof
+
+agent:
+	$(GOBUILD) -ldflags '$(LINK) $(ENTRY)' -o '$(BIN)/sandprof-agent' ./cmd/sandprof-agent
 
 install: build
 	install -d '$(DESTDIR)$(PREFIX)/bin'

@@ -17,7 +17,7 @@ func TestAgentIsStaticAndSmall(t *testing.T) {
 			dir := rig.Bin(t)
 			if arch != runtime.GOARCH {
 				dir = t.TempDir()
-				must(t, rig.Build(dir, "GOARCH="+arch))
+				must(t, rig.Build(dir, "agent", "GOARCH="+arch))
 			}
 			path := filepath.Join(dir, "sandprof-agent")
 			agent, err := elf.Open(path)

@@ -21,13 +21,16 @@ var Root = sync.OnceValues(func() (string, error) {
 })
 
 // Build runs make build, which alone knows the flags, with dir as its output folder.
-// Variables are further ones for make, such as GOARCH=arm64.
-func Build(dir string, variables ...string) error {
+// With arguments, such as agent GOARCH=arm64, it makes those instead.
+func Build(dir string, arguments ...string) error {
+	if len(arguments) == 0 {
+		arguments = []string{"build"}
+	}
 	root, err := Root()
 	if err != nil {
 		return err
 	}
-	cmd := exec.Command("make", append([]string{"-C", root, "build", "BIN=" + dir}, variables...)...)
+	cmd := exec.Command("make", append([]string{"-C", root, "BIN=" + dir}, arguments...)...)
 	cmd.Env = append(os.Environ(), "MAKEFLAGS=", "GOFLAGS=")
 	if output, err := cmd.CombinedOutput(); err != nil {
 		return fmt.Errorf("make build: %w\n%s", err, output)
