@@ -10,6 +10,7 @@ import (
 	"log"
 	"net"
 	"net/http"
+	"regexp"
 	"sync"
 	"time"
 
@@ -20,6 +21,7 @@ import (
 	"github.com/sandprof/sandprof/collector/internal/publish"
 	"github.com/sandprof/sandprof/collector/internal/store"
 	"github.com/sandprof/sandprof/collector/internal/store/sqlite"
+	"github.com/sandprof/sandprof/platforms"
 	"github.com/sandprof/sandprof/platforms/host"
 	"github.com/sandprof/sandprof/window"
 )
@@ -40,7 +42,6 @@ type Collector struct {
 	// onward and prober are nil unless they were asked for.
 	onward *publish.Onward
 	prober *host.Prober
-	names  outside.Names
 
 	server *http.Server
 	tls    *tls.Config
@@ -143,10 +144,14 @@ func (c *Collector) publish(w *window.Window) {
 	}
 }
 
-func (c *Collector) identify(claimed string) string {
-	if hostname, ok := outside.Hostname(claimed); ok {
-		if id, ok := c.names.Find(hostname); ok {
-			return id
+// defaultID is what an agent calls itself, on a host name that is as long as Docker's. A shorter one, such as localhost, may be many sandboxes'.
+var defaultID = regexp.MustCompile(`^(.{12,})-[0-9a-f]{8}$`)
+
+// identify finds the one container whose id starts with an agent's host name. It asks the store, so the match outlasts both it and this collector.
+func (c *Collector) identify(ctx context.Context, claimed string) string {
+	if parts := defaultID.FindStringSubmatch(claimed); parts != nil {
+		if found, _ := c.store.Sandboxes(ctx, store.Filter{Prefix: parts[1], Measured: true, Limit: 2}); len(found) == 1 && found[0].Tier != string(platforms.MicroVM) {
+			return found[0].ID
 		}
 	}
 	return claimed

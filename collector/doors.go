@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"net"
 	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 	"sync"
@@ -53,6 +54,9 @@ func (c *Config) doors() (doors []door, _ error) {
 
 // open serves a door until the listener that it returns is closed.
 func (c *Collector) open(d door) (net.Listener, error) {
+	if path := d.Socket(); path != "" && path[0] != '@' {
+		_ = os.MkdirAll(filepath.Dir(path), 0o755) // Listen says if it is absent
+	}
 	raw, err := d.Listen()
 	if err != nil {
 		return nil, err
@@ -96,16 +100,16 @@ func (d *doorway) Accept() (net.Conn, error) {
 		if err != nil {
 			return nil, err
 		}
-		peer := d.identify(conn)
-		if d.collector.crowd.admit(peer.Name) {
+		if peer, ok := d.identify(conn); ok && d.collector.crowd.admit(peer.Name) {
 			return &guest{conn, peer, sync.OnceFunc(func() { d.collector.crowd.leave(peer.Name) })}, nil
 		}
 		_ = conn.Close() // the sender tries again
 	}
 }
 
-func (d *doorway) identify(conn net.Conn) access.Peer {
-	peer := access.Peer{Sandbox: d.sandbox, WriteOnly: d.writeOnly}
+// identify fails for a process that has left its connection to another, since it may have been a sandbox's.
+func (d *doorway) identify(conn net.Conn) (peer access.Peer, ok bool) {
+	peer = access.Peer{Sandbox: d.sandbox, WriteOnly: d.writeOnly}
 	switch conn := conn.(type) {
 	case *net.TCPConn:
 		if address, _ := conn.RemoteAddr().(*net.TCPAddr); address != nil && !address.IP.IsLoopback() {
@@ -114,11 +118,16 @@ func (d *doorway) identify(conn net.Conn) access.Peer {
 		peer.TCP = true
 	case *net.UnixConn:
 		if pid := peerPID(conn); peer.Sandbox == "" && pid > 0 && d.collector.prober != nil {
-			peer.Sandbox, _ = d.collector.prober.SandboxOf(pid)
+			if peer.Sandbox, ok = d.collector.prober.SandboxOf(pid); !ok && !lives(pid) {
+				return peer, false
+			}
 		}
 		peer.Name = peer.Sandbox
+	default:
+		// A vsock's address is its VM's number and a port.
+		peer.Name, _, _ = strings.Cut(conn.RemoteAddr().String(), ":")
 	}
-	return peer
+	return peer, true
 }
 
 func peerOf(conn net.Conn) access.Peer {

@@ -34,8 +34,13 @@ func (c *Collector) repeat(ctx context.Context, work func() time.Duration) {
 }
 
 func (c *Collector) startLoops(ctx context.Context) {
+	evicting := false
 	c.repeat(ctx, func() time.Duration {
 		c.troubles.report("rolling up and expiring windows", c.store.Maintain(ctx, c.config.Now()))
+		if status, _ := c.store.Status(ctx); status.Evicted > 0 && !evicting {
+			evicting = true
+			c.troubles.say("--max-data is reached, so the oldest windows are deleted before their --retention")
+		}
 		return time.Second
 	})
 	for _, text := range c.config.Watch {
@@ -47,7 +52,6 @@ func (c *Collector) startLoops(ctx context.Context) {
 		c.repeat(ctx, func() time.Duration {
 			readings := c.prober.Poll()
 			c.serveVsocks(vsocks, readings)
-			c.names.Learn(readings)
 			c.record(ctx, readings, false)
 			return time.Second
 		})
@@ -112,6 +116,8 @@ func (c *Collector) watching(ctx context.Context, source watch.Source) func() ti
 		switch took := time.Since(began); {
 		case more && admitted:
 			return max(took/4, 100*time.Millisecond)
+		case more:
+			return max(4*took, 100*time.Millisecond)
 		case admitted:
 			return min(max(4*took, time.Second), time.Minute)
 		default:

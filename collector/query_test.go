@@ -94,12 +94,45 @@ func TestPagesAndMistakes(t *testing.T) {
 	sameJSON(t, "the pages", ids, []string{"a'; --", "a<b>", "c"})
 	for path, want := range map[string]string{
 		"report?sandbox=a": "400 ambiguous", "report?sandbox=z": "404 no sandbox", "report?labels=x": "400 unknown parameter", "report?label=x": "400 KEY=VALUE",
-		"report?from=soon": "400 not an offset", "report?from=9s&to=1s": "400 ends before", "windows?from=9h": "404 no windows", "report?clock=sun": "400 clock must",
+		"report?from=soon": "400 not an offset", "report?from=9s&to=1s": "400 ends before", "windows?from=9h": "404 no sandbox", "report?clock=sun": "400 clock must",
 		"flamegraph?format=png": "400 format must", "flamegraph?tool=none": "400 no tool", "sandboxes?limit=0": "400 limit must", "sandboxes?from=-5m": "400 no offsets",
 	} {
 		if code, answer := s.do(http.MethodGet, "/api/v1/"+path, nil); fmt.Sprint(code) != want[:3] || !strings.Contains(answer, want[4:]) {
 			t.Errorf("%s gives %d and %s, want %s", path, code, answer, want)
 		}
+	}
+}
+
+func TestOneSandboxCannotBendAnothersQuery(t *testing.T) {
+	s := serve(t, Config{})
+	ending := func(before time.Duration) func(*window.Window) {
+		return func(w *window.Window) { w.Start = window.InstantOf(today.Add(-before - w.Wall)) }
+	}
+	s.send(agentOf(t, 1, "job-1").Busy(2, ending(9*time.Hour)), agentOf(t, 2, "job-10").Busy(2, ending(0)), agentOf(t, 3, "future").Busy(2, ending(-48*time.Hour)))
+	if got := s.report("from=-1h"); len(got) != 2 {
+		t.Errorf("the last hour has %d sandboxes", len(got))
+	}
+	if code, answer := s.do(http.MethodGet, "/api/v1/report?sandbox=job-1&from=2027-02-28T23:00:00Z", nil); code != http.StatusNotFound {
+		t.Errorf("a sandbox that had ended gives %d: %.99s", code, answer)
+	}
+	want, liar := s.get("/api/v1/flamegraph?format=folded"), agentOf(t, 4, "a-liar")
+	for seed := range uint64(3) {
+		liar = agentOf(t, 4+seed, liar.Sandbox.ID)
+		s.send(liar.Idle(24*time.Hour, func(w *window.Window) { w.Programs = map[string]window.Program{"x": {CPU: 9 * 365 * 24 * time.Hour}} }))
+	}
+	if got := s.get("/api/v1/flamegraph?format=folded"); got != want {
+		t.Error("27 years of CPU are in the fleet's graph")
+	}
+}
+
+func TestADefaultIDIsJoinedToItsContainer(t *testing.T) {
+	s := serve(t, Config{})
+	for _, id := range []string{"0123456789abcdef", "localhost-box"} {
+		s.record(t.Context(), []host.Reading{{Sandbox: window.Sandbox{ID: id}, Source: window.SourceHost, Life: id, Since: today, At: today, Ended: true}}, false)
+	}
+	s.send(agentOf(t, 1, "0123456789ab-0011aaff").Busy(2), agentOf(t, 2, "localhost-0011aaff").Busy(2))
+	if joined := s.report("sandbox=0123456789ab")[0]; joined.Runs != 1 || joined.Host == nil || len(s.report("")) != 3 {
+		t.Errorf("the container has %d runs, among %d sandboxes", joined.Runs, len(s.report("")))
 	}
 }
 
@@ -122,7 +155,7 @@ func TestOverheadIsInTheGraphAndTheMetrics(t *testing.T) {
 	metrics := s.get("/metrics")
 	for _, want := range []string{
 		`sandprof_windows_total{outcome="repeated"} 1`, `sandprof_windows_total{outcome="stored"} 151`, `group="a\"b\n",part="workload"`,
-		`sandprof_cpu_seconds_total{group="",part="overhead",provider="",tier="gvisor"} 2`, `sandprof_memory_bytes{group="",part="overhead",provider="",tier="gvisor"} 99`,
+		`sandprof_cpu_seconds_total{group="a\"b\n",part="overhead",provider="",tier="gvisor"} 2`, `sandprof_memory_bytes{group="a\"b\n",part="overhead",provider="",tier="gvisor"} 99`,
 		`sandprof_sandboxes{group="other",provider="other",tier="other"} 52`,
 	} {
 		if !strings.Contains(metrics, want) {

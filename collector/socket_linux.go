@@ -8,6 +8,7 @@ import (
 	"regexp"
 	"strconv"
 
+	"github.com/prometheus/procfs"
 	"golang.org/x/sys/unix"
 )
 
@@ -21,6 +22,17 @@ func peerPID(conn *net.UnixConn) (pid int) {
 		})
 	}
 	return pid
+}
+
+// lives is false from the moment that a process begins to exit, when it can no longer be told whose it was.
+func lives(pid int) bool {
+	const exiting = 0x4 // PF_EXITING
+	process, err := procfs.NewProc(pid)
+	if err != nil {
+		return false
+	}
+	stat, err := process.Stat()
+	return err == nil && stat.Flags&exiting == 0
 }
 
 var insideRoot = regexp.MustCompile(`^(/proc/\d+/root)(/.*)?$`)

@@ -94,7 +94,7 @@ func (h *history) join(s *Sandbox, hosts []*window.Stream) {
 		h.timeStart(host, outside)
 	}
 	s.Host, s.CPU.HostSeconds, s.Overhead = host, new(plus(guest.cpu, overhead).Seconds()), overheadOf(parts, overhead)
-	if h.runs != nil && h.runs[0].StandsIn {
+	if slices.ContainsFunc(h.runs, func(r run) bool { return r.StandsIn }) {
 		s.Runs, s.OOMKilled, s.Waiting, s.Delivery.Windows, s.Delivery.Unfinished = 0, nil, nil, 0, 0
 	} else {
 		host.DisagreementSeconds = new(host.GuestCPUSeconds - s.CPU.TotalSeconds - s.CPU.AgentSeconds)

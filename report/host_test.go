@@ -57,7 +57,9 @@ func TestTheJoinShowsWhatDoesNotAddUp(t *testing.T) {
 }
 
 func TestASandboxWithoutAnAgentHasItsHostsFigures(t *testing.T) {
-	s := report.Build([]*window.Window{outside(window.SourceHost, time.Minute, 0, 3*time.Second, 2*time.Second)}, 0).Sandboxes[0]
+	span := inside(time.Second, 0, window.Slice{Wall: time.Second})
+	span.Programs, span.Agent, span.Foreign = nil, window.Agent{}, "otlp"
+	s := report.Build([]*window.Window{span, outside(window.SourceHost, time.Minute, 0, 3*time.Second, 2*time.Second)}, 0).Sandboxes[0]
 	if s.CPU.ByProgram[window.UnprofiledProgram] != 3 || *s.CPU.HostSeconds != 5 || s.WallSeconds != 60 || s.Runs != 0 || s.Host.DisagreementSeconds != nil || s.OOMKilled != nil {
 		t.Errorf("it has %+v", s)
 	}

@@ -194,7 +194,7 @@ func TestHugeWindowsDoNotSumBelowZero(t *testing.T) {
 				w.Transfers, w.Agent = window.Transfers{Disk: flow, Network: flow}, window.Agent{CPU: huge, Samples: huge, Torn: huge, Throttled: huge}
 			}))
 		}
-		report := &Report{[]Sandbox{only(t, windows...)}}
+		report := &Report{Sandboxes: []Sandbox{only(t, windows...)}}
 		if text := render(t, report.WriteJSON) + render(t, report.WriteText); strings.Contains(text, ": -") || strings.Contains(text, "  -") {
 			t.Fatalf("a negative figure from %d windows:\n%s", len(windows), text)
 		}

@@ -8,6 +8,8 @@ import "time"
 // Report holds the sandboxes of a source, the one that used most CPU first.
 type Report struct {
 	Sandboxes []Sandbox `json:"sandboxes"`
+	// LeftOut names those that a collector has too much of to add to a report on many.
+	LeftOut []string `json:"left_out,omitempty"`
 }
 
 // Sandbox combines all streams that share a sandbox id.

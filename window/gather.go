@@ -1,6 +1,7 @@
 package window
 
 import (
+	"errors"
 	"runtime"
 	"slices"
 	"sync"
@@ -18,9 +19,18 @@ type Stored struct {
 // Gather gives what Decode, Place and Resolve would of one sandbox's records, many times sooner and in
 // less memory: the stacks of its windows are summed into Stream.Sums, except where apart wants them
 // kept. It also returns the number of records that could not be read.
-func Gather(stored []Stored, apart func(*Window) bool) (streams []*Stream, corrupt int) {
+func Gather(stored []Stored, apart func(*Window) bool) (streams []*Stream, corrupt int, err error) {
 	heads := make([]*Window, len(stored))
-	inParallel(len(stored), func(_, i int) { heads[i], _ = DecodeHead(stored[i].Record) })
+	var held atomic.Int64
+	inParallel(len(stored), func(_, i int) {
+		if fields, _, _ := Inflated(stored[i].Record); held.Add(int64(fields)) <= mostHeld {
+			heads[i], _ = DecodeHead(stored[i].Record)
+			held.Add(heads[i].footprint())
+		}
+	})
+	if held.Load() > mostHeld {
+		return nil, 0, ErrTooMuch
+	}
 	records := make(map[*Window][]byte, len(heads))
 	for i, w := range heads {
 		if w != nil {
@@ -39,7 +49,7 @@ func Gather(stored []Stored, apart func(*Window) bool) (streams []*Stream, corru
 	}
 	if needsStacks {
 		corrupt += readStacks(heads, records, func(*Window) bool { return true }, nil)
-		return Resolve(heads), corrupt
+		return Resolve(heads), corrupt, nil
 	}
 	var kept []*Window
 	for _, s := range streams {
@@ -48,7 +58,33 @@ func Gather(stored []Stored, apart func(*Window) bool) (streams []*Stream, corru
 	if at := slices.IndexFunc(streams, func(s *Stream) bool { return !s.FromHost() }); at >= 0 {
 		corrupt += readStacks(kept, records, apart, streams[at])
 	}
-	return streams, corrupt
+	return streams, corrupt, nil
+}
+
+// mostHeld bounds the memory of gathered windows. It is several days of a busy sandbox.
+const mostHeld = 128 << 20
+
+// ErrTooMuch means that the windows asked for would not fit in memory.
+var ErrTooMuch = errors.New("too much is selected; narrow it by time")
+
+// footprint is about what a window takes beyond the length of its JSON, in which an entry can be two bytes.
+func (w *Window) footprint() int64 {
+	if w == nil {
+		return 0
+	}
+	const frameBytes, entryBytes, windowBytes = 24, 128, 1024
+	entries := 2*len(w.Marks.Activities) + len(w.Marks.Spans) + len(w.Marks.Calls) + len(w.Timeline) + len(w.Allocations) + len(w.Programs)
+	frames := 0
+	for _, a := range w.Allocations {
+		frames += len(a.Stack)
+	}
+	for _, kill := range w.OOMKills {
+		frames += len(kill.Stack)
+	}
+	for i := range w.Marks.Activities {
+		frames += 2 * len(w.Marks.Activities[i].Course)
+	}
+	return int64(windowBytes + entries*entryBytes + frames*frameBytes)
 }
 
 // mostGathered bounds the inflated size of the stacks that stay with their windows. Later ones are thinned.

@@ -1,8 +1,13 @@
 package window_test
 
 import (
+	"encoding/binary"
+	"errors"
+	"hash/crc32"
 	"maps"
 	"math/rand/v2"
+	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -32,7 +37,7 @@ func TestGatherSumsWhatDecodeWouldGive(t *testing.T) {
 		}
 	}
 	stored := append(filed("box", append(all, all[3])...), window.Stored{Record: []byte("junk")})
-	streams, corrupt := window.Gather(stored, func(w *window.Window) bool { return w.Seq == 20 })
+	streams, corrupt, _ := window.Gather(stored, func(w *window.Window) bool { return w.Seq == 20 })
 	got, holders := map[string]int64{}, []*window.Window{}
 	for _, sum := range streams[0].Sums {
 		holders = append(holders, &window.Window{Stacks: sum})
@@ -52,6 +57,24 @@ func TestGatherSumsWhatDecodeWouldGive(t *testing.T) {
 	if !maps.Equal(got, want) || corrupt != 1 || streams[0].Sandbox.ID != "box" {
 		t.Errorf("%d stacks differ from the %d wanted, with %d corrupt", len(got), len(want), corrupt)
 	}
+}
+
+func TestGatherRefusesWhatWouldNotFit(t *testing.T) {
+	bulky := windowtest.NewAgent(t, 1).Idle(time.Second, func(w *window.Window) {
+		frame := window.Frame{Function: strings.Repeat("f", 1000), File: strings.Repeat("f", 1000)}
+		w.OOMKills = slices.Repeat([]window.OOMKill{{Stack: slices.Repeat([]window.Frame{frame}, 128)}}, 8)
+	})
+	// Its checksum holds and its contents do not, which spares the test the decoding.
+	bulky.Record = resealed(bulky.Record[:40])
+	if _, _, err := window.Gather(filed("box", slices.Repeat([]windowtest.Stored{bulky}, 70)...), nil); !errors.Is(err, window.ErrTooMuch) {
+		t.Errorf("140 MB of windows give %v", err)
+	}
+}
+
+func resealed(start []byte) []byte {
+	binary.LittleEndian.PutUint32(start[9:], uint32(len(start)-13))
+	binary.LittleEndian.PutUint32(start[4:], crc32.ChecksumIEEE(start[8:]))
+	return start
 }
 
 func TestRollUpConservesEverySumAndSupersedesItsParts(t *testing.T) {
@@ -93,7 +116,7 @@ func TestWhatWasLeftOutIsNotLost(t *testing.T) {
 		if !opens {
 			stored = stored[1:]
 		}
-		streams, _ := window.Gather(stored, func(*window.Window) bool { return false })
+		streams, _, _ := window.Gather(stored, func(*window.Window) bool { return false })
 		if s := streams[0]; s.Missing != missing || opens && (s.Lost.CPU != all[2].CPU() || s.Windows[0].Start != all[1].Start.Add(time.Hour)) {
 			t.Errorf("with Opens at %v, %d are missing and %v is lost", opens, s.Missing, s.Lost.CPU)
 		}

@@ -78,5 +78,5 @@ func encodeWithStacks(block *Window, records [][]byte) ([]byte, error) {
 	return Encode(block)
 }
 
-// Inflated returns how many bytes a record holds once it is decompressed, without doing so.
-func Inflated(stored []byte) (int, error) { return record.Inflated(stored) }
+// Inflated returns the sizes of a record's fields and stacks once they are decompressed, without doing so.
+func Inflated(stored []byte) (fields, stacks int, err error) { return record.Inflated(stored) }

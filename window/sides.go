@@ -12,7 +12,9 @@ func Sides(streams []*Stream) (guests, hosts []*Stream) {
 	probed, profiled := map[string]bool{}, map[string]bool{}
 	for _, s := range streams {
 		if !s.FromHost() {
-			guests, profiled[s.Sandbox.ID] = append(guests, s), true
+			// Another sender's tool spans say nothing of CPU.
+			measures := slices.ContainsFunc(s.Windows, func(w *Window) bool { return w.Foreign == "" || w.CPU() > 0 })
+			guests, profiled[s.Sandbox.ID] = append(guests, s), profiled[s.Sandbox.ID] || measures
 		} else if hosts = append(hosts, s); s.Windows[0].Host.Source == SourceHost {
 			probed[s.Sandbox.ID] = true
 		}

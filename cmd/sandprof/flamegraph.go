@@ -33,6 +33,7 @@ Draws where the CPU or the traced allocations went, or exports the stacks for ot
 		"sandprof flamegraph -o cpu.pb.gz profile && go tool pprof -top cpu.pb.gz",
 	},
 	Interspersed: true,
+	FlagsOnly:    []string{"label"},
 	Short:        map[string]string{"o": "output"},
 }
 
@@ -121,7 +122,7 @@ func flamegraphCommand(args []string, stdin io.Reader, stdout, stderr io.Writer)
 	help := flamegraphHelp
 	help.Help = stdout
 	flags := f.define()
-	reader := sourceFlags(flags, stdin)
+	reader := sourceFlags(flags, stdin, "read-token")
 	sources, err := settings.Parse(flags, args, help)
 	if err != nil {
 		return err
@@ -146,6 +147,8 @@ func (f *flamegraphFlags) render(out io.Writer, format flamegraph.Format, source
 		query := queryOf(nil, "format", string(format), "type", f.kind, "tool", s.Tool, "phase", s.Phase, "branch", s.Branch, "lines", strconv.FormatBool(f.lines))
 		maps.Copy(query, s.query())
 		asked, err := askCollector(reader, sources, pull.FlamegraphPath, query, func(header http.Header, in io.Reader) error {
+			leftOut, _ := strconv.Atoi(header.Get(pull.LeftOutHeader))
+			warnLeftOut(stderr, leftOut)
 			if header.Get(pull.TotalHeader) == "0" {
 				warnEmpty(stderr, s.Type, "the collector's windows")
 			}

@@ -26,7 +26,7 @@ const (
 func importCommand(args []string, stdin io.Reader, stdout, stderr io.Writer) error {
 	flags := flag.NewFlagSet("import", flag.ContinueOnError)
 	to := flags.String("to", "", "send to the collector at `URL`")
-	reader := sourceFlags(flags, stdin)
+	reader := sourceFlags(flags, stdin, "write-token")
 	paths, err := settings.Parse(flags, args, settings.Options{
 		Usage: `Usage: sandprof import --to URL [flags] SOURCE...
 

@@ -18,7 +18,7 @@ const reportUsage = `Usage: sandprof report [flags] SOURCE...
 Prints where a sandbox's time, CPU and memory went, and what could not be seen.
 ` + sourceUsage + "\n" + timeUsage
 
-func reportCommand(args []string, stdin io.Reader, stdout, _ io.Writer) error {
+func reportCommand(args []string, stdin io.Reader, stdout, stderr io.Writer) error {
 	flags := flag.NewFlagSet("report", flag.ContinueOnError)
 	asJSON := flags.Bool("json", false, "print every figure as JSON")
 	var chosen selection
@@ -26,7 +26,7 @@ func reportCommand(args []string, stdin io.Reader, stdout, _ io.Writer) error {
 	settings.LabelsVar(flags, &chosen.labels, "label", labelUsage)
 	flags.Func("from", "leave out the windows that end before `TIME`", chosen.from.set)
 	flags.Func("to", "leave out the windows that start after `TIME`", chosen.to.set)
-	reader := sourceFlags(flags, stdin)
+	reader := sourceFlags(flags, stdin, "read-token")
 	paths, err := settings.Parse(flags, args, settings.Options{
 		Usage: reportUsage,
 		Examples: []string{
@@ -37,6 +37,7 @@ func reportCommand(args []string, stdin io.Reader, stdout, _ io.Writer) error {
 		},
 		Help:         stdout,
 		Interspersed: true,
+		FlagsOnly:    []string{"label", "from", "to"},
 	})
 	if err != nil {
 		return err
@@ -48,7 +49,7 @@ func reportCommand(args []string, stdin io.Reader, stdout, _ io.Writer) error {
 	if err != nil {
 		return err
 	}
-	if *asJSON {
+	if warnLeftOut(stderr, len(r.LeftOut)); *asJSON {
 		return r.WriteJSON(stdout)
 	}
 	return r.WriteText(stdout)

@@ -1,8 +1,10 @@
 package main
 
 import (
+	"cmp"
 	"errors"
 	"flag"
+	"fmt"
 	"io"
 	"net/http"
 	"net/url"
@@ -16,9 +18,13 @@ const sourceUsage = `A SOURCE is the agent's --out directory, a file, archive or
 collector or of an agent that runs with --serve, or - for standard input.`
 
 // sourceFlags defines the flags of every command that reads sources.
-func sourceFlags(flags *flag.FlagSet, stdin io.Reader) *source.Reader {
+func sourceFlags(flags *flag.FlagSet, stdin io.Reader, lesserToken string) *source.Reader {
 	reader := &source.Reader{Stdin: stdin}
 	flags.StringVar(&reader.Token, "token", "", "send `TOKEN` to a URL")
+	flags.Func(lesserToken, "or else this `TOKEN`", func(token string) error {
+		reader.Token = cmp.Or(reader.Token, token)
+		return nil
+	})
 	settings.TextsVar(flags, &reader.CAFiles, "ca-file", "also trust the CAs in `FILE`; repeatable")
 	return reader
 }
@@ -32,6 +38,12 @@ func askCollector(reader *source.Reader, sources []string, path string, query ur
 		return true, err
 	}
 	return false, nil
+}
+
+func warnLeftOut(stderr io.Writer, sandboxes int) {
+	if sandboxes > 0 {
+		fmt.Fprintf(stderr, "sandprof: warning: sandboxes left out, since too much of them is stored: %d; narrow the time\n", sandboxes)
+	}
 }
 
 // queryOf takes names and values in turn, and leaves out those that are empty.

@@ -17,9 +17,11 @@ import (
 const (
 	ReportPath     = "/api/v1/report"
 	FlamegraphPath = "/api/v1/flamegraph"
-	// CollectorHeader is on each of its answers, and TotalHeader has the weight of a flame graph.
+	// CollectorHeader is on each of its answers, TotalHeader has the weight of a flame graph,
+	// and LeftOutHeader the number of sandboxes that were too large to add to it.
 	CollectorHeader = "Sandprof-Collector"
 	TotalHeader     = "Sandprof-Total"
+	LeftOutHeader   = "Sandprof-Left-Out"
 )
 
 // ErrNotCollector is Get's error when a server lacks one of a collector's routes.

@@ -13,6 +13,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/prometheus/procfs"
+
 	"github.com/sandprof/sandprof/internal/rig"
 	"github.com/sandprof/sandprof/report"
 	"github.com/sandprof/sandprof/window"
@@ -153,6 +155,10 @@ func TestRealSandboxesAreJoinedWithTheirOwnOverhead(t *testing.T) {
 			return s.Host.GuestMemory.LastBytes > g.small.Host.GuestMemory.LastBytes+150*mebibyte
 		})
 		wantBetween(t, g.tier+": MiB that the overhead moved", mebibytes(lastOverhead(large)-lastOverhead(g.small)), -10, 10)
+		// The kernel's own count is in ticks, and goes on between the readings.
+		before := treeSeconds(g.Pid())
+		settled := afresh(g, time.Now(), func(*report.Sandbox) bool { return true })
+		wantBetween(t, g.tier+": the host's CPU", *settled.CPU.HostSeconds, before-0.1, treeSeconds(g.Pid())+0.2)
 		fmt.Fprintln(g.Stdin)
 	}
 	for _, g := range guests {
@@ -172,6 +178,17 @@ func TestRealSandboxesAreJoinedWithTheirOwnOverhead(t *testing.T) {
 	}
 }
 
+// treeSeconds is the CPU of a process and of all that descend from it, or did.
+func treeSeconds(pid int) (seconds float64) {
+	for _, pid := range rig.Tree(pid) {
+		if process, err := procfs.NewProc(pid); err == nil {
+			stat, _ := process.Stat()
+			seconds += stat.CPUTime() + float64(stat.CUTime+stat.CSTime)/100
+		}
+	}
+	return seconds
+}
+
 func lastOverhead(s *report.Sandbox) (bytes int64) {
 	for _, part := range s.Overhead.Parts {
 		if part.Memory != nil {
@@ -188,6 +205,7 @@ func wantJoined(t *testing.T, s *report.Sandbox, tier, machinery string) {
 		t.Errorf("the %s has %s", tier, asJSON(s))
 	}
 	wantNear(t, tier+": the parts of the host's CPU", s.CPU.TotalSeconds+s.CPU.AgentSeconds+s.Overhead.CPUSeconds+gap, *s.CPU.HostSeconds, 1e-9)
+	wantBetween(t, tier+": the overhead's CPU", s.Overhead.CPUSeconds, 0.001, *s.CPU.HostSeconds-0.1)
 	wantBetween(t, tier+": MiB of overhead", mebibytes(s.Overhead.MemoryBytes), 1, 200)
 	// Only a container's clocks are the host's own, whatever the load. Its start-up is the rest.
 	if tier == "container" {

@@ -1,7 +1,9 @@
 package e2e
 
 import (
+	"bytes"
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -92,8 +94,16 @@ func TestFiftyKillsLoseNoAcknowledgedWindowAndCountNoneTwice(t *testing.T) {
 		must(t, c.Until("a last window", func() bool { return s.try(5) == nil }))
 		s.wantAllOnce(t, reportOf(t, c.s, "--sandbox", s.Sandbox.ID, c.url))
 		// A report would hide a window that is stored twice.
-		if stored := strings.Count(string(fetch(t, c.url+"/api/v1/windows?sandbox="+s.Sandbox.ID)), "\n"); uint64(stored) >= s.windows {
-			t.Errorf("%d windows are stored as %d records, so some are there twice or none was rolled up", s.windows, stored)
+		var records, originals uint64
+		for line := range bytes.Lines(fetch(t, c.url+"/api/v1/windows?sandbox="+s.Sandbox.ID)) {
+			var stored window.Stored
+			must(t, json.Unmarshal(line, &stored))
+			w, err := window.DecodeHead(stored.Record)
+			must(t, err)
+			records, originals = records+1, originals+w.Originals()
+		}
+		if originals != s.windows || records == originals {
+			t.Errorf("%d windows were acknowledged, and %d records stand for %d", s.windows, records, originals)
 		}
 	}
 	t.Logf("%d windows were acknowledged", acknowledged.Load())

@@ -11,6 +11,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"slices"
 	"strings"
 )
 
@@ -33,6 +34,8 @@ type Options struct {
 	Interspersed bool
 	// Short maps one-letter spellings to the flags they stand for.
 	Short map[string]string
+	// FlagsOnly are not read from variables or the file, where they mean something else.
+	FlagsOnly []string
 
 	// Getenv is os.Getenv if nil, and File is DefaultFile if empty.
 	Getenv func(string) string
@@ -88,7 +91,8 @@ func Parse(flags *flag.FlagSet, args []string, options Options) ([]string, error
 	if err != nil {
 		return nil, err
 	}
-	return rest, apply(flags, fromFile, fromVariables, fromArgs)
+	foreign := func(s setting) bool { return slices.Contains(options.FlagsOnly, s.name) }
+	return rest, apply(flags, slices.DeleteFunc(fromFile, foreign), slices.DeleteFunc(fromVariables, foreign), fromArgs)
 }
 
 func (o *Options) fillDefaults() {

@@ -38,6 +38,9 @@ type selection struct {
 	sandboxes []store.Sandbox
 	store.Range
 	from, to flamegraph.Bound
+	// One sandbox of which there is too much must not cost the view of all the others.
+	mayLeaveOut bool
+	leftOut     []string
 }
 
 // checkNames refuses a parameter that is not known, since a misspelt filter would select everything.
@@ -81,41 +84,60 @@ func (a *API) choose(ctx context.Context, query url.Values) (s selection, err er
 	if err != nil {
 		return s, err
 	}
-	// A fixed time lies where it does whatever the recording, and so narrows the list beforehand.
-	filter.From, filter.To, filter.Limit = from.Fixed(), to.Fixed(), mostSandboxes+1
-	if s.sandboxes, err = a.Store.Sandboxes(ctx, filter); err != nil {
+	only, err := a.named(ctx, filter.Prefix)
+	if err != nil {
 		return s, err
 	}
-	switch {
-	case len(s.sandboxes) == 0:
-		return s, problem{http.StatusNotFound, errors.New(nothing(query))}
-	case filter.Prefix != "" && (s.sandboxes[0].ID == filter.Prefix || len(s.sandboxes) == 1):
-		s.sandboxes = s.sandboxes[:1]
-		_ = a.Refresh(ctx, s.sandboxes[0].ID) // what is stored can be read all the same
-	case filter.Prefix != "":
-		var ids []string
-		for _, one := range s.sandboxes {
-			ids = append(ids, one.ID)
-		}
-		return s, badRequest("sandbox %q is ambiguous: it fits %s", filter.Prefix, units.Names(ids, idsShown))
-	case len(s.sandboxes) > mostSandboxes:
-		return s, badRequest("over %d sandboxes are selected; narrow them by label, or by times such as 2027-01-31T09:30:00Z", mostSandboxes)
-	}
 	var start, end window.Instant
-	for i, one := range s.sandboxes {
-		if filter.ByReceipt {
-			one.Start, one.End = one.FirstReceived, one.LastReceived
-		}
-		if end = max(end, one.End); i == 0 || one.Start < start {
-			start = one.Start
+	switch {
+	case only != nil && filter.ByReceipt:
+		start, end = only.FirstReceived, only.LastReceived
+	case only != nil:
+		start, end = only.Start, only.End
+	case query.Get("from")+query.Get("to") != "":
+		if start, end, err = a.Store.Extent(ctx, filter); err != nil {
+			return s, err
 		}
 	}
-	s.ByReceipt = filter.ByReceipt
-	s.from, s.From = from.Within(start, end)
-	if s.to, s.To = to.Within(start, end); s.To != 0 && s.From >= s.To {
+	s.from, filter.From = from.Within(start, max(start, end))
+	if s.to, filter.To = to.Within(start, max(start, end)); filter.To != 0 && filter.From >= filter.To {
 		return s, badRequest("the time range ends before it starts")
 	}
+	if s.Range, filter.Limit = filter.Range, mostSandboxes+1; only != nil {
+		filter.Prefix, filter.Limit = only.ID, 1
+	}
+	switch s.sandboxes, err = a.Store.Sandboxes(ctx, filter); {
+	case err != nil:
+		return s, err
+	case len(s.sandboxes) == 0 || only != nil && s.sandboxes[0].ID != only.ID:
+		return s, problem{http.StatusNotFound, errors.New(nothing(query))}
+	case len(s.sandboxes) > mostSandboxes:
+		return s, badRequest("over %d sandboxes are selected; narrow them by label or time", mostSandboxes)
+	}
 	return s, nil
+}
+
+// named returns the sandbox with an id, or the one whose id starts so. It is nil for no id.
+func (a *API) named(ctx context.Context, prefix string) (*store.Sandbox, error) {
+	const mostCounted = 100
+	if prefix == "" {
+		return nil, nil
+	}
+	found, err := a.Store.Sandboxes(ctx, store.Filter{Prefix: prefix, Limit: mostCounted})
+	switch {
+	case err != nil:
+		return nil, err
+	case len(found) == 0:
+		return nil, problem{http.StatusNotFound, fmt.Errorf("no sandbox's id starts with %.256q", prefix)}
+	case len(found) == 1 || found[0].ID == prefix:
+		_ = a.Refresh(ctx, found[0].ID) // what is stored can be read all the same
+		return &found[0], nil
+	}
+	var ids []string
+	for _, one := range found {
+		ids = append(ids, one.ID)
+	}
+	return nil, badRequest("sandbox %q is ambiguous: it fits %s", prefix, units.Names(ids, idsShown))
 }
 
 func nothing(query url.Values) string {
@@ -132,7 +154,9 @@ func (a *API) each(ctx context.Context, s *selection, visit func([]window.Stored
 		if err == nil && len(stored) > 0 {
 			err = visit(stored)
 		}
-		if errors.Is(err, store.ErrTooMuch) {
+		if tooMuch := errors.Is(err, window.ErrTooMuch); tooMuch && s.mayLeaveOut && len(s.sandboxes) > 1 {
+			s.leftOut = append(s.leftOut, one.ID)
+		} else if tooMuch {
 			return badRequest("sandbox %q: %w", one.ID, err)
 		} else if err != nil {
 			return err

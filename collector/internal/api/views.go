@@ -30,9 +30,11 @@ func (a *API) report(ctx context.Context, query url.Values, w http.ResponseWrite
 		return badRequest("a report has at most %d sandboxes; narrow them by label or time", mostReported)
 	}
 	var all report.Report
+	s.mayLeaveOut = true
 	err = a.each(ctx, &s, func(stored []window.Stored) error {
-		all.Sandboxes = append(all.Sandboxes, report.OfStreams(window.Gather(stored, func(*window.Window) bool { return false })).Sandboxes...)
-		return nil
+		streams, corrupt, err := window.Gather(stored, func(*window.Window) bool { return false })
+		all.Sandboxes = append(all.Sandboxes, report.OfStreams(streams, corrupt).Sandboxes...)
+		return err
 	})
 	if err != nil {
 		return err
@@ -51,7 +53,11 @@ func (a *API) report(ctx context.Context, query url.Values, w http.ResponseWrite
 		_, _ = w.Write(append([]byte(before), text...)) // the client has gone
 		before = ","
 	}
-	_, _ = w.Write([]byte("]}\n"))
+	end := []byte("]")
+	if names, _ := json.Marshal(s.leftOut); s.leftOut != nil {
+		end = append([]byte(`],"left_out":`), names...)
+	}
+	_, _ = w.Write(append(end, "}\n"...))
 	return nil
 }
 
@@ -84,10 +90,14 @@ func (a *API) flamegraph(ctx context.Context, query url.Values, w http.ResponseW
 		return badRequest("%w", err)
 	}
 	w.Header().Set("Content-Type", mediaTypes[format])
+	w.Header().Set(pull.LeftOutHeader, strconv.Itoa(len(s.leftOut)))
 	w.Header().Set(pull.TotalHeader, strconv.FormatInt(graph.Total(), 10))
 	_, _ = rendered.WriteTo(w) // the client has gone
 	return nil
 }
+
+// mostOfOne, 18 years of CPU, keeps what one sandbox claims from filling a fleet's graph.
+const mostOfOne = 1 << 59
 
 // graph leaves out a sandbox that lacks the tool, the branch or the time, unless all do.
 func (a *API) graph(ctx context.Context, s *selection, chosen flamegraph.Selection) (*flamegraph.Graph, error) {
@@ -99,13 +109,17 @@ func (a *API) graph(ctx context.Context, s *selection, chosen flamegraph.Selecti
 	}
 	var fleet flamegraph.Fleet
 	var whyNone error = errEmptyRange
+	s.mayLeaveOut = true
 	err := a.each(ctx, s, func(stored []window.Stored) error {
-		streams, _ := window.Gather(stored, inPart) // the report counts what is damaged
+		streams, _, err := window.Gather(stored, inPart) // the report counts what is damaged
+		if err != nil {
+			return err
+		}
 		graph, err := flamegraph.Build(streams, chosen)
 		if err != nil {
 			whyNone = badRequest("%w", err)
-		} else if err := fleet.Add(graph); err != nil {
-			return badRequest("%w", err)
+		} else if len(s.sandboxes) > 1 && graph.Total() > mostOfOne || fleet.Add(graph) != nil {
+			return window.ErrTooMuch
 		}
 		return nil
 	})

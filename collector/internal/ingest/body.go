@@ -41,13 +41,14 @@ type room struct {
 
 type usage struct {
 	requests int
-	large    bool
+	large    chan struct{}
 }
 
 // seat is one request's part of the room.
 type seat struct {
 	*room
 	sender   string
+	own      *usage
 	hasLarge bool
 }
 
@@ -62,23 +63,26 @@ func (r *room) enter(sender string) (*seat, *Error) {
 	if own := r.bySender[sender]; r.all >= mostSmall || sender != "" && own != nil && own.requests >= mostOfOne {
 		return nil, errBusy
 	} else if own == nil {
-		r.bySender[sender] = &usage{}
+		turns := 1
+		if sender == "" {
+			turns = largeTurns
+		}
+		r.bySender[sender] = &usage{large: make(chan struct{}, turns)}
 	}
 	r.all++
 	r.bySender[sender].requests++
-	return &seat{room: r, sender: sender}, nil
+	return &seat{room: r, sender: sender, own: r.bySender[sender]}, nil
 }
 
 func (s *seat) leave() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	own := s.bySender[s.sender]
 	if s.hasLarge {
 		<-s.large
-		own.large = false
+		<-s.own.large
 	}
 	s.all--
-	if own.requests--; own.requests == 0 {
+	if s.own.requests--; s.own.requests == 0 {
 		delete(s.bySender, s.sender)
 	}
 }
@@ -88,25 +92,23 @@ func (s *seat) enlarge(ctx context.Context) *Error {
 	if s.hasLarge {
 		return nil
 	}
-	claim := func(large bool) (was bool) {
-		s.mu.Lock()
-		defer s.mu.Unlock()
-		own := s.bySender[s.sender]
-		was, own.large = own.large, large
-		return was && s.sender != ""
+	late := time.After(turnWait)
+	take := func(turns chan struct{}) bool {
+		select {
+		case turns <- struct{}{}:
+			return true
+		case <-ctx.Done():
+		case <-late:
+		}
+		return false
 	}
-	if claim(true) {
+	if !take(s.own.large) {
+		return errBusy
+	} else if s.hasLarge = take(s.large); !s.hasLarge {
+		<-s.own.large
 		return errBusy
 	}
-	select {
-	case s.large <- struct{}{}:
-		s.hasLarge = true
-		return nil
-	case <-ctx.Done():
-	case <-time.After(turnWait):
-	}
-	claim(false)
-	return errBusy
+	return nil
 }
 
 // read undoes an encoding, and reads what comes of it.

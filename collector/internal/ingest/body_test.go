@@ -5,9 +5,12 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"testing"
+	"testing/synctest"
 )
 
-func TestOneSenderCannotTakeAllTheRoom(t *testing.T) {
+func TestOneSenderCannotTakeAllTheRoom(t *testing.T) { synctest.Test(t, oneSenderFloods) }
+
+func oneSenderFloods(t *testing.T) {
 	r := newRoom()
 	var seats []*seat
 	for s, failure := r.enter("flood"); failure == nil; s, failure = r.enter("flood") {
@@ -20,7 +23,12 @@ func TestOneSenderCannotTakeAllTheRoom(t *testing.T) {
 	if first, second, others := seats[0].enlarge(t.Context()), seats[1].enlarge(t.Context()), other.enlarge(t.Context()); first != nil || second == nil || others != nil {
 		t.Errorf("its large bodies get %v and %v, and another's %v", first, second, others)
 	}
-	for _, s := range append(seats, other) {
+	go seats[0].leave()
+	if failure := seats[1].enlarge(t.Context()); failure != nil {
+		t.Errorf("one that waits for its turn gets %v", failure)
+	}
+	synctest.Wait()
+	for _, s := range append(seats[1:], other) {
 		s.leave()
 	}
 	if r.all+len(r.bySender)+len(r.large) > 0 {

@@ -19,6 +19,9 @@ import (
 // HostStreams begins the names of the streams that the collector itself writes.
 const HostStreams = "host-"
 
+// mostHeld is how much decoded JSON a request may hold before its windows so far are stored.
+const mostHeld = 512 << 10
+
 // Error is a request's fate, as an HTTP status and a cause. With RetryAfter set, it may be sent again.
 type Error struct {
 	Status     int
@@ -41,7 +44,7 @@ type Config struct {
 	Store store.Store
 	Now   func() time.Time
 	// Identify gives the host's id for the one that a guest claims.
-	Identify func(claimed string) string
+	Identify func(ctx context.Context, claimed string) string
 	// Stored is told of each new window, with its sandbox's id set, and Counted of what became of each: stored, repeated, invalid, limited or failed.
 	Stored  func(ctx context.Context, head *window.Window)
 	Counted func(outcome string, count int)
@@ -67,9 +70,9 @@ func NewGate(config Config) *Gate {
 func (g *Gate) Admit(ctx context.Context, from Sender, found decode.Result) (decode.Result, *Error) {
 	var entries []store.Entry
 	var limited *Error
-	invalid, begun := 0, map[string]bool{}
+	invalid, held, begun := 0, 0, map[string]bool{}
 	for _, item := range found.Items {
-		entry, err := g.examine(from, item, begun)
+		entry, err := g.examine(ctx, from, item, begun)
 		if failure, ok := errors.AsType[*Error](err); ok {
 			// Other sandboxes' windows in the request are stored all the same.
 			limited = failure
@@ -77,7 +80,14 @@ func (g *Gate) Admit(ctx context.Context, from Sender, found decode.Result) (dec
 		} else if err != nil {
 			invalid, found.Reason = invalid+1, cmp.Or(found.Reason, err.Error())
 		} else {
-			entries = append(entries, entry)
+			fields, _, _ := window.Inflated(item.Record) // examine has seen it
+			entries, held = append(entries, entry), held+fields
+		}
+		if held > mostHeld {
+			if failure := g.put(ctx, entries); failure != nil {
+				return found, failure
+			}
+			entries, held = nil, 0
 		}
 	}
 	g.Counted("invalid", invalid)
@@ -113,10 +123,10 @@ func (g *Gate) put(ctx context.Context, entries []store.Entry) *Error {
 }
 
 // examine notes in begun the sandboxes whose records it has let through.
-func (g *Gate) examine(from Sender, item decode.Item, begun map[string]bool) (entry store.Entry, err error) {
+func (g *Gate) examine(ctx context.Context, from Sender, item decode.Item, begun map[string]bool) (entry store.Entry, err error) {
 	now := g.Now()
-	inflated, err := window.Inflated(item.Record)
-	cost := len(item.Record) + inflated/4 + leastCost
+	fields, stacks, err := window.Inflated(item.Record)
+	cost := len(item.Record) + (fields+stacks)/4 + leastCost
 	if from.Sandbox != "" {
 		if failure := g.shares.spend(from.Sandbox, cost, now, begun[from.Sandbox]); failure != nil {
 			return entry, failure
@@ -128,16 +138,17 @@ func (g *Gate) examine(from Sender, item decode.Item, begun map[string]bool) (en
 	}
 	g.working <- struct{}{}
 	head, err := window.Check(item.Record)
-	<-g.working
 	if err == nil {
 		err = plausible(head)
+		slim(head)
 	}
+	<-g.working
 	if err != nil {
 		return entry, err
 	}
 	id := from.Sandbox
 	if id == "" {
-		if id = g.Identify(head.Sandbox.ID); id == "" {
+		if id = g.Identify(ctx, head.Sandbox.ID); id == "" {
 			return entry, errors.New("a window names no sandbox")
 		}
 		if failure := g.shares.spend(id, cost, now, begun[id]); failure != nil {
@@ -147,6 +158,14 @@ func (g *Gate) examine(from Sender, item decode.Item, begun map[string]bool) (en
 	}
 	arrival := window.Arrival{Sandbox: id, Received: window.InstantOf(now), Skew: g.skew(id, head, item.Sent, from.Direct, now)}
 	return store.Entry{Stored: window.Stored{Record: item.Record, Arrival: arrival}, Head: head, Patient: from.Direct}, nil
+}
+
+// slim drops what neither the store nor the metrics look at, since hundreds of requests may wait for a commit.
+func slim(w *window.Window) {
+	w.Marks, w.Allocations, w.Timeline, w.Notes, w.Agent.StackSources = window.Marks{}, nil, nil, nil, nil
+	for i := range w.OOMKills {
+		w.OOMKills[i].Stack = nil
+	}
 }
 
 // plausible refuses what no sandbox could have done, since one such window would drown a fleet's figures.
@@ -164,6 +183,8 @@ func plausible(w *window.Window) error {
 		return errors.New("a window claims to cover more than five years")
 	case max(w.CPU(), w.Agent.CPU)/mostCores > covered+time.Minute || max(w.Totals.CPU, w.Totals.AgentCPU)/mostCores > w.Totals.Wall+covered+time.Hour:
 		return fmt.Errorf("a window claims the CPU of more than %d cores", mostCores)
+	case max(w.CPU(), w.Totals.CPU) > 2*longest:
+		return errors.New("a window claims more than ten years of CPU")
 	}
 	m := &w.Memory
 	for _, gauge := range []*window.Gauge{m.RSS, m.PSS, m.Heap, m.Live, m.Sandbox, m.WorkingSet, m.Cache, m.Tmpfs} {

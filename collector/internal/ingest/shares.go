@@ -58,7 +58,7 @@ func (s *shares) spend(id string, cost int, now time.Time, midway bool) *Error {
 	return nil
 }
 
-// changeSkew returns what next makes of a sandbox's skew. Another sender may be outside the sandbox, so its result is not kept.
+// changeSkew returns what next makes of a sandbox's skew.
 func (s *shares) changeSkew(id string, next func(known time.Duration) time.Duration, keep bool) time.Duration {
 	s.mu.Lock()
 	defer s.mu.Unlock()

@@ -13,16 +13,16 @@ const (
 	longestRelay = time.Hour
 )
 
-// skew returns what must be added to a guest's clock. Lateness alone proves nothing, unless the record says when it was sent.
+// skew returns what must be added to a guest's clock. Only a record that says when it was sent can tell.
 func (g *Gate) skew(id string, w *window.Window, sent window.Instant, direct bool, now time.Time) time.Duration {
 	late := window.InstantOf(now).Sub(w.End())
 	return g.shares.changeSkew(id, func(known time.Duration) time.Duration {
 		measured := window.InstantOf(now).Sub(sent)
 		switch {
-		case sent <= 0 && (late-known).Abs() < late.Abs() && late-known >= -clockSlack:
-			return known
+		case sent <= 0 && w.Foreign != "" && (late-known).Abs() < late.Abs():
+			return known // its sender is in the guest
 		case sent <= 0:
-			measured = min(late, 0)
+			return 0
 		case measured > 0 && measured < longestRelay && !direct:
 			measured = 0
 		}
@@ -33,5 +33,5 @@ func (g *Gate) skew(id string, w *window.Window, sent window.Instant, direct boo
 			return known
 		}
 		return measured
-	}, w.Foreign == "")
+	}, sent > 0)
 }

@@ -56,12 +56,10 @@ func (a *account) follow(w *window.Window) {
 	a.link, a.at = window.Link{Stream: w.Stream, Seq: w.NextSeq(), Parent: w.LastID(), Totals: w.Totals}, w.End()
 }
 
-// gain returns how far a counter has risen. After a restart of the collector, one that it had kept itself goes on from lower down.
+// gain returns how far a counter has risen.
 func (a *account) gain(name string, value int64) int64 {
 	gained := max(value-a.running[name], 0)
-	if a.running[name] += gained; a.resumed {
-		a.running[name] = value
-	}
+	a.running[name] += gained
 	return gained
 }
 
@@ -78,13 +76,17 @@ func (a *account) add(r *host.Reading) {
 	before := h.Guest.CPU
 	h.Guest = a.use(h.Guest, "guest", r.Guest, wall)
 	slice := window.Slice{Wall: wall}
-	if h.Guest.CPU-before < wall/idleShare {
+	if h.Guest.CPU-before < wall/idleShare && r.Counts[window.CountUnmeasured] <= a.running[window.CountUnmeasured] {
 		slice.Idle = wall
 	}
 	for name, usage := range r.Overhead {
 		h.Overhead[name] = a.use(h.Overhead[name], "cpu "+name, usage, wall)
 	}
 	for name, count := range r.Counts {
+		// What eBPF counts starts again with the collector. CPU is the kernel's own, and a first reading of it may be incomplete.
+		if a.resumed {
+			a.running[name] = min(a.running[name], count)
+		}
 		h.Counts[name] += a.gain(name, count)
 	}
 	w.Notes, a.resumed = w.Notes[:0], false

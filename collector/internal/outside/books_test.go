@@ -84,24 +84,3 @@ func TestACounterThatStartsAgainWithTheCollectorGoesOn(t *testing.T) {
 		t.Errorf("100 and 7 calls count as %d", total)
 	}
 }
-
-func TestOnlyDockersKindOfHostNameIdentifies(t *testing.T) {
-	var names Names
-	reading := func(id, hostname string, ended bool) []host.Reading {
-		return []host.Reading{{Sandbox: window.Sandbox{ID: id}, Hostname: hostname, Ended: ended}}
-	}
-	find := func(claimed string) string {
-		hostname, _ := Hostname(claimed)
-		if id, ok := names.Find(hostname); ok {
-			return id
-		}
-		return ""
-	}
-	names.Learn(append(reading("abc123full", "abc123", false), reading("other", "localhost", false)...))
-	if find("abc123-0011aaff") != "abc123full" || find("abc123-mine") != "" || find("localhost-0011aaff") != "" {
-		t.Error("the wrong ids were joined")
-	}
-	if names.Learn(reading("abc123full", "abc123", true)); find("abc123-0011aaff") != "" {
-		t.Error("a sandbox that has ended is still found")
-	}
-}

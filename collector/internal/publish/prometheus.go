@@ -1,6 +1,7 @@
 package publish
 
 import (
+	"cmp"
 	"context"
 	"maps"
 	"net/http"
@@ -18,8 +19,8 @@ import (
 
 const (
 	// mostGroups bounds the series, whatever guests call themselves. Later groups count as otherGroup.
-	mostGroups = 100
-	otherGroup = "other"
+	mostGroups, groupsOfOne = 100, 3
+	otherGroup              = "other"
 	// A sandbox that has been silent for so long is no longer live. An idle one reports every minute.
 	silence  = 3 * time.Minute
 	mostLive = 1 << 16
@@ -41,6 +42,8 @@ type Metrics struct {
 
 	mu     sync.Mutex
 	groups map[group]bool
+	// founders counts the groups that each sandbox was the first of.
+	founders map[string]int
 	// live is keyed by a sandbox's id, and whether its host or its agent is speaking.
 	live map[liveKey]liveSandbox
 }
@@ -63,7 +66,7 @@ func NewMetrics(label string, s store.Store, now func() time.Time) *Metrics {
 		return prometheus.NewCounterVec(prometheus.CounterOpts{Name: name, Help: help}, labels)
 	}
 	m := &Metrics{
-		label: label, store: s, now: now, registry: prometheus.NewRegistry(), groups: map[group]bool{}, live: map[liveKey]liveSandbox{},
+		label: label, store: s, now: now, registry: prometheus.NewRegistry(), groups: map[group]bool{}, founders: map[string]int{}, live: map[liveKey]liveSandbox{},
 		windows: counter("sandprof_windows_total", "Windows that were offered, by what became of them.", "outcome"),
 		cpu:     counter("sandprof_cpu_seconds_total", "CPU time: workload and agent as guests count it, guest and overhead as hosts do.", append(groupNames, "part")...),
 		kills:   counter("sandprof_oom_kills_total", "Processes killed for want of memory.", groupNames...),
@@ -120,12 +123,16 @@ func (m *Metrics) groupOf(s *window.Sandbox) group {
 	const longestValue = 128
 	g := group{s.Tier, s.Provider}
 	if value := s.Labels[m.label]; m.label != "" {
-		g[2] = strings.ToValidUTF8(value[:min(len(value), longestValue)], "")
+		// A host does not see the labels that an agent was given.
+		g[2] = cmp.Or(strings.ToValidUTF8(value[:min(len(value), longestValue)], ""), m.live[liveKey{s.ID, false}].group[2])
 	}
-	if !m.groups[g] && len(m.groups) >= mostGroups {
-		return group{otherGroup, otherGroup, otherGroup}
+	if !m.groups[g] {
+		if len(m.groups) >= mostGroups || m.founders[s.ID] >= groupsOfOne {
+			return group{otherGroup, otherGroup, otherGroup}
+		}
+		m.groups[g] = true
+		m.founders[s.ID]++
 	}
-	m.groups[g] = true
 	return g
 }
 

@@ -3,7 +3,6 @@ package store
 
 import (
 	"context"
-	"errors"
 	"time"
 
 	"github.com/sandprof/sandprof/window"
@@ -15,7 +14,9 @@ type Store interface {
 	Put(ctx context.Context, entries []Entry) (fresh []bool, err error)
 	// Sandboxes lists those that a filter selects, in the order of their ids.
 	Sandboxes(ctx context.Context, filter Filter) ([]Sandbox, error)
-	// Windows returns those of a sandbox that touch a range.
+	// Extent returns the time that those sandboxes cover, which ends no later than their last receipt. It is 0 to 0 for none.
+	Extent(ctx context.Context, filter Filter) (start, end window.Instant, err error)
+	// Windows returns those of a sandbox that touch a range, or window.ErrTooMuch.
 	Windows(ctx context.Context, sandbox string, within Range) ([]window.Stored, error)
 	// Latest returns a stream's last record, or nil.
 	Latest(ctx context.Context, sandbox, stream string) ([]byte, error)
@@ -52,6 +53,8 @@ type Filter struct {
 	// Prefix is the start of their ids, which come later than After.
 	Prefix, After string
 	Labels        map[string]string
+	// Measured keeps those that a host or a provider has reported on.
+	Measured bool
 	Range
 	Limit int
 }
@@ -69,6 +72,3 @@ type Status struct {
 	// RolledUp counts the windows that went into blocks, Expired the records deleted for their age, and Evicted those deleted for room.
 	RolledUp, Expired, Evicted int64
 }
-
-// ErrTooMuch is the cause of the error for an answer that would not fit in memory.
-var ErrTooMuch = errors.New("too much is selected; narrow it by time, label or sandbox")

@@ -5,6 +5,7 @@ import (
 	"bytes"
 	"hash/crc32"
 	"io"
+	"slices"
 	"time"
 
 	"github.com/sandprof/sandprof/exporters/otlp"
@@ -15,6 +16,7 @@ import (
 const (
 	// A round reads about roundBytes of a file, or on to the end of a record that begins in them, which is within longestRecord.
 	roundBytes, longestRecord = 2 << 20, 24 << 20
+	bridgeBytes               = 64 << 10
 	markBytes                 = 256
 )
 
@@ -55,6 +57,14 @@ func (t *tail) read(file io.ReaderAt, size int64, isRing bool, offer func([][]by
 	if p.whole == 0 && p.resume == 0 && t.from+p.end < size {
 		p = scan(io.NewSectionReader(file, t.from, min(size-t.from, longestRecord)))
 	}
+	cut := t.from+p.end < size && p.whole > 0
+	if bridge := max(p.whole-bridgeBytes, 0); cut && p.damaged > 0 && !isRing {
+		// The next read begins after the last whole record, among whose lines another agent's may have begun.
+		across := scanLog(io.NewSectionReader(file, t.from+bridge, 2*bridgeBytes)).records
+		p.records = append(p.records, slices.DeleteFunc(across, func(record []byte) bool {
+			return slices.ContainsFunc(p.records, func(other []byte) bool { return bytes.Equal(record, other) })
+		})...)
+	}
 	if t.size, t.unfinished = size, true; len(p.records) > 0 && !offer(p.records) {
 		return 0
 	}
@@ -62,6 +72,8 @@ func (t *tail) read(file io.ReaderAt, size int64, isRing bool, offer func([][]by
 	step := p.resume
 	switch {
 	case p.damaged == 0 || isRing:
+	case cut:
+		step = p.whole
 	case p.whole == 0 && p.end < longestRecord:
 	case t.doubted == 0 && p.whole > 0:
 		// Two agents' lines may be mixed, so the incomplete one gets a round in which to end.

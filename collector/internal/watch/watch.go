@@ -55,6 +55,20 @@ type Watcher struct {
 	more bool
 }
 
+// allowance is what is left of a round's. Each entry at the top has bytes of its own, so that no guest's files hold up another's.
+type allowance struct{ entries, bytes int }
+
+type charged struct {
+	*os.File
+	left *allowance
+}
+
+func (c charged) ReadAt(into []byte, offset int64) (int, error) {
+	count, err := c.File.ReadAt(into, offset)
+	c.left.bytes -= count
+	return count, err
+}
+
 type fileID struct{ device, inode uint64 }
 
 // Round reads what is new, and reports whether more is waiting. A path that does not exist yet is no error.
@@ -63,13 +77,13 @@ func (w *Watcher) Round(ctx context.Context) (more bool, err error) {
 		w.files = map[fileID]*tail{}
 	}
 	w.round, w.more = w.round+1, false
-	// The path itself is the operator's and may be a link, unless it is a log, which may lie in a guest's folder.
-	top, err := os.OpenFile(w.Path, os.O_RDONLY|syscall.O_DIRECTORY, 0)
+	// The path may be that of a log in a guest's folder.
+	top, err := os.OpenFile(w.Path, os.O_RDONLY|syscall.O_DIRECTORY|syscall.O_NOFOLLOW, 0)
 	if err == nil {
 		defer top.Close()
-		w.readFolder(ctx, top, w.Sandbox, w.Each, 0, new(mostEntries))
-	} else if errors.Is(err, syscall.ENOTDIR) {
-		err = w.readEntry(ctx, unix.AT_FDCWD, w.Path, w.Sandbox, mostDepth, new(1))
+		w.readFolder(ctx, top, w.Sandbox, w.Each, 0, &allowance{entries: mostEntries})
+	} else if errors.Is(err, syscall.ENOTDIR) || errors.Is(err, syscall.ELOOP) {
+		err = w.readEntry(ctx, unix.AT_FDCWD, w.Path, w.Sandbox, mostDepth, &allowance{bytes: roundBytes})
 	}
 	// One that is renamed may be missed once.
 	maps.DeleteFunc(w.files, func(_ fileID, t *tail) bool { return t.seen < w.round-1 })
@@ -79,12 +93,15 @@ func (w *Watcher) Round(ctx context.Context) (more bool, err error) {
 	return w.more, err
 }
 
-func (w *Watcher) readFolder(ctx context.Context, folder *os.File, sandbox string, each bool, depth int, left *int) {
-	names, _ := folder.Readdirnames(max(*left, 1)) // what was listed is of use
-	*left -= len(names)
+func (w *Watcher) readFolder(ctx context.Context, folder *os.File, sandbox string, each bool, depth int, left *allowance) {
+	names, _ := folder.Readdirnames(max(left.entries, 1)) // what was listed is of use
+	left.entries -= len(names)
 	for _, name := range names {
 		if each {
-			sandbox, left = strings.TrimSuffix(name, ".log"), new(mostEntries/16)
+			sandbox, left = strings.TrimSuffix(name, ".log"), &allowance{entries: mostEntries / 16}
+		}
+		if depth == 0 {
+			left.bytes = roundBytes
 		}
 		if ctx.Err() == nil && name != "due" && !strings.HasSuffix(name, ".spw.tmp") && !strings.HasSuffix(name, ".ledger.spw") && !strings.HasPrefix(name, ".doctor-") {
 			_ = w.readEntry(ctx, int(folder.Fd()), name, sandbox, depth+1, left) // a guest's links and pipes are not worth a line each
@@ -92,7 +109,7 @@ func (w *Watcher) readFolder(ctx context.Context, folder *os.File, sandbox strin
 	}
 }
 
-func (w *Watcher) readEntry(ctx context.Context, folder int, name, sandbox string, depth int, left *int) error {
+func (w *Watcher) readEntry(ctx context.Context, folder int, name, sandbox string, depth int, left *allowance) error {
 	var listed, opened unix.Stat_t
 	if err := unix.Fstatat(folder, name, &listed, unix.AT_SYMLINK_NOFOLLOW); err != nil {
 		return err
@@ -101,11 +118,16 @@ func (w *Watcher) readEntry(ctx context.Context, folder int, name, sandbox strin
 	t, changed := w.files[id], time.Unix(listed.Mtim.Unix())
 	switch {
 	case kind != unix.S_IFDIR && kind != unix.S_IFREG:
-		return fmt.Errorf("%s is neither a folder nor a regular file", name)
-	case kind == unix.S_IFDIR && (depth >= mostDepth || *left <= 0), kind == unix.S_IFREG && changed.Before(w.Since()):
+		return fmt.Errorf("%s is a link, or else neither a folder nor a regular file", name)
+	case kind == unix.S_IFDIR && (depth >= mostDepth || left.entries <= 0), kind == unix.S_IFREG && changed.Before(w.Since()):
 		return nil
 	case t != nil && t.size == listed.Size && t.changed.Equal(changed) && !t.unfinished:
 		t.seen = w.round
+		return nil
+	case kind == unix.S_IFREG && left.bytes <= 0:
+		if w.more = true; t != nil {
+			t.seen = w.round
+		}
 		return nil
 	}
 	fd, err := unix.Openat(folder, name, unix.O_RDONLY|unix.O_NOFOLLOW|unix.O_NONBLOCK|unix.O_NOCTTY|unix.O_CLOEXEC, 0)
@@ -128,7 +150,7 @@ func (w *Watcher) readEntry(ctx context.Context, folder int, name, sandbox strin
 	}
 	t.seen, t.changed = w.round, changed
 	admitted := true
-	w.Damaged(t.read(file, opened.Size, filepath.Ext(name) == ".spw", func(records [][]byte) bool {
+	w.Damaged(t.read(charged{file, left}, opened.Size, filepath.Ext(name) == ".spw", func(records [][]byte) bool {
 		admitted = w.Admit(ctx, strings.ToValidUTF8(sandbox, "?"), records)
 		return admitted
 	}))

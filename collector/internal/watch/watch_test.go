@@ -118,10 +118,26 @@ func TestAGuestsLinksAndPipesAreLeftAlone(t *testing.T) {
 	if s.settle(t); !slices.Equal(slices.Sorted(maps.Values(s.got)), []string{"box", "vm"}) {
 		t.Errorf("records came from %q", slices.Collect(maps.Values(s.got)))
 	}
-	for _, path := range []string{own + "/link.spw", own + "/pipe.spw"} {
+	for _, path := range []string{own + "/link.spw", own + "/pipe.spw", own + "/folder"} {
 		if s := newSpy(Source{Path: path}); func() bool { _, err := s.Round(t.Context()); return err == nil }() || len(s.got) > 0 {
 			t.Errorf("%s was read", path)
 		}
+	}
+}
+
+func TestOneGuestsBulkDoesNotHoldUpAnother(t *testing.T) {
+	top, stored := t.TempDir(), windowtest.NewAgent(t, 1).Busy(300)
+	one := lines(t, stored)
+	err := errors.Join(os.Mkdir(top+"/a", 0o700), os.WriteFile(top+"/b.log", one, 0o600))
+	for _, name := range []string{"1", "2", "3"} {
+		err = errors.Join(err, os.WriteFile(top+"/a/"+name, slices.Concat(make([]byte, roundBytes-len(one)*3/2), one, lines(t, windowtest.NewAgent(t, 2).Busy(300))), 0o600))
+	}
+	s := newSpy(Source{Path: top, Each: true})
+	if more, _ := s.Round(t.Context()); err != nil || !more || len(s.files) != 2 {
+		t.Fatalf("one round has read %d files: %v", len(s.files), err)
+	}
+	if s.settle(t); len(s.files) != 4 || len(s.got) != 2 || s.damaged > 0 {
+		t.Errorf("in the end %d files gave %d records, and %d damaged", len(s.files), len(s.got), s.damaged)
 	}
 }
 

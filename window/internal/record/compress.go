@@ -157,8 +157,8 @@ func (s sections) inflate(size int) ([]byte, error) {
 	return out, nil
 }
 
-// Inflated returns the size of a record's two sections.
-func Inflated(record []byte) (int, error) {
+// Inflated returns the sizes of a record's two sections.
+func Inflated(record []byte) (json, profile int, err error) {
 	s, err := locate(record)
-	return s.jsonSize + s.profileSize, err
+	return s.jsonSize, s.profileSize, err
 }

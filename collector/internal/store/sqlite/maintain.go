@@ -98,29 +98,41 @@ func (s *Store) remove(rows []doomed) error {
 			w.exec("DELETE FROM windows WHERE key = ?", row.key)
 			freed[row.stream] += row.bytes
 		}
+		bySandbox := map[int64]int64{}
 		for stream, bytes := range freed {
-			w.clip(stream, bytes)
+			bySandbox[w.clip(stream)] += bytes
+		}
+		for sandbox, bytes := range bySandbox {
+			w.shorten(sandbox, bytes)
 		}
 		return nil
 	})
 }
 
-// clip follows the deletion of a stream's windows, and forgets a stream and a sandbox that have none left.
-func (w *writer) clip(stream, bytes int64) {
-	var sandbox int64
+// clip follows the deletion of a stream's windows, and forgets one that has none left.
+func (w *writer) clip(stream int64) (sandbox int64) {
 	var name streamName
-	w.row("UPDATE streams SET clipped = 1 WHERE key = ? RETURNING sandbox, name", []any{stream}, &sandbox, &name.stream)
-	w.row(`UPDATE sandboxes SET bytes = bytes - ?2, start = coalesce((SELECT min((SELECT start FROM windows WHERE stream = s.key ORDER BY seq LIMIT 1))
-		FROM streams s WHERE s.sandbox = ?1), start) WHERE key = ?1 RETURNING id`, []any{sandbox, bytes}, &name.sandbox)
-	if w.row("SELECT 1 FROM windows WHERE stream = ? LIMIT 1", []any{stream}, new(int)) {
+	w.row("UPDATE streams SET clipped = 1 WHERE key = ? RETURNING sandbox, name, (SELECT id FROM sandboxes b WHERE b.key = sandbox)", []any{stream}, &sandbox, &name.stream, &name.sandbox)
+	if !w.row("SELECT 1 FROM windows WHERE stream = ? LIMIT 1", []any{stream}, new(int)) {
+		delete(w.streams, name)
+		w.exec("DELETE FROM streams WHERE key = ?", stream)
+	}
+	return sandbox
+}
+
+// shorten does the same for a sandbox. One with very many streams keeps its start, which is then too early, since all writers wait meanwhile.
+func (w *writer) shorten(sandbox, bytes int64) {
+	const mostStreams = 256
+	var streams int
+	var start sql.NullInt64
+	w.row(`SELECT count(*), min((SELECT start FROM windows WHERE stream = s.key ORDER BY seq LIMIT 1))
+		FROM (SELECT key FROM streams WHERE sandbox = ? LIMIT ?) s`, []any{sandbox, mostStreams}, &streams, &start)
+	if start.Valid = streams < mostStreams; streams > 0 {
+		w.exec("UPDATE sandboxes SET bytes = bytes - ?, start = coalesce(?, start) WHERE key = ?", bytes, start, sandbox)
 		return
 	}
-	delete(w.streams, name)
-	w.exec("DELETE FROM streams WHERE key = ?", stream)
-	if !w.row("SELECT 1 FROM streams WHERE sandbox = ? LIMIT 1", []any{sandbox}, new(int)) {
-		w.exec("DELETE FROM labels WHERE sandbox = ?", sandbox)
-		w.exec("DELETE FROM sandboxes WHERE key = ?", sandbox)
-	}
+	w.exec("DELETE FROM labels WHERE sandbox = ?", sandbox)
+	w.exec("DELETE FROM sandboxes WHERE key = ?", sandbox)
 }
 
 // shrink gives back the room of a file that is larger than the limit, which was then lowered.

@@ -13,16 +13,21 @@ import (
 const (
 	// blockLength is the most originals in one of the store's own blocks.
 	blockLength = 32
-	mostKnown   = 1 << 15
+	// mostLabels bounds those by which a sandbox can be found.
+	mostLabels = 256
+	mostKnown  = 1 << 15
 )
 
 func (w *writer) put(e *store.Entry) (fresh bool) {
 	head := e.Head
 	start := int64(max(head.Start.Add(e.Skew), 0))
 	finish := start + int64(head.Wall)
-	stream := w.stream(e, start)
-	if w.holds(stream.key, head) {
+	name := streamName{e.Sandbox, head.Stream}
+	stream := w.stream(name)
+	if stream != nil && w.holds(stream.key, head) || w.heldElsewhere(stream, head) {
 		return false
+	} else if stream == nil {
+		stream = w.addStream(name, start, int64(e.Received))
 	}
 	rolls := head.Merged == 0 && head.Seq > 0 && (head.NextSeq()%blockLength == 0 || head.Last)
 	w.exec("INSERT INTO windows (stream, seq, next_seq, start, finish, skew, received, rolls, ids, record) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
@@ -49,6 +54,17 @@ func (w *writer) holds(stream int64, head *window.Window) bool {
 	return covered == next-seq && has(next-1, head.Tip)
 }
 
+// heldElsewhere finds a window under another sandbox: clones share one, and a second way in may give another name.
+// Thousands of clones can share a stream, so it looks only for a window that follows none of its own sandbox's.
+func (w *writer) heldElsewhere(known *knownStream, head *window.Window) bool {
+	seq := int64(head.Seq)
+	if known != nil && w.row("SELECT 1 FROM windows WHERE stream = ? AND seq <= ? LIMIT 1", []any{known.key, seq}, new(int)) {
+		return false
+	}
+	return head.Foreign == "" && head.Host == nil && w.row(`SELECT 1 FROM streams s JOIN windows w ON w.stream = s.key
+		WHERE s.name = ?1 AND w.seq BETWEEN ?2 AND ?3 AND w.next_seq > ?3 AND instr(w.ids, ?4)`, []any{head.Stream, seq - blockLength, seq, head.ID[:]}, new(int))
+}
+
 type streamName struct{ sandbox, stream string }
 
 type knownStream struct {
@@ -57,22 +73,27 @@ type knownStream struct {
 	described uint64
 }
 
-func (w *writer) stream(e *store.Entry, start int64) *knownStream {
-	name := streamName{e.Sandbox, e.Head.Stream}
-	if known := w.streams[name]; known != nil {
-		return known
-	}
+// stream is nil if the store has no such one.
+func (w *writer) stream(name streamName) *knownStream {
 	if len(w.streams) >= mostKnown {
 		clear(w.streams)
 	}
+	if w.streams[name] == nil {
+		known := &knownStream{}
+		if w.row("SELECT s.key, b.key FROM sandboxes b JOIN streams s ON s.sandbox = b.key WHERE b.id = ? AND s.name = ?", []any{name.sandbox, name.stream}, &known.key, &known.sandbox) {
+			w.streams[name] = known
+		}
+	}
+	return w.streams[name]
+}
+
+func (w *writer) addStream(name streamName, start, received int64) *knownStream {
 	known := &knownStream{}
 	if !w.row("SELECT key FROM sandboxes WHERE id = ?", []any{name.sandbox}, &known.sandbox) {
 		w.row("INSERT INTO sandboxes (id, start, finish, first_received, last_received) VALUES (?1, ?2, ?2, ?3, ?3) RETURNING key",
-			[]any{name.sandbox, start, int64(e.Received)}, &known.sandbox)
+			[]any{name.sandbox, start, received}, &known.sandbox)
 	}
-	if both := []any{known.sandbox, name.stream}; !w.row("SELECT key FROM streams WHERE sandbox = ? AND name = ?", both, &known.key) {
-		w.row("INSERT INTO streams (sandbox, name) VALUES (?, ?) RETURNING key", both, &known.key)
-	}
+	w.row("INSERT INTO streams (sandbox, name) VALUES (?, ?) RETURNING key", []any{known.sandbox, name.stream}, &known.key)
 	w.streams[name] = known
 	return known
 }
@@ -86,18 +107,19 @@ func (w *writer) describe(stream *knownStream, head *window.Window) {
 		return
 	}
 	stream.described = hash
-	query := "UPDATE sandboxes SET inside = ? WHERE key = ? RETURNING inside, outside"
+	query := "UPDATE sandboxes SET inside = ? WHERE key = ?"
 	if head.Host != nil {
-		query = "UPDATE sandboxes SET outside = ? WHERE key = ? RETURNING inside, outside"
+		query = "UPDATE sandboxes SET outside = ? WHERE key = ?"
 	} else if head.Foreign != "" {
 		// An agent knows more.
-		query = "UPDATE sandboxes SET inside = iif(inside = '{}', ?, inside) WHERE key = ? RETURNING inside, outside"
+		query = "UPDATE sandboxes SET inside = iif(inside = '{}', ?, inside) WHERE key = ?"
 	}
-	var inside, outside string
-	w.row(query, []any{string(text), stream.sandbox}, &inside, &outside)
-	w.exec("DELETE FROM labels WHERE sandbox = ?", stream.sandbox)
-	for name, value := range description("", inside, outside).Labels {
-		w.exec("INSERT INTO labels (sandbox, name, value) VALUES (?, ?, ?)", stream.sandbox, name, value)
+	w.exec(query, string(text), stream.sandbox)
+	var labels int
+	if w.row("SELECT count(*) FROM labels WHERE sandbox = ?", []any{stream.sandbox}, &labels); labels < mostLabels || head.Host != nil {
+		for name, value := range head.Sandbox.Labels {
+			w.exec("INSERT OR IGNORE INTO labels (sandbox, name, value) VALUES (?, ?, ?)", stream.sandbox, name, value)
+		}
 	}
 }
 

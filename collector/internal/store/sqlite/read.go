@@ -6,13 +6,14 @@ import (
 	"database/sql"
 	"errors"
 	"math"
+	"strings"
 
 	"github.com/sandprof/sandprof/collector/internal/store"
 	"github.com/sandprof/sandprof/window"
 )
 
 // An answer of Windows has at most so many bytes and records.
-const mostAnswerBytes, mostAnswerRecords = 64 << 20, 30_000
+const mostAnswerBytes, mostAnswerRecords = 64 << 20, 100_000
 
 func each(ctx context.Context, db *sql.DB, query string, arguments []any, visit func(*sql.Rows) error) error {
 	rows, err := db.QueryContext(ctx, query, arguments...)
@@ -30,21 +31,40 @@ func each(ctx context.Context, db *sql.DB, query string, arguments []any, visit 
 
 func ends(r store.Range) (from, to int64) { return int64(r.From), cmp.Or(int64(r.To), math.MaxInt64) }
 
-// Sandboxes implements store.Store.
-func (s *Store) Sandboxes(ctx context.Context, filter store.Filter) (all []store.Sandbox, err error) {
-	query := "SELECT id, inside, outside, start, finish, first_received, last_received, bytes FROM sandboxes WHERE id >= ? AND id < ? AND id > ?"
+// selected returns the end of a query on the sandboxes that a filter selects.
+func selected(filter store.Filter) (clauses string, arguments []any) {
+	clauses = " FROM sandboxes WHERE id >= ? AND id < ? AND id > ? AND finish >= ? AND start < ?"
 	if filter.ByReceipt {
-		query += " AND last_received >= ? AND first_received < ?"
-	} else {
-		query += " AND finish >= ? AND start < ?"
+		clauses = " FROM sandboxes WHERE id >= ? AND id < ? AND id > ? AND last_received >= ? AND first_received < ?"
+	}
+	if filter.Measured {
+		clauses += " AND outside != '{}'"
 	}
 	from, to := ends(filter.Range)
 	// No UTF-8 has this byte.
-	arguments := []any{filter.Prefix, filter.Prefix + "\xff", filter.After, from, to}
+	arguments = []any{filter.Prefix, filter.Prefix + "\xff", filter.After, from, to}
 	for name, value := range filter.Labels {
-		query, arguments = query+" AND key IN (SELECT sandbox FROM labels WHERE name = ? AND value = ?)", append(arguments, name, value)
+		arguments = append(arguments, name, value)
 	}
-	err = each(ctx, s.reads, query+" ORDER BY id LIMIT ?", append(arguments, cmp.Or(filter.Limit, -1)), func(rows *sql.Rows) error {
+	return clauses + strings.Repeat(" AND key IN (SELECT sandbox FROM labels WHERE name = ? AND value = ?)", len(filter.Labels)), arguments
+}
+
+// Extent implements store.Store.
+func (s *Store) Extent(ctx context.Context, filter store.Filter) (start, end window.Instant, err error) {
+	columns := "SELECT coalesce(min(start), 0), coalesce(max(min(finish, last_received)), 0)"
+	if filter.ByReceipt {
+		columns = "SELECT coalesce(min(first_received), 0), coalesce(max(last_received), 0)"
+	}
+	clauses, arguments := selected(filter)
+	err = s.reads.QueryRowContext(ctx, columns+clauses, arguments...).Scan(&start, &end)
+	return start, end, err
+}
+
+// Sandboxes implements store.Store.
+func (s *Store) Sandboxes(ctx context.Context, filter store.Filter) (all []store.Sandbox, err error) {
+	clauses, arguments := selected(filter)
+	query := "SELECT id, inside, outside, start, finish, first_received, last_received, bytes" + clauses + " ORDER BY id LIMIT ?"
+	err = each(ctx, s.reads, query, append(arguments, cmp.Or(filter.Limit, -1)), func(rows *sql.Rows) error {
 		var one store.Sandbox
 		var inside, outside string
 		err := rows.Scan(&one.ID, &inside, &outside, &one.Start, &one.End, &one.FirstReceived, &one.LastReceived, &one.Bytes)
@@ -80,7 +100,7 @@ func (s *Store) Windows(ctx context.Context, sandbox string, within store.Range)
 			openings = append(openings, opening{len(all), stream, seq})
 		}
 		if all, size, previous = append(all, one), size+len(one.Record), stream; size > mostAnswerBytes || len(all) > mostAnswerRecords {
-			return store.ErrTooMuch
+			return window.ErrTooMuch
 		}
 		return nil
 	})

@@ -25,7 +25,7 @@ CREATE TABLE labels (
 	sandbox INTEGER NOT NULL,
 	name    TEXT NOT NULL,
 	value   TEXT NOT NULL,
-	PRIMARY KEY (sandbox, name)
+	PRIMARY KEY (sandbox, name, value) -- all that any of its streams has had
 ) STRICT, WITHOUT ROWID;
 CREATE INDEX labels_by_value ON labels (name, value);
 CREATE TABLE streams (

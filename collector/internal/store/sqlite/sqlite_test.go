@@ -53,7 +53,7 @@ func read(t *testing.T, s *Store, sandbox string, within store.Range) *window.St
 	t.Helper()
 	stored, err := s.Windows(t.Context(), sandbox, within)
 	must(t, err)
-	streams, corrupt := window.Gather(stored, func(*window.Window) bool { return true })
+	streams, corrupt, _ := window.Gather(stored, func(*window.Window) bool { return true })
 	if len(streams) != 1 || corrupt > 0 {
 		t.Fatalf("%d streams, and %d corrupt records", len(streams), corrupt)
 	}
@@ -99,11 +99,12 @@ func TestARingsBlockDoesNotDisplaceItsParts(t *testing.T) {
 	must(t, err)
 	record, err := window.Encode(block)
 	must(t, err)
+	other := opened(t, roomy)
 	merged := windowtest.Stored{Window: block, Record: record}
-	if whole, part := add(t, s, "whole", noon, first, second, merged), add(t, s, "part", noon, second, merged, merged); whole != 2 || part != 2 {
+	if whole, part := add(t, s, "whole", noon, first, second, merged), add(t, other, "part", noon, second, merged, merged); whole != 2 || part != 2 {
 		t.Errorf("%d were new beside both parts, and %d beside one", whole, part)
 	}
-	if got := read(t, s, "part", store.Range{}); windowtest.SumOf(got.Windows...) != windowtest.SumOf(block) {
+	if got := read(t, other, "part", store.Range{}); windowtest.SumOf(got.Windows...) != windowtest.SumOf(block) {
 		t.Error("a block and its part count twice")
 	}
 }
@@ -115,6 +116,7 @@ func TestSelection(t *testing.T) {
 		agent := windowtest.NewAgent(t, uint64(i))
 		agent.Sandbox.Labels = map[string]string{"odd": fmt.Sprint(i%2 == 1), "q'": "--"}
 		add(t, s, id, noon.Add(time.Duration(i)*time.Hour), agent.Busy(2))
+		agent.Sandbox.Labels = nil // a later run need not repeat them
 		second = agent.Busy(2)
 		add(t, s, id, noon.Add(time.Duration(i)*time.Hour), second)
 	}
@@ -139,8 +141,11 @@ func TestSelection(t *testing.T) {
 
 func TestAClonesPastIsNotCountedAgain(t *testing.T) {
 	s, agent := opened(t, roomy), windowtest.NewAgent(t, 1)
-	add(t, s, "template", noon, agent.Busy(9), agent.Busy(9))
-	add(t, s, "clone", noon, agent.Clone(2).Busy(9))
+	first, shared := agent.Busy(9), agent.Busy(9)
+	add(t, s, "template", noon, first, shared)
+	if fresh := add(t, s, "clone", noon, shared, agent.Clone(2).Busy(9)) + add(t, s, "alias", noon, first, shared); fresh != 1 {
+		t.Errorf("%d windows were new under other names", fresh)
+	}
 	if got := read(t, s, "clone", store.Range{}); got.Missing > 0 || got.Lost.CPU > 0 {
 		t.Errorf("the clone is charged %v of its template's", got.Lost.CPU)
 	}
