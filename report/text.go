@@ -53,6 +53,10 @@ func writeLines(out io.Writer, lines []string) error {
 
 // page renders the sandbox with at most rows entries in each list.
 func (s *Sandbox) page(rows int) (lines []string) {
+	if s.Host != nil && s.CPU.HostSeconds == nil && s.Runs == 0 && s.Memory.Sandbox == nil {
+		// Nothing is known of it but its life.
+		return slices.Concat(s.heading(), []string{""}, labelled("Wall", seconds(s.WallSeconds), 1), s.hostSection(), []string{""}, s.unseenSection(rows))
+	}
 	for _, section := range [][]string{
 		s.heading(),
 		s.oomSection(rows),
