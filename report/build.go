@@ -51,9 +51,9 @@ func (r *Report) Sort() {
 	})
 }
 
-// sendable counts the waiting windows that are still there as originals. A backlog that names no stream is taken at its word.
+// sendable counts the waiting windows that are still there as originals. An agent that still runs has some in memory too, and is taken at its word.
 func sendable(b window.Backlog, stream *window.Stream) (count uint64) {
-	if b.Stream == "" {
+	if b.Stream == "" || stream != nil && stream.Unfinished > 0 {
 		return b.Waiting()
 	} else if stream == nil {
 		return 0

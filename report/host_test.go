@@ -74,6 +74,14 @@ func TestCPUThatAProviderDoesNotGiveIsAbsent(t *testing.T) {
 	}
 }
 
+func TestABacklogThatIsGoneFromTheFolderIsDropped(t *testing.T) {
+	ended := inside(0, 0, window.Slice{Wall: time.Second})
+	d := report.Build([]*window.Window{ended}, 0, window.Backlog{Export: "otlp", Stream: ended.Stream, End: 1}, window.Backlog{Export: "otlp", Stream: "evicted", End: 3}).Sandboxes[0].Delivery
+	if d.Waiting["otlp"] != 1 || d.Dropped["otlp"] != 3 {
+		t.Errorf("the report has %+v", d)
+	}
+}
+
 func TestAWarmPoolIsNoPartOfTheColdStart(t *testing.T) {
 	const second = time.Second
 	busy, pooled, brief := window.Slice{Wall: 2 * second}, window.Slice{Wall: 60 * second, Idle: 60 * second}, window.Slice{Wall: second, Idle: second}

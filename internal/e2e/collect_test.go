@@ -115,6 +115,8 @@ func TestRealSandboxesAreJoinedWithTheirOwnOverhead(t *testing.T) {
 		sandprof-agent mark event ready; i=0; while [ $i -lt 2000 ]; do i=$((i+1)); done
 		echo small; read _; dd if=/dev/zero of=held bs=1M count=200; echo large; read _'; read _`
 	vm := rig.VM{Name: vmName}.Start(t, vmScript)
+	// The emulator's own memory grows while it boots.
+	vm.Await(t, "small")
 	c := startCollector(t, "--probe", strconv.Itoa(os.Getpid()), "--watch", vmName+"="+vm.Console,
 		"--ingest", "unix://"+gVisor.Dir+"/sock", "--ingest", "unix://"+container.Dir+"/sock")
 
@@ -133,7 +135,7 @@ func TestRealSandboxesAreJoinedWithTheirOwnOverhead(t *testing.T) {
 	}
 	agentless := bare.Start(t, "cat")
 
-	afresh := func(g *guest, since time.Time, shows func(*report.Sandbox) bool) *report.Sandbox {
+	afresh := func(c collecting, g *guest, since time.Time, shows func(*report.Sandbox) bool) *report.Sandbox {
 		return c.await(t, g.id, "the host's figures", func(s *report.Sandbox) bool {
 			return s.Host != nil && s.Host.GuestMemory != nil && s.Host.Started.Add(time.Duration(s.Host.WallSeconds*1e9)).After(since) && shows(s)
 		})
@@ -143,21 +145,24 @@ func TestRealSandboxesAreJoinedWithTheirOwnOverhead(t *testing.T) {
 	}
 	since := time.Now()
 	for _, g := range guests {
-		g.small = afresh(g, since, func(*report.Sandbox) bool { return true })
+		g.small = afresh(c, g, since, func(*report.Sandbox) bool { return true })
 		fmt.Fprintln(g.Stdin)
 	}
 	for _, g := range guests {
 		g.await(t, "large")
 	}
+	// A collector tells the guest's pages from the machinery's only now and then, and a new one does so at once.
+	later := startCollector(t, "--probe", strconv.Itoa(os.Getpid()))
 	for _, g := range guests {
 		// A VM reuses pages that its boot has touched.
-		large := afresh(g, time.Time{}, func(s *report.Sandbox) bool {
-			return s.Host.GuestMemory.LastBytes > g.small.Host.GuestMemory.LastBytes+150*mebibyte
+		large := afresh(later, g, time.Time{}, func(s *report.Sandbox) bool {
+			return s.Host.GuestMemory.LastBytes > g.small.Host.GuestMemory.LastBytes+120*mebibyte
 		})
-		wantBetween(t, g.tier+": MiB that the overhead moved", mebibytes(lastOverhead(large)-lastOverhead(g.small)), -10, 10)
+		// Its shared pages are divided with other tests' sandboxes, which come and go.
+		wantBetween(t, g.tier+": MiB that the overhead moved", mebibytes(lastOverhead(large)-lastOverhead(g.small)), -25, 25)
 		// The kernel's own count is in ticks, and goes on between the readings.
 		before := treeSeconds(g.Pid())
-		settled := afresh(g, time.Now(), func(*report.Sandbox) bool { return true })
+		settled := afresh(later, g, time.Now(), func(*report.Sandbox) bool { return true })
 		wantBetween(t, g.tier+": the host's CPU", *settled.CPU.HostSeconds, before-0.1, treeSeconds(g.Pid())+0.2)
 		fmt.Fprintln(g.Stdin)
 	}

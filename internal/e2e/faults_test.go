@@ -194,9 +194,7 @@ func TestAnOutageLongerThanTheRing(t *testing.T) {
 	}
 	p := s.Start(t, profiled(strings.Join(flags, " "), "sh", "-c", "for i in $(seq 90); do sandprof-agent flush 2>/dev/null; done; echo full; read _; sandprof-agent flush")...)
 	p.Await(t, "full")
-	if d := reportOf(t, s, "out").Delivery; d.Waiting["otlp"] < 10 || d.Dropped["otlp"] < 10 {
-		t.Errorf("during the outage the report says %s", asJSON(d))
-	}
+	server.wantBalance(t, s)
 	server.fault.Store(new(fault))
 	_, _ = io.WriteString(p.Stdin, "\n")
 	p.Wait(t)

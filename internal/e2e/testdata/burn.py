@@ -1,4 +1,4 @@
-"""burn.py [SECONDS]: use that much CPU, or go on until the file "stop" appears."""
+"""burn.py [SECONDS [REST]]: use that much CPU and rest, or go on until the file "stop" appears."""
 
 import json
 import os
@@ -22,6 +22,7 @@ def leave(path: str, **figures: float) -> None:
 if __name__ == "__main__":
     if len(sys.argv) > 1:
         burn(float(sys.argv[1]))
+        time.sleep(sum(map(float, sys.argv[2:])))
     else:
         burn(0.3)
         print("burning", flush=True)
