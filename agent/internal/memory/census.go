@@ -65,9 +65,9 @@ type counted struct {
 	glanced time.Duration
 	// rested means that the process had stopped working.
 	rested bool
-	// parts divide heap, which is what it held then.
-	heap  int64
-	parts [allocatorCount]heap.Share
+	// parts divide heap, which is what it held then. found is them before any correction.
+	heap         int64
+	parts, found [allocatorCount]heap.Share
 }
 
 type censusTaker struct {
@@ -147,7 +147,7 @@ func (m *Meter) glance(now time.Duration, members []*tree.Process) {
 	}
 	before := m.config.Heaps.Cost()
 	if census, err := first.census.reader.Glance(); err == nil {
-		first.census.parts = divide(census, m.residentHeap(first), first.heap)
+		first.census.update(divide(census, m.residentHeap(first), first.heap))
 	}
 	first.census.glanced = now
 	m.census.glances.Spend(now, m.config.Heaps.Cost()-before)
@@ -221,7 +221,7 @@ func (m *Meter) count(now time.Duration, p *tree.Process, r *resident) {
 		return
 	}
 	before := c.spare()
-	c.parts = divide(census, m.residentHeap(r), r.heap)
+	c.update(divide(census, m.residentHeap(r), r.heap))
 	if c.done && distance(c.spare(), before)+distance(r.heap, c.heap) < max(leastHeap, c.heap/50) {
 		c.gap = min(2*c.gap, longestCensusGap)
 	} else {

@@ -45,6 +45,19 @@ func divide(census heap.Census, resident, share int64) (parts [allocatorCount]he
 	return parts
 }
 
+// update takes new parts. What an allocator has given back since the heap's size was read, as at an exit, would pass for
+// memory of unknown origin, which counts as in use. It stays that allocator's free memory until the next census.
+func (c *counted) update(parts [allocatorCount]heap.Share) {
+	before, unknown := c.found, &parts[unknownAllocator]
+	c.found = parts
+	for i := range unknownAllocator {
+		if returned := min(before[i].Held-parts[i].Held, unknown.Held-before[unknownAllocator].Held); returned > 0 && parts[i].Held > 0 {
+			parts[i].Held, unknown.Held, unknown.Live = parts[i].Held+returned, unknown.Held-returned, unknown.Live-returned
+		}
+	}
+	c.parts = parts
+}
+
 func (c *counted) spare() (spare int64) {
 	for _, part := range c.parts {
 		spare += part.Held - part.Live
