@@ -21,20 +21,22 @@ type Stored struct {
 // kept. It also returns the number of records that could not be read.
 func Gather(stored []Stored, apart func(*Window) bool) (streams []*Stream, corrupt int, err error) {
 	heads := make([]*Window, len(stored))
-	var held atomic.Int64
+	var held, inflated atomic.Int64
+	sources := make([]stackSource, len(stored))
 	inParallel(len(stored), func(_, i int) {
-		if fields, _, _ := Inflated(stored[i].Record); held.Add(int64(fields)) <= mostHeld {
-			heads[i], _ = DecodeHead(stored[i].Record)
+		fields, stacks, _ := Inflated(stored[i].Record)
+		if sources[i].record = stored[i].Record; held.Add(int64(fields)) <= mostHeld {
+			heads[i] = sources[i].head(inflated.Add(int64(fields+stacks)) <= mostInflated)
 			held.Add(heads[i].footprint())
 		}
 	})
 	if held.Load() > mostHeld {
 		return nil, 0, ErrTooMuch
 	}
-	records := make(map[*Window][]byte, len(heads))
+	records := make(map[*Window]stackSource, len(heads))
 	for i, w := range heads {
 		if w != nil {
-			w.Arrival, records[w] = stored[i].Arrival, stored[i].Record
+			w.Arrival, records[w] = stored[i].Arrival, sources[i]
 		}
 	}
 	heads = slices.DeleteFunc(heads, func(w *Window) bool { return w == nil })
@@ -59,6 +61,32 @@ func Gather(stored []Stored, apart func(*Window) bool) (streams []*Stream, corru
 		corrupt += readStacks(kept, records, apart, streams[at])
 	}
 	return streams, corrupt, nil
+}
+
+// mostInflated bounds the records that are inflated once and kept so. The others' fields are inflated again, on the way to their stacks.
+const mostInflated = 32 << 20
+
+type stackSource struct{ record, inflated []byte }
+
+// head is nil for a damaged record.
+func (s *stackSource) head(keep bool) *Window {
+	if !keep {
+		w, _ := DecodeHead(s.record)
+		return w
+	}
+	fields, stacks, err := record.Unpack(s.record)
+	if s.inflated = stacks; err != nil {
+		return nil
+	}
+	w, _ := decodeFields(s.record, fields)
+	return w
+}
+
+func (s stackSource) stacks() (stacks []byte, err error) {
+	if stacks = s.inflated; stacks == nil {
+		_, stacks, err = record.Unpack(s.record)
+	}
+	return stacks, err
 }
 
 // mostHeld bounds the memory of gathered windows. It is several days of a busy sandbox.
@@ -90,7 +118,7 @@ func (w *Window) footprint() int64 {
 // mostGathered bounds the inflated size of the stacks that stay with their windows. Later ones are thinned.
 const mostGathered, thinnedStacks = 48 << 20, 64
 
-func readStacks(windows []*Window, records map[*Window][]byte, apart func(*Window) bool, into *Stream) (corrupt int) {
+func readStacks(windows []*Window, records map[*Window]stackSource, apart func(*Window) bool, into *Stream) (corrupt int) {
 	var failures, gathered atomic.Int64
 	sums := make([]*stackSum, workers())
 	for i := range sums {
@@ -101,7 +129,7 @@ func readStacks(windows []*Window, records map[*Window][]byte, apart func(*Windo
 		if len(w.Programs) == 0 {
 			return
 		}
-		_, stacks, err := record.Unpack(records[w])
+		stacks, err := records[w].stacks()
 		if err == nil && len(stacks) > 0 {
 			err = withTables(stacks, func(t *tables) {
 				if w.Summed = !apart(w) && t.balances(w.Programs); w.Summed {

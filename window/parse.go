@@ -69,8 +69,15 @@ func (r *fieldReader) next() bool {
 	if len(r.rest) == 0 {
 		return false
 	}
-	tag, tagSize := binary.Uvarint(r.rest)
-	value, valueSize := binary.Uvarint(r.rest[max(tagSize, 0):])
+	// Most fields are a byte of tag and a byte of number or length.
+	tag, tagSize, value, valueSize := uint64(r.rest[0]), 1, uint64(0x80), 1
+	if len(r.rest) > 1 {
+		value = uint64(r.rest[1])
+	}
+	if tag|value >= 0x80 {
+		tag, tagSize = binary.Uvarint(r.rest)
+		value, valueSize = binary.Uvarint(r.rest[max(tagSize, 0):])
+	}
 	r.delimited = tag&7 == wireDelimited
 	if r.broken = tagSize <= 0 || valueSize <= 0 || !r.delimited && tag&7 != wireVarint; r.broken {
 		return false

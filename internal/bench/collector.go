@@ -21,7 +21,6 @@ const (
 	fleetCores = iota
 	fleetMemory
 	fleetPeakRate
-	fleetWindowSize
 )
 
 func collectorRows() []row {
@@ -90,7 +89,7 @@ func (b *bench) fleet() ([]float64, error) {
 			metricErr = fmt.Errorf("%v of %d windows were stored", stored, len(steady)+len(burst))
 		}
 		memory, memoryErr := c.peakMebibytes()
-		return []float64{fleetCores: cores, fleetMemory: memory, fleetPeakRate: rate, fleetWindowSize: float64(len(steady[0].body))}, errors.Join(err, metricErr, memoryErr)
+		return []float64{fleetCores: cores, fleetMemory: memory, fleetPeakRate: rate}, errors.Join(err, metricErr, memoryErr)
 	})
 }
 
@@ -148,6 +147,12 @@ func (b *bench) hour() ([]float64, error) {
 				figures = append(figures, median(times))
 			}
 		}
+		size := 0
+		for _, r := range requests {
+			size += len(r.body)
+		}
+		// The test suite's windows differ from one recording to the next.
+		fmt.Fprintf(os.Stderr, "%d busy windows are replayed, of %d bytes on average\n", len(s.busy), size/len(requests))
 		return figures, err
 	})
 }

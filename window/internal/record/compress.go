@@ -9,6 +9,8 @@ import (
 	"io"
 	"sync"
 	"weak"
+
+	inflating "github.com/klauspost/compress/flate"
 )
 
 // compressor holds about 1 MiB. It is reused through a burst of records, and
@@ -126,9 +128,10 @@ func locate(record []byte) (sections, error) {
 	return sections{in, int(jsonSize), int(profileSize)}, nil
 }
 
+// decompressor is klauspost's, which is quicker than the standard library's. The writer is not, since a window's id depends on its every bit.
 type decompressor interface {
 	io.Reader
-	flate.Resetter
+	inflating.Resetter
 }
 
 var decompressors sync.Pool
@@ -137,7 +140,7 @@ var decompressors sync.Pool
 func (s sections) inflate(size int) ([]byte, error) {
 	reader, reused := decompressors.Get().(decompressor)
 	if !reused {
-		reader, _ = flate.NewReader(s.compressed).(decompressor) // as NewReader documents
+		reader, _ = inflating.NewReader(s.compressed).(decompressor) // as NewReader documents
 	}
 	defer decompressors.Put(reader)
 
