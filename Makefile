@@ -32,10 +32,10 @@ demo: build
 	'$(BIN)/sandprof' flamegraph -o out/flamegraph.html out/demo
 	@echo 'The flame graph is in out/flamegraph.html'
 
-# A test that lacks a tool skips, and names the tool in TEST_SKIP_LOG. The longest package starts first.
+# A test that lacks a tool skips, and names the tool in TEST_SKIP_LOG.
 test:
 	@skipped=$$(mktemp) && trap 'rm -f "$$skipped"' EXIT; \
-	TEST_SKIP_LOG=$$skipped go test -count=1 -timeout 20m $(TESTFLAGS) ./internal/e2e ./...; status=$$?; \
+	TEST_SKIP_LOG=$$skipped go test -count=1 -timeout 20m $(TESTFLAGS) ./...; status=$$?; \
 	if [ -s "$$skipped" ]; then \
 		echo 'Skipped for want of these (number of tests first):'; sort "$$skipped" | uniq -c; \
 	else \

@@ -103,9 +103,9 @@ func TestCommandsMarkForTheirCallers(t *testing.T) {
 	// Each rests until a look has read its clock. What it used after the last one would be known only in its parent's ticks.
 	const script = `
 		sandprof-agent mark begin phase both
-		sandprof-agent mark run tool short -- python3 burn.py 0.3 0.6 &
-		(sandprof-agent mark begin tool long; python3 burn.py 0.8 0.6; sandprof-agent mark end tool long) &
-		sandprof-agent run -- python3 burn.py 0.2 0.6
+		sandprof-agent mark run tool short -- python3 burn.py 0.3 rest &
+		(sandprof-agent mark begin tool long; python3 burn.py 0.8 rest; sandprof-agent mark end tool long) &
+		sandprof-agent run -- python3 burn.py 0.2 rest
 		wait
 		sandprof-agent mark end phase both
 		sandprof-agent mark run tool daemon -- sh -c 'python3 -c "

@@ -1,4 +1,4 @@
-"""burn.py [SECONDS [REST]]: use that much CPU and rest, or go on until the file "stop" appears."""
+"""burn.py [SECONDS [rest]]: use that much CPU and rest, or go on until the file "stop" appears."""
 
 import json
 import os
@@ -22,7 +22,8 @@ def leave(path: str, **figures: float) -> None:
 if __name__ == "__main__":
     if len(sys.argv) > 1:
         burn(float(sys.argv[1]))
-        time.sleep(sum(map(float, sys.argv[2:])))
+        if "rest" in sys.argv:
+            time.sleep(0.6)
     else:
         burn(0.3)
         print("burning", flush=True)
