@@ -110,6 +110,9 @@ func (b *browser) open(graph *flamegraph.Graph, format flamegraph.Format) {
 	path := filepath.Join(b.dir, fmt.Sprint(time.Now().UnixNano(), format.Extension()))
 	b.must(os.WriteFile(path, render(b.t, graph, flamegraph.Options{Format: format}), 0o600))
 	b.do(chromedp.Navigate("file://" + path))
+	// The graph learns its width with the first frame, and keys cannot move among frames that have none.
+	b.eval("0")
+	b.eval("0")
 }
 
 func (b *browser) prefer(scheme string) {

@@ -16,7 +16,11 @@ async function main() {
     spin(200);
     sandprof.tool("inner_400", () => spin(400));
   }));
-  await sandprof.wait("model", () => new Promise((resolve) => setTimeout(resolve, 300)));
+  await sandprof.wait("model", async () => {
+    // A timer counts from when the event loop last read the clock, so one can end early.
+    const end = performance.now() + 300;
+    while (performance.now() < end) await new Promise((resolve) => setTimeout(resolve, end - performance.now()));
+  });
   await sandprof.tool("failing", () => Promise.reject(new Error("expected"))).catch(() => {});
   await sandprof.checkpoint("save");
   for (let i = 0; i < 2000; i++) sandprof.tool("quick", () => i);

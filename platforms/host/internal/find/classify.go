@@ -35,6 +35,10 @@ func (f *Finder) classify(p *process) {
 	argv, stuck := f.view.Argv(p.PID)
 	p.claim = identify(argv)
 	switch {
+	case kept && !top && !stuck && (len(argv) == 0 || len(argv) == 2 && argv[1] == "init"):
+		// runc's first stages are in the container's cgroup, and end before its guest starts.
+		p.claim = claim{}
+		f.unsettled[p] = struct{}{}
 	case (top || kept) && f.isContainer(p, parent, top):
 		f.container(p, parent)
 	case stuck, nested && !top:
