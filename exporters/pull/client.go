@@ -61,7 +61,7 @@ func (c Client) Get(address, path string, query url.Values, read func(http.Heade
 	}
 	// A sandbox may be frozen at any moment.
 	patience := stallTime
-	if path != WindowsPath && c.answers(client, endpoint.At(strings.TrimSuffix(endpoint.Path(), path)+"/healthz")) {
+	if path != WindowsPath && answers(client, endpoint.At(strings.TrimSuffix(endpoint.Path(), path)+"/healthz")) {
 		patience = answerTime
 	}
 	ctx, cancel := context.WithCancel(context.Background())
@@ -84,7 +84,7 @@ func (c Client) Get(address, path string, query url.Values, read func(http.Heade
 }
 
 // answers reports whether a server is awake.
-func (Client) answers(client *transport.Client, endpoint transport.Endpoint) bool {
+func answers(client *transport.Client, endpoint transport.Endpoint) bool {
 	_, err := client.Post(context.Background(), endpoint, nil, nil)
 	return err == nil
 }

@@ -26,8 +26,8 @@ type tail struct {
 	// from is where the next read begins, and mark the checksum of what lies before that.
 	from int64
 	mark uint32
-	// doubted is the end of the last read, if that left a record incomplete though it had a later one whole.
-	doubted int64
+	// doubted means that the last read left a record incomplete though it had a later one whole.
+	doubted bool
 
 	size       int64
 	changed    time.Time
@@ -47,7 +47,7 @@ type pass struct {
 func (t *tail) read(file io.ReaderAt, size int64, isRing bool, offer func([][]byte) bool) (damaged int) {
 	// A log may have been cut and written anew, and an inode may be another file's by now.
 	if size < t.from || markBefore(file, t.from) != t.mark {
-		t.from, t.doubted = 0, 0
+		t.from, t.doubted = 0, false
 	}
 	scan := scanLog
 	if isRing {
@@ -75,9 +75,9 @@ func (t *tail) read(file io.ReaderAt, size int64, isRing bool, offer func([][]by
 	case cut:
 		step = p.whole
 	case p.whole == 0 && p.end < longestRecord:
-	case t.doubted == 0 && p.whole > 0:
+	case !t.doubted && p.whole > 0:
 		// Two agents' lines may be mixed, so the incomplete one gets a round in which to end.
-		t.doubted, t.unfinished = t.from+p.end, true
+		t.doubted, t.unfinished = true, true
 		return 0
 	default:
 		step, damaged = p.whole, p.damaged
@@ -85,7 +85,7 @@ func (t *tail) read(file io.ReaderAt, size int64, isRing bool, offer func([][]by
 	if step == 0 && p.end >= longestRecord {
 		step = p.end
 	}
-	t.from, t.doubted = t.from+step, 0
+	t.from, t.doubted = t.from+step, false
 	t.mark = markBefore(file, t.from)
 	return damaged
 }
