@@ -86,6 +86,16 @@ type Config struct {
 	Checkpoints string
 	// NoPythonHook keeps the hook out of the workload's Python processes.
 	NoPythonHook bool
+	// NoNodeHook does the same for Node, and NoJVM keeps the agent from attaching to a JVM.
+	NoNodeHook, NoJVM bool
+	// NoPerf turns perf events off, and eBPF with them. NoEBPF turns only that off.
+	NoPerf, NoEBPF bool
+	// Ptrace allows brief stops of native code, where perf events are missing.
+	Ptrace bool
+	// GoPprof lists addresses at which Go programs of the workload serve net/http/pprof.
+	GoPprof []string
+	// Uploads is a further address at which Pyroscope SDKs in the sandbox can upload.
+	Uploads string
 	// Trace says when the hook traces allocations.
 	Trace string
 	// Quiet turns off the summary that is printed to a terminal.

@@ -27,6 +27,8 @@ type Allocation struct {
 	Lost   int64 `json:"lost,omitempty"`
 	Rises  int64 `json:"rises,omitempty"`
 	Falls  int64 `json:"falls,omitempty"`
+	// Sampled is what it allocated by a sampler's estimate, which does not see what is freed.
+	Sampled int64 `json:"sampled,omitempty"`
 }
 
 // CompareSite orders allocations by program and stack. It is 0 for two of one site.

@@ -23,6 +23,8 @@ const (
 	FrameNotSampled = "[not sampled]"
 	// FrameNative is a thread that was running outside its runtime's own frames.
 	FrameNative = "[native]"
+	// FrameKernel is time in the kernel, under the code that called it.
+	FrameKernel = "[kernel]"
 	// FrameTorn is a stack that moved while it was being read.
 	FrameTorn = "[torn]"
 	// FrameTruncated replaces the frames that were cut to keep within a bound.

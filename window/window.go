@@ -263,6 +263,8 @@ type Agent struct {
 	CPU time.Duration `json:"cpu,omitempty"`
 	// PeakAnonymous is the highest reading of their anonymous memory, in bytes.
 	PeakAnonymous int64 `json:"peak_anonymous,omitempty"`
+	// PeakBuffers is the most that perf rings, eBPF maps and symbol caches held, beside that.
+	PeakBuffers int64 `json:"peak_buffers,omitempty"`
 	// Samples counts stacks read, and Torn those that moved while being read.
 	Samples int64 `json:"samples,omitempty"`
 	Torn    int64 `json:"torn,omitempty"`

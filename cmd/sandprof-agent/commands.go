@@ -28,6 +28,7 @@ func profilingFlags(name string, config *agent.Config) *flag.FlagSet {
 		"send windows to `NAME`: file, stdout, stderr, otlp or pyroscope; repeatable")
 	networkFlags(flags, config)
 	platformFlags(flags, config)
+	stackFlags(flags, config)
 	settings.SizeVar(flags, &config.MaxDisk, "max-disk", file.MinBytes, "keep --out within `SIZE`, by merging old windows")
 	settings.LabelsVar(flags, &config.Labels, "label", "add the label `KEY=VALUE`; repeatable")
 	settings.RateVar(flags, &config.Rate, "rate", leastRate, mostRate, "read stacks `HZ` times a second (default: the rate adapts)")
@@ -40,7 +41,17 @@ func profilingFlags(name string, config *agent.Config) *flag.FlagSet {
 	return flags
 }
 
+func stackFlags(flags *flag.FlagSet, config *agent.Config) {
+	flags.BoolVar(&config.NoPerf, "no-perf", false, "use neither perf events nor eBPF; native code then has no stacks")
+	flags.BoolVar(&config.NoEBPF, "no-ebpf", false, "load no eBPF program")
+	flags.BoolVar(&config.Ptrace, "ptrace", false, "where perf events are missing, stop native code for a moment to read its stack")
+	flags.BoolVar(&config.NoJVM, "no-jvm", false, "start no recording in Java processes; they then have no Java stacks")
+	settings.TextsVar(flags, &config.GoPprof, "go-pprof", "take a Go program's profiles from net/http/pprof at `ADDRESS`; repeatable")
+	flags.StringVar(&config.Uploads, "uploads", "", "take Pyroscope SDKs' uploads at `ADDRESS`, such as 127.0.0.1:4040")
+}
+
 func hookFlags(flags *flag.FlagSet, config *agent.Config) {
+	flags.BoolVar(&config.NoNodeHook, "no-node-hook", false, "load nothing into Node processes; they then have no JavaScript stacks")
 	flags.BoolVar(&config.NoPythonHook, "no-python-hook", false, "load nothing into Python processes; there are then no allocation stacks")
 	config.Trace = agent.TraceOnGrowth
 	settings.ChoiceVar(flags, &config.Trace, "trace", []string{agent.TraceOnGrowth, agent.TraceOnRequest, agent.TraceAlways},

@@ -10,7 +10,7 @@ import (
 const allKeys = "out export id label idle-window max-disk rate cpu-budget no-cpu-timers pid quiet " +
 	"endpoint protocol compression signals header ca-file client-cert client-key proxy timeout " +
 	"pyroscope pyroscope-user pyroscope-password pyroscope-tenant pyroscope-header serve token provider tier deadline traceparent " +
-	"checkpoints no-python-hook trace for whole-sandbox " + // sandprof-agent
+	"checkpoints no-python-hook no-node-hook no-jvm no-perf no-ebpf ptrace go-pprof uploads trace for whole-sandbox " + // sandprof-agent
 	"data listen ingest watch read-token write-token tls-cert tls-key detail retention max-data probe wasm ebpf vsock-port poll " +
 	"metrics-label forward forward-protocol forward-every " + // sandprof collect
 	"json sandbox " + // sandprof report

@@ -33,6 +33,7 @@ func (th *fakeThread) Close()        {}
 
 // interpreter is one process, whose thread i has the id i+1, and the runtime that reads it.
 type interpreter struct {
+	stacks.Direct
 	*Profiler
 	process          *tree.Process
 	threads          []*fakeThread
@@ -248,4 +249,8 @@ func TestProgramsAndStacksAreBounded(t *testing.T) {
 	if _, w := in.shares(t); len(w.Programs) != window.MaxPrograms || w.Programs[window.OtherPrograms].CPU == 0 || in.Full() {
 		t.Errorf("%d programs, with %v for the others", len(w.Programs), w.Programs[window.OtherPrograms].CPU)
 	}
+}
+
+func (in *interpreter) Waiting(tid int, buffer []*window.Frame) ([]*window.Frame, error) {
+	return in.Stack(tid, buffer)
 }

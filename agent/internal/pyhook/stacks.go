@@ -59,11 +59,14 @@ func (f fallback) Attach(pid int) (stacks.Reader, error) {
 		return direct, err
 	}
 	p.stacks = map[int][]*window.Frame{}
-	return reader{p}, nil
+	return reader{hooked: p}, nil
 }
 
 // reader is one sample behind: it does not wait for the hook, which needs the GIL to answer.
-type reader struct{ *hooked }
+type reader struct {
+	stacks.Direct
+	*hooked
+}
 
 func (r reader) Source() string { return "CPython " + r.version + ", through the hook" }
 
@@ -78,6 +81,9 @@ func (r reader) Stack(tid int, buffer []*window.Frame) ([]*window.Frame, error) 
 	}
 	return append(buffer, r.stacks[tid]...), nil
 }
+
+// Waiting gives nothing, since asking would wake the process.
+func (reader) Waiting(_ int, buffer []*window.Frame) ([]*window.Frame, error) { return buffer, nil }
 
 func (reader) Executing(int) bool { return false }
 

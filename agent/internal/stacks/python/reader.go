@@ -37,6 +37,7 @@ const (
 )
 
 type reader struct {
+	stacks.Direct
 	*shared
 	locate.Interpreter
 	id     uint64
@@ -110,6 +111,10 @@ func (r *reader) Stack(tid int, buffer []*window.Frame) ([]*window.Frame, error)
 		}
 	}
 	return buffer, stacks.ErrTorn
+}
+
+func (r *reader) Waiting(tid int, buffer []*window.Frame) ([]*window.Frame, error) {
+	return r.Stack(tid, buffer)
 }
 
 func (r *reader) Executing(tid int) bool {
