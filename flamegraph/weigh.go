@@ -88,6 +88,9 @@ func storedStacks(w *window.Window) iter.Seq2[markedStack, tree.Usage] {
 		}
 		var stack markedStack
 		for _, sample := range w.Stacks.Sample {
+			if !window.Ran(sample) {
+				continue
+			}
 			stack = markedStack{window.AppendFrames(stack.frames[:0], sample), window.AppendMarks(stack.marks[:0], sample)}
 			usage := tree.Usage{Value: sample.Value[window.ValueCPU], Samples: sample.Value[window.ValueSamples]}
 			if len(stack.frames) > 0 && !yield(stack, usage) {

@@ -17,6 +17,7 @@ const (
 
 // Allocation is what one call stack allocated while allocations were traced, as
 // readings of its live bytes showed. Gained less Lost is what it still held.
+// A runtime that is sampled and not traced has only Sampled.
 type Allocation struct {
 	Program string `json:"program"`
 	// Stack has its root first, and does not include the program.
@@ -38,7 +39,7 @@ func (a *Allocation) CompareSite(other *Allocation) int {
 	}))
 }
 
-// SumAllocations adds up the entries of each site, in place, and puts first the sites that hold most.
+// SumAllocations adds up the entries of each site, in place, and puts first the sites that hold or were sampled most.
 func SumAllocations(all []Allocation) []Allocation {
 	slices.SortFunc(all, func(a, b Allocation) int { return a.CompareSite(&b) })
 	sums := all[:0]
@@ -50,18 +51,33 @@ func SumAllocations(all []Allocation) []Allocation {
 		sum := &sums[len(sums)-1]
 		sum.Gained, sum.Lost = plus(sum.Gained, a.Gained), plus(sum.Lost, a.Lost)
 		sum.Rises, sum.Falls = plus(sum.Rises, a.Rises), plus(sum.Falls, a.Falls)
+		sum.Sampled = plus(sum.Sampled, a.Sampled)
 	}
 	// A large fall matters as much as a large rise, since it cancels one in another window.
 	size := func(a Allocation) int64 { return max(a.Gained-a.Lost, a.Lost-a.Gained) }
-	slices.SortStableFunc(sums, func(a, b Allocation) int { return cmp.Compare(size(b), size(a)) })
-	return sums
+	slices.SortStableFunc(sums, func(a, b Allocation) int {
+		return cmp.Or(cmp.Compare(size(b), size(a)), cmp.Compare(b.Sampled, a.Sampled))
+	})
+	// Bytes that were sampled dwarf those that are held, so the two kinds take turns.
+	sampled := slices.IndexFunc(sums, func(a Allocation) bool { return size(a) == 0 })
+	if sampled <= 0 || sums[sampled].Sampled == 0 {
+		return sums
+	}
+	held, others := slices.Clone(sums[:sampled]), sums[sampled:]
+	sums = sums[:0]
+	for _, a := range held {
+		if sums = append(sums, a); len(others) > 0 && others[0].Sampled > 0 {
+			sums, others = append(sums, others[0]), others[1:]
+		}
+	}
+	return append(sums, others...)
 }
 
 func (c *cleaner) allocations(w *Window) {
 	for i := range w.Allocations {
 		a := &w.Allocations[i]
 		c.text("an allocating program", &a.Program, maxNameBytes)
-		c.figures("an allocation's figure", &a.Gained, &a.Lost, &a.Rises, &a.Falls)
+		c.figures("an allocation's figure", &a.Gained, &a.Lost, &a.Rises, &a.Falls, &a.Sampled)
 		c.stack("an allocation's stack", &a.Stack, MaxAllocationDepth)
 	}
 	w.Allocations = SumAllocations(w.Allocations)

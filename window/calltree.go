@@ -8,11 +8,21 @@ import (
 )
 
 // weight is a sample's values.
-type weight struct{ samples, cpu int64 }
+type weight struct{ samples, cpu, wait int64 }
+
+func weightOf(values []int64) weight {
+	return weight{values[ValueSamples], values[ValueCPU], values[ValueWait]}
+}
 
 func (w *weight) add(other weight) {
 	w.samples += other.samples
 	w.cpu += other.cpu
+	w.wait += other.wait
+}
+
+// plus stops at maxValue, and takes no account of what is negative.
+func (w weight) plus(other weight) weight {
+	return weight{plus(w.samples, max(other.samples, 0)), plus(w.cpu, max(other.cpu, 0)), plus(w.wait, max(other.wait, 0))}
 }
 
 // callTree sums stacks. Node 0 stands above the programs, and a node comes after its parent.
@@ -45,7 +55,7 @@ func newCallTree(frames int) *callTree {
 		frameIDs: make(map[Frame]int32, 1+frames),
 		marked:   map[markedRoot]int32{},
 		marksAt:  map[int32]string{},
-		left:     weight{maxValue, maxValue},
+		left:     weight{maxValue, maxValue, maxValue},
 	}
 	t.frameID(Frame{Function: FrameTruncated})
 	return t
@@ -92,11 +102,11 @@ func (t *callTree) newChild(parent, frame int32) int32 {
 
 // add adds a profile's stacks, with their frames cleaned and their programs renamed.
 // Only the roots in keepMarks stay under their marks.
-func (t *callTree) add(p *profile.Profile, renamed map[string]string, keepMarks map[markedRoot]int64) {
+func (t *callTree) add(p *profile.Profile, renamed map[string]string, keepMarks map[markedRoot]weight) {
 	var stack, previous []Frame
 	path := []int32{0} // the nodes of the previous stack, whose start the next one mostly shares
 	for _, sample := range p.Sample {
-		if len(sample.Value) <= ValueCPU {
+		if len(sample.Value) < valueCount {
 			continue
 		}
 		stack, previous = AppendFrames(previous[:0], sample), stack
@@ -129,8 +139,9 @@ func (t *callTree) add(p *profile.Profile, renamed map[string]string, keepMarks 
 		value := weight{
 			samples: min(max(sample.Value[ValueSamples], 0), t.left.samples),
 			cpu:     min(max(sample.Value[ValueCPU], 0), t.left.cpu),
+			wait:    min(max(sample.Value[ValueWait], 0), t.left.wait),
 		}
-		t.left.add(weight{-value.samples, -value.cpu})
+		t.left.add(weight{-value.samples, -value.cpu, -value.wait})
 		if leaf := &t.nodes[path[len(path)-1]]; cut {
 			leaf.cut.add(value)
 		} else {

@@ -281,7 +281,7 @@ func (c *cleaner) stack(what string, stack *[]Frame, depth int) {
 func (c *cleaner) agent(a *Agent) {
 	within(c, "agent CPU", &a.CPU, maxValue)
 	within(c, "throttled time", &a.Throttled, maxValue)
-	c.figures("an agent's figure", &a.PeakAnonymous, &a.Samples, &a.Torn)
+	c.figures("an agent's figure", &a.PeakAnonymous, &a.PeakBuffers, &a.Samples, &a.Torn)
 	a.StackSources = cleanMap(c, "stack sources", a.StackSources, MaxPrograms, func(source string) string {
 		c.text("a stack source", &source, maxWordBytes)
 		return source

@@ -136,7 +136,7 @@ func cutTimeline(timeline []Slice, at cutPoint) (head, rest []Slice) {
 	return head, rest
 }
 
-// cutStacks gives head so much CPU, first from what is common, and returns it by mark.
+// cutStacks gives head so much CPU, first from what is common, and returns it by mark. Waits go by the time that each part covers.
 func cutStacks(w, head, rest *Window, cpu time.Duration, common map[string]int64) map[Mark]time.Duration {
 	samples, common := samplesOf(w), maps.Clone(common)
 	taken, left := make([]int64, len(samples)), int64(cpu)
@@ -166,6 +166,10 @@ func cutStacks(w, head, rest *Window, cpu time.Duration, common map[string]int64
 	marked, first, second := map[Mark]time.Duration{}, NewStackBuilder(), NewStackBuilder()
 	for i, sample := range samples {
 		stack, marks, count := AppendFrames(nil, sample), AppendMarks(nil, sample), sample.Value[ValueSamples]
+		wait := sample.Value[ValueWait]
+		if earlier := takeShare(&wait, float64(head.Wall)/float64(max(w.Wall, 1))); earlier > 0 {
+			first.AddWait(stack, earlier, marks...)
+		}
 		if len(stack) > 0 && taken[i] > 0 {
 			name := stack[0].Function
 			from, to := rest.Programs[name], head.Programs[name]
@@ -178,8 +182,8 @@ func cutStacks(w, head, rest *Window, cpu time.Duration, common map[string]int64
 				marked[mark] += time.Duration(taken[i])
 			}
 		}
-		if left := sample.Value[ValueCPU] - taken[i]; left > 0 || count > 0 {
-			second.Add(stack, count, left, marks...)
+		if left := sample.Value[ValueCPU] - taken[i]; left > 0 || count > 0 || wait > 0 {
+			second.add(stack, weight{count, left, wait}, marks)
 		}
 	}
 	head.Stacks, rest.Stacks = first.Profile(), second.Profile()

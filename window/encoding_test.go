@@ -259,7 +259,7 @@ func TestDecodeNamesWhatIsWrong(t *testing.T) {
 		"too many entries":       pack(t, "{}", bytes.Repeat([]byte{0x32, 0}, 1<<20)),
 		"0 values in a sample":   pack(t, "{}", bytes.Repeat([]byte{0x12, 0}, 1<<20)),
 		"its lists have more":    pack(t, `{"timeline":[`+strings.Repeat("{},", 1<<20)+"{}]}", nil),
-		"index is out of range":  pack(t, "{}", append(editedStacks(t, func(*profile.Profile) {}), 0x12, 6, 8, 9, 16, 1, 16, 1)),
+		"index is out of range":  pack(t, "{}", append(editedStacks(t, func(*profile.Profile) {}), 0x12, 8, 8, 9, 16, 1, 16, 1, 16, 1)),
 		"1 values in a sample":   withStacks(func(p *profile.Profile) { p.SampleType, p.Sample[0].Value = p.SampleType[:1], []int64{1} }),
 		"a stack's value is -1":  withStacks(func(p *profile.Profile) { p.Sample[0].Value[1] = -1 }),
 		"a stack has 0 frames":   withStacks(func(p *profile.Profile) { p.Sample[0].Location = nil }),

@@ -42,8 +42,8 @@ func (b *branch) take(offers map[string][]offer) {
 				left -= o.addTo(builder, program, float64(cpu)/whole[program], left, sample.Label)
 			}
 		}
-		if left > 0 || left == cpu {
-			builder.addSample(builder.copied(sample.Location), sample.Value[ValueSamples], left, sample.Label)
+		if left > 0 || left == cpu || sample.Value[ValueWait] > 0 {
+			builder.addSample(builder.copied(sample.Location), weight{sample.Value[ValueSamples], left, sample.Value[ValueWait]}, sample.Label)
 		}
 	}
 	w.Stacks = builder.Profile()
@@ -86,7 +86,7 @@ func (o offer) addTo(builder copier, program string, part float64, most int64, l
 		if o.name == program || o.executable { // else the service keeps its frame, which shows the guess
 			stack = stack[:len(stack)-1]
 		}
-		builder.addSample(append(builder.copied(stack), root), count, own, labels)
+		builder.addSample(append(builder.copied(stack), root), weight{samples: count, cpu: own}, labels)
 		added, counted = added+own, counted+count
 	}
 	return added

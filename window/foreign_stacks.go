@@ -50,7 +50,7 @@ func programOf(sample *profile.Sample) (name string) {
 }
 
 func isStackless(sample *profile.Sample) bool {
-	return len(sample.Location) == 2 && len(sample.Location[0].Line) == 1 && sample.Location[0].Line[0].Function.Name == FrameNoStacks
+	return sample.Value[ValueCPU] > 0 && len(sample.Location) == 2 && len(sample.Location[0].Line) == 1 && sample.Location[0].Line[0].Function.Name == FrameNoStacks
 }
 
 // cpuDuring takes a program's CPU to be even over the window.

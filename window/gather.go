@@ -126,7 +126,7 @@ func readStacks(windows []*Window, records map[*Window]stackSource, apart func(*
 	}
 	inParallel(len(windows), func(worker, i int) {
 		w := windows[i]
-		if len(w.Programs) == 0 {
+		if _, size, _ := Inflated(records[w].record); size == 0 {
 			return
 		}
 		stacks, err := records[w].stacks()

@@ -167,6 +167,7 @@ func (t *Transfers) add(later *Transfers) {
 func (a *Agent) add(later *Agent) {
 	a.CPU = plus(a.CPU, later.CPU)
 	a.PeakAnonymous = max(a.PeakAnonymous, later.PeakAnonymous)
+	a.PeakBuffers = max(a.PeakBuffers, later.PeakBuffers)
 	a.Samples = plus(a.Samples, later.Samples)
 	a.Torn = plus(a.Torn, later.Torn)
 	a.Throttled = plus(a.Throttled, later.Throttled)

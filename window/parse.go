@@ -30,7 +30,7 @@ type tableLocation struct{ function, line uint64 }
 // tableSample's stack and labels end where the next one's begin.
 type tableSample struct {
 	stackEnd, labelsEnd int
-	values              [ValueCPU + 1]int64
+	values              [valueCount]int64
 }
 
 var (
@@ -148,14 +148,14 @@ func (t *tables) read(data []byte) (err error) {
 
 func (t *tables) readSample(message []byte) error {
 	stackStart, labelsStart := len(t.stacks), len(t.labels)
-	values := make([]uint64, 0, ValueCPU+2)
+	values := make([]uint64, 0, valueCount+1)
 	r := fieldReader{rest: message}
 	for r.next() {
 		switch r.field {
 		case sampleLocationID:
 			t.stacks = r.appendNumbers(t.stacks, stackStart+maxDepth)
 		case sampleValue:
-			values = r.appendNumbers(values, ValueCPU+1)
+			values = r.appendNumbers(values, valueCount)
 		case sampleLabel:
 			numbers, ok := numbersOf(r.bytes)
 			if t.labels = append(t.labels, numbers[labelKey], numbers[labelText]); !ok || len(t.labels)-labelsStart > 2*MaxStackMarks {
@@ -166,14 +166,14 @@ func (t *tables) readSample(message []byte) error {
 	switch depth := len(t.stacks) - stackStart; {
 	case r.broken:
 		return errNotProfile
-	case len(values) != ValueCPU+1:
-		return fmt.Errorf("%d values in a sample, want %d", len(values), ValueCPU+1)
+	case len(values) != valueCount:
+		return fmt.Errorf("%d values in a sample, want %d", len(values), valueCount)
 	case depth == 0 || depth > maxDepth:
 		return fmt.Errorf("a stack has %d frames, outside 1 to %d", depth, maxDepth)
 	case len(t.stacks) > storedStacks.levels:
 		return fmt.Errorf("frames in all stacks are over the limit of %d", storedStacks.levels)
 	}
-	t.samples = append(t.samples, tableSample{len(t.stacks), len(t.labels), [...]int64{int64(values[0]), int64(values[1])}})
+	t.samples = append(t.samples, tableSample{len(t.stacks), len(t.labels), [...]int64{int64(values[0]), int64(values[1]), int64(values[2])}})
 	return nil
 }
 
@@ -201,8 +201,8 @@ func (t *tables) readLocation(message []byte) error {
 
 func (t *tables) check() error {
 	switch {
-	case t.valueTypes != ValueCPU+1:
-		return fmt.Errorf("%d values in a sample, want %d", t.valueTypes, ValueCPU+1)
+	case t.valueTypes != valueCount:
+		return fmt.Errorf("%d values in a sample, want %d", t.valueTypes, valueCount)
 	case len(t.samples) == 0 || len(t.samples) > storedStacks.stacks || len(t.locations) > storedStacks.frames:
 		return fmt.Errorf("%d stacks of %d frames, outside the limits of 1 to %d and %d",
 			len(t.samples), len(t.locations), storedStacks.stacks, storedStacks.frames)
@@ -217,7 +217,7 @@ func (t *tables) check() error {
 		return errors.New("a location's index is out of range")
 	}
 	var check cleaner
-	left := [...]int64{ValueSamples: maxValue, ValueCPU: maxValue}
+	left := [...]int64{ValueSamples: maxValue, ValueCPU: maxValue, ValueWait: maxValue}
 	for i := range t.samples {
 		for k := range left {
 			spend(&check, "a stack's value", &t.samples[i].values[k], &left[k])
@@ -256,14 +256,14 @@ func (t *tables) profile() *profile.Profile {
 		lines[i] = profile.Line{Function: p.Function[l.function-1], Line: int64(l.line)}
 		*p.Location[i] = profile.Location{ID: uint64(i + 1), Line: lines[i : i+1 : i+1]}
 	}
-	locations, values := make([]*profile.Location, 0, len(t.stacks)), make([]int64, 0, len(t.samples)*(ValueCPU+1))
+	locations, values := make([]*profile.Location, 0, len(t.stacks)), make([]int64, 0, len(t.samples)*valueCount)
 	for i, sample := range p.Sample {
 		stack, labels := t.sample(i)
 		for _, id := range stack {
 			locations = append(locations, p.Location[id-1])
 		}
 		values = append(values, t.samples[i].values[:]...)
-		sample.Location, sample.Value = slices.Clip(locations[len(locations)-len(stack):]), slices.Clip(values[len(values)-ValueCPU-1:])
+		sample.Location, sample.Value = slices.Clip(locations[len(locations)-len(stack):]), slices.Clip(values[len(values)-valueCount:])
 		var marks []Mark
 		for pair := range slices.Chunk(labels, 2) {
 			marks = append(marks, Mark{Kind(texts[pair[0]]), texts[pair[1]]})

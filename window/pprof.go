@@ -52,6 +52,7 @@ func (p *pruner) pprof() []byte {
 	w.stringID("")
 	count := message{}.number(valueTypeType, w.stringID("samples")).number(valueTypeUnit, w.stringID("count"))
 	cpu := message{}.number(valueTypeType, w.stringID("cpu")).number(valueTypeUnit, w.stringID("nanoseconds"))
+	wait := message{}.number(valueTypeType, w.stringID("wait")).number(valueTypeUnit, w.stringID("nanoseconds"))
 
 	var list, sample message
 	for stack, value := range p.stacks {
@@ -63,7 +64,10 @@ func (p *pruner) pprof() []byte {
 			list = binary.AppendUvarint(list, w.locationIDs[frame])
 		}
 		sample = sample[:0].nested(sampleLocationID, list)
-		list = binary.AppendUvarint(binary.AppendUvarint(list[:0], uint64(value.samples)), uint64(value.cpu))
+		list = list[:0]
+		for _, figure := range [...]int64{ValueSamples: value.samples, ValueCPU: value.cpu, ValueWait: value.wait} {
+			list = binary.AppendUvarint(list, uint64(figure))
+		}
 		sample = sample.nested(sampleValue, list)
 		for _, mark := range p.marks {
 			sample = sample.nested(sampleLabel, list[:0].number(labelKey, w.stringID(string(mark.Kind))).number(labelText, w.stringID(mark.Name)))
@@ -73,7 +77,7 @@ func (p *pruner) pprof() []byte {
 	if w.samples == nil {
 		return nil
 	}
-	head := message{}.nested(profileSampleType, count).nested(profileSampleType, cpu)
+	head := message{}.nested(profileSampleType, count).nested(profileSampleType, cpu).nested(profileSampleType, wait)
 	tail := message{}.nested(profilePeriodType, cpu).number(profileDefaultSampleType, w.stringID("cpu"))
 	return slices.Concat(head, w.samples, w.locations, w.functions, w.strings, tail)
 }

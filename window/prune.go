@@ -80,17 +80,56 @@ func newPruner(tree *callTree) *pruner {
 	return p
 }
 
-// rankByWeight puts programs first and then the heaviest calls. It returns the
-// number of nodes that stay whatever the limits: the top and the programs.
+// rankByWeight puts programs first, those that ran before those that only waited, and then the
+// heaviest calls. It returns the number of nodes that stay whatever the limits: the top and the programs.
 func (p *pruner) rankByWeight() (least int) {
-	p.ranked = slices.Clone(p.order)
-	slices.SortStableFunc(p.ranked, func(a, b int32) int {
-		return cmp.Or(cmp.Compare(min(p.nodes[a].depth, 2), min(p.nodes[b].depth, 2)), cmp.Compare(p.total[b].cpu, p.total[a].cpu))
-	})
-	for least < min(len(p.ranked), 1+MaxPrograms+len(p.marked)) && p.nodes[p.ranked[least]].depth <= 1 {
-		least++
+	var calls []int32
+	p.ranked = make([]int32, 0, len(p.order))
+	for _, at := range p.order {
+		if p.nodes[at].depth <= 1 {
+			p.ranked = append(p.ranked, at)
+		} else {
+			calls = append(calls, at)
+		}
 	}
+	slices.SortStableFunc(p.ranked[1:], func(a, b int32) int {
+		return cmp.Or(cmp.Compare(p.total[b].cpu, p.total[a].cpu), cmp.Compare(p.total[b].wait, p.total[a].wait))
+	})
+	least = min(len(p.ranked), 1+2*MaxPrograms+len(p.marked))
+	p.ranked = append(p.ranked, rankFairly(calls, func(at int32) weight { return p.total[at] })...)
 	return least
+}
+
+// rankFairly takes turns between the items with most CPU and those with the longest waits, since
+// neither measures the other: an hour's sleep should not push out a second's work. Ties keep their order.
+func rankFairly[T comparable](items []T, weigh func(T) weight) []T {
+	byWait := slices.DeleteFunc(slices.Clone(items), func(item T) bool { return weigh(item).wait == 0 })
+	slices.SortStableFunc(byWait, func(a, b T) int { return cmp.Compare(weigh(b).wait, weigh(a).wait) })
+	slices.SortStableFunc(items, func(a, b T) int { return cmp.Compare(weigh(b).cpu, weigh(a).cpu) })
+	if len(byWait) == 0 {
+		return items
+	}
+	ranked, placed := make([]T, 0, len(items)), make(map[T]bool, len(byWait))
+	place := func(item T) {
+		if !placed[item] {
+			ranked = append(ranked, item)
+		}
+		if weigh(item).wait > 0 {
+			placed[item] = true
+		}
+	}
+	for _, item := range items {
+		turns := min(1, len(byWait))
+		if weigh(item).cpu == 0 {
+			turns = len(byWait)
+		}
+		for _, waiter := range byWait[:turns] {
+			place(waiter)
+		}
+		byWait = byWait[turns:]
+		place(item)
+	}
+	return ranked
 }
 
 // keep chooses the count most deserving nodes, and returns the size of the profile they make.
@@ -162,7 +201,7 @@ func (p *pruner) profile() *profile.Profile {
 			}
 			leafFirst[len(stack)-1-i] = locations[frame]
 		}
-		builder.addSample(leafFirst, value.samples, value.cpu, labelsOf(p.marks))
+		builder.addSample(leafFirst, value, labelsOf(p.marks))
 	}
 	return builder.Profile()
 }

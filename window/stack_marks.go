@@ -69,21 +69,24 @@ func splitMarks(joined string) (marks []Mark) {
 // maxMarkedRoots bounds the programs under marks in one profile.
 const maxMarkedRoots = 256
 
-// heaviestRoots returns the roots that keep their marks. The CPU of the others stays in the profile, unmarked.
-func heaviestRoots(most int, profiles []*profile.Profile) map[markedRoot]int64 {
-	cpu := map[markedRoot]int64{}
+// heaviestRoots returns the roots that keep their marks. The time of the others stays in the profile, unmarked.
+func heaviestRoots(most int, profiles []*profile.Profile) map[markedRoot]weight {
+	totals := map[markedRoot]weight{}
 	for _, p := range profiles {
 		for _, sample := range p.Sample {
-			if root := rootOf(sample); root.marks != "" && len(sample.Value) > ValueCPU {
-				cpu[root] = plus(cpu[root], max(sample.Value[ValueCPU], 0))
+			if root := rootOf(sample); root.marks != "" && len(sample.Value) >= valueCount {
+				totals[root] = totals[root].plus(weightOf(sample.Value))
 			}
 		}
 	}
-	ranked := slices.SortedFunc(maps.Keys(cpu), func(a, b markedRoot) int {
-		return cmp.Or(cmp.Compare(cpu[b], cpu[a]), cmp.Compare(a.program, b.program), cmp.Compare(a.marks, b.marks))
-	})
-	for _, root := range ranked[min(len(ranked), most):] {
-		delete(cpu, root)
+	if len(totals) <= most {
+		return totals
 	}
-	return cpu
+	roots := slices.SortedFunc(maps.Keys(totals), func(a, b markedRoot) int {
+		return cmp.Or(cmp.Compare(a.program, b.program), cmp.Compare(a.marks, b.marks))
+	})
+	for _, root := range rankFairly(roots, func(root markedRoot) weight { return totals[root] })[most:] {
+		delete(totals, root)
+	}
+	return totals
 }

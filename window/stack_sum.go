@@ -83,7 +83,7 @@ func (s *stackSum) add(t *tables) {
 			sum = new(weight)
 			s.stacks[string(s.key)], s.bytes = sum, s.bytes+len(s.key)+entryBytes
 		}
-		*sum = weight{plus(sum.samples, sample.values[ValueSamples]), plus(sum.cpu, sample.values[ValueCPU])}
+		*sum = sum.plus(weightOf(sample.values[:]))
 	}
 }
 
@@ -130,7 +130,7 @@ func (s *stackSum) profile() *profile.Profile {
 		for _, id := range ids[1+ids[0]:] {
 			stack = append(stack, locations[id-1])
 		}
-		builder.addSample(stack, sum.samples, sum.cpu, labelsOf(marks))
+		builder.addSample(stack, *sum, labelsOf(marks))
 	}
 	return builder.Profile()
 }

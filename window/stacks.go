@@ -13,6 +13,10 @@ const (
 	ValueSamples = iota
 	// ValueCPU is the CPU time that it stands for, in nanoseconds.
 	ValueCPU
+	// ValueWait is the time that threads spent blocked in it, in nanoseconds. A stack may have nothing else.
+	ValueWait
+
+	valueCount
 )
 
 // Frames that stand for CPU whose stack is unknown or incomplete.
@@ -25,6 +29,8 @@ const (
 	FrameNative = "[native]"
 	// FrameKernel is time in the kernel, under the code that called it.
 	FrameKernel = "[kernel]"
+	// FrameWaiting stands under a program for a wait whose stack is unknown.
+	FrameWaiting = "[waiting]"
 	// FrameTorn is a stack that moved while it was being read.
 	FrameTorn = "[torn]"
 	// FrameTruncated replaces the frames that were cut to keep within a bound.
@@ -57,6 +63,7 @@ func ParentOfUnseen(name string) (program string, ok bool) {
 // StackBuilder makes the profile of a window. The root frame of every stack
 // is a program, and a program's stacks sum to its CPU in Window.Programs. Those
 // under a mark sum to its Activity's CPU, or less once they have been pruned.
+// A program that only waited need not be in Window.Programs.
 type StackBuilder struct {
 	profile   *profile.Profile
 	functions map[Frame]*profile.Function
@@ -70,6 +77,7 @@ func NewStackBuilder() *StackBuilder {
 			SampleType: []*profile.ValueType{
 				ValueSamples: {Type: "samples", Unit: "count"},
 				ValueCPU:     {Type: "cpu", Unit: "nanoseconds"},
+				ValueWait:    {Type: "wait", Unit: "nanoseconds"},
 			},
 			DefaultSampleType: "cpu",
 			PeriodType:        &profile.ValueType{Type: "cpu", Unit: "nanoseconds"},
@@ -81,18 +89,27 @@ func NewStackBuilder() *StackBuilder {
 
 // Add appends a stack, given root first, that ran under some marks. It keeps neither slice.
 func (b *StackBuilder) Add(stack []Frame, samples, nanoseconds int64, marks ...Mark) {
+	b.add(stack, weight{samples: samples, cpu: nanoseconds}, marks)
+}
+
+// AddWait is Add for time in which a thread was blocked.
+func (b *StackBuilder) AddWait(stack []Frame, nanoseconds int64, marks ...Mark) {
+	b.add(stack, weight{wait: nanoseconds}, marks)
+}
+
+func (b *StackBuilder) add(stack []Frame, value weight, marks []Mark) {
 	locations := make([]*profile.Location, len(stack))
 	for i, frame := range stack {
 		locations[len(stack)-1-i] = b.location(frame)
 	}
-	b.addSample(locations, samples, nanoseconds, labelsOf(marks))
+	b.addSample(locations, value, labelsOf(marks))
 }
 
-func (b *StackBuilder) addSample(leafFirst []*profile.Location, samples, nanoseconds int64, labels map[string][]string) {
+func (b *StackBuilder) addSample(leafFirst []*profile.Location, value weight, labels map[string][]string) {
 	b.profile.Sample = append(b.profile.Sample, &profile.Sample{
 		Location: leafFirst,
 		Label:    labels,
-		Value:    []int64{ValueSamples: samples, ValueCPU: nanoseconds},
+		Value:    []int64{ValueSamples: value.samples, ValueCPU: value.cpu, ValueWait: value.wait},
 	})
 }
 

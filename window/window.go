@@ -51,7 +51,7 @@ type Window struct {
 	// Programs holds all of the workload's CPU, by executable name. CPU of
 	// unknown origin has a name in square brackets.
 	Programs map[string]Program `json:"programs,omitempty"`
-	// Stacks holds the same CPU by stack; see StackBuilder. It is nil when there was none.
+	// Stacks holds the same CPU by stack, and the waits; see StackBuilder. It is nil when there were neither.
 	Stacks *profile.Profile `json:"-"`
 	// Summed means that Gather has put the stacks into a Stream's Sums instead.
 	Summed bool `json:"-"`

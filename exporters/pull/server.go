@@ -152,18 +152,14 @@ func (s *Server) serveProfile(w http.ResponseWriter, r *http.Request) {
 		_ = http.NewResponseController(w).SetReadDeadline(time.Time{})
 		sum = s.listen(r.Context(), time.Duration(seconds)*time.Second)
 	}
-	builder := window.NewStackBuilder()
-	builder.Add(nil, 0, 0) // so that there is a profile even without CPU
-	p := builder.Profile()
-	p.Sample = nil
+	p := window.CPUProfile(nil)
 	s.mu.Lock()
 	if *sum != nil {
-		if (*sum).Stacks != nil {
-			p = (*sum).Stacks.Copy()
-		}
+		p = window.CPUProfile((*sum).Stacks)
 		p.TimeNanos, p.DurationNanos = int64((*sum).Start), int64((*sum).Wall)
 	}
 	s.mu.Unlock()
+	window.MapUnnamed(p)
 	w.Header().Set("Content-Type", "application/octet-stream")
 	_ = p.Write(&patientWriter{ResponseWriter: w}) // the client has gone
 }

@@ -23,12 +23,16 @@ func split(w *window.Window) (parts [][]*profile.Sample) {
 	if w.Stacks == nil {
 		return nil
 	}
+	samples := slices.DeleteFunc(slices.Clone(w.Stacks.Sample), func(s *profile.Sample) bool { return !window.Ran(s) })
+	if len(samples) == 0 {
+		return nil
+	}
 	// These overstate what a sample, a level of its stack and a location take before compression.
 	const sampleBytes, levelBytes, locationBytes = 512, 3, 48
 	start, size, seen := 0, 0, map[*profile.Location]bool{}
-	for i, sample := range w.Stacks.Sample {
+	for i, sample := range samples {
 		if i-start == mostSamples || size > mostBytes/2 {
-			parts, start, size = append(parts, w.Stacks.Sample[start:i]), i, 0
+			parts, start, size = append(parts, samples[start:i]), i, 0
 			clear(seen)
 		}
 		size += min(sampleBytes, 24+64*len(sample.Label)) + levelBytes*len(sample.Location)
@@ -41,7 +45,7 @@ func split(w *window.Window) (parts [][]*profile.Sample) {
 			seen[location] = true
 		}
 	}
-	return append(parts, w.Stacks.Sample[start:])
+	return append(parts, samples[start:])
 }
 
 // profileOf gives each part a time of its own, since the server keeps one profile of a series at a time.
@@ -49,6 +53,9 @@ func profileOf(w *window.Window, samples []*profile.Sample, part int) *profile.P
 	builder := window.NewStackBuilder()
 	for _, sample := range samples {
 		stack := window.AppendFrames(nil, sample)
+		for i, frame := range stack {
+			stack[i] = frame.Plain()
+		}
 		if len(stack) > mostDepth {
 			// The server would cut the end that matters.
 			stack = slices.Concat(stack[:1], []window.Frame{{Function: window.FrameTruncated}}, stack[len(stack)-mostDepth+2:])
@@ -64,7 +71,7 @@ func profileOf(w *window.Window, samples []*profile.Sample, part int) *profile.P
 		}
 		builder.Add(stack, sample.Value[window.ValueSamples], sample.Value[window.ValueCPU], labels...)
 	}
-	p := builder.Profile()
+	p := window.CPUProfile(builder.Profile())
 	p.TimeNanos, p.DurationNanos, p.Period = int64(w.Start)+int64(part), int64(w.Wall), int64(time.Second/nominalRate)
 	return p
 }

@@ -24,10 +24,7 @@ func Pprof(w io.Writer, p *Profile) error {
 			inBase = append(inBase, true)
 		}
 	}
-	out := builder.Profile()
-	if out == nil {
-		out = emptyProfile()
-	}
+	out := window.CPUProfile(builder.Profile())
 	for i, sample := range out.Sample {
 		if inBase[i] {
 			sample.Label = map[string][]string{"pprof::base": {"true"}}
@@ -42,22 +39,9 @@ func Pprof(w io.Writer, p *Profile) error {
 		}
 	}
 
-	// A mapping that claims its symbols stops pprof from looking for a binary.
-	out.Mapping = []*profile.Mapping{{ID: 1, HasFunctions: true, HasFilenames: true, HasLineNumbers: true}}
-	for _, location := range out.Location {
-		location.Mapping = out.Mapping[0]
-	}
+	window.MapUnnamed(out)
 	out.TimeNanos = p.Source.Start.UnixNano()
 	out.DurationNanos = int64(p.Source.End.Sub(p.Source.Start))
 	out.Comments = []string{"Sandbox: " + p.title()}
 	return out.Write(w)
-}
-
-// emptyProfile has a window's sample types and no samples.
-func emptyProfile() *profile.Profile {
-	builder := window.NewStackBuilder()
-	builder.Add(nil, 0, 0)
-	empty := builder.Profile()
-	empty.Sample = nil
-	return empty
 }
