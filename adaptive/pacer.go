@@ -1,6 +1,7 @@
 package adaptive
 
 import (
+	"cmp"
 	"math/rand/v2"
 	"time"
 )
@@ -52,6 +53,8 @@ type Reading struct {
 	Sampled bool
 	// Cost is the agent's own CPU since the last look.
 	Cost time.Duration
+	// Delegated is how long the samples may be left to the kernel, which takes them at Interval.
+	Delegated time.Duration
 }
 
 // Pacer decides when the agent next looks at the workload.
@@ -67,6 +70,8 @@ type Pacer struct {
 	// interval is the mean time between samples, and skims counts those since the last look.
 	interval time.Duration
 	skims    int
+	// delegated means that the kernel has taken the samples since the last look.
+	delegated bool
 	// quietSince starts the stretch in which the workload has used only quietCPU.
 	quietSince, quietCPU time.Duration
 	dozing               bool
@@ -95,6 +100,10 @@ func NewPacer(config Config) *Pacer {
 
 // Observe takes the result of a look.
 func (p *Pacer) Observe(now time.Duration, reading Reading) {
+	if p.delegated {
+		p.skims = max(int((now-p.now)/p.interval)-1, 0)
+	}
+	elapsed := now - p.now
 	p.now = now
 	p.pay(reading)
 
@@ -109,6 +118,15 @@ func (p *Pacer) Observe(now time.Duration, reading Reading) {
 	if p.interval = p.chooseInterval(); reading.Sampled || woke || p.nextSample > now+2*p.interval {
 		p.scheduleSample(now)
 	}
+	// Only steady work, or the ends of bursts would be found late.
+	if p.delegated = reading.Delegated > p.interval && reading.CPU >= elapsed/4 && !p.dozing; p.delegated {
+		p.nextSample = max(p.nextSample, now+min(reading.Delegated, p.skimFor))
+	}
+}
+
+// Interval is the mean time between samples, and whether it is fixed.
+func (p *Pacer) Interval() (interval time.Duration, fixed bool) {
+	return cmp.Or(p.fixed, p.interval, startInterval), p.fixed > 0
 }
 
 func (p *Pacer) pay(reading Reading) {

@@ -71,6 +71,7 @@ func Doctor(config Config, out io.Writer, asJSON bool) error {
 		d.Stacks, d.Memory = []check{checkOf("all", "", failure)}, []check{checkOf("all", "", failure)}
 		profile.Window = &window.Window{}
 	}
+	d.Stacks = slices.Concat(d.Stacks, checkKernel(config), checkPtrace(config), checkNode(config), checkJVM(config), checkUploads(config))
 	if err := d.tryExports(&config, &p, profile.Window); err != nil {
 		return err
 	}
@@ -97,7 +98,7 @@ func Doctor(config Config, out io.Writer, asJSON bool) error {
 func (p probed) stackChecks() []check {
 	direct, hook := check{Name: "Python, from memory"}, check{Name: "Python, through the hook", Detail: p.whyNoHook}
 	if p.python == "" {
-		direct.Detail = "there is no python3 on the PATH to try; other programs get CPU and memory by name"
+		direct.Detail = "there is no python3 on the PATH to try"
 		hook.Detail = cmp.Or(hook.Detail, "there is no python3 on the PATH to try")
 		return []check{direct, hook}
 	}
@@ -131,7 +132,7 @@ func (p probed) memoryChecks() (checks []check) {
 		if c.OK = figure.gauge != nil; c.OK {
 			c.Detail = "from " + figure.gauge.Source
 		} else if figure.topic == window.TopicLiveHeap && p.python == "" {
-			c.Detail = "there is no python3 on the PATH to try; only pymalloc and glibc's malloc can be read"
+			c.Detail = "there is no python3 on the PATH to try"
 		}
 		checks = append(checks, c)
 	}

@@ -88,7 +88,7 @@ func probe(config Config) (p probed, err error) {
 		}
 	})
 	s, err := newSession(
-		Config{Exports: []string{ExportStdout}, Rate: 50, NoCPUTimers: config.NoCPUTimers, Quiet: true},
+		Config{Exports: []string{ExportStdout}, Rate: 50, NoCPUTimers: config.NoCPUTimers, NoPerf: true, Quiet: true},
 		target{scope: tree.Scope{Root: child.Process.Pid}, address: address, stdout: lines, stderr: io.Discard, whyNoHook: p.whyNoHook})
 	if err == nil {
 		root := s.monitor.Tree.Member(child.Process.Pid)

@@ -45,7 +45,7 @@ func sample(link *supervise.Link) error {
 			Variable: control.Variable + "=" + order.Address,
 		},
 		helpers: []int{link.Supervisor, link.Keeper}, inputs: []syscall.Conn{link},
-		address: order.Address, stdout: link.Stdout, stderr: link.Stderr, whyNoHook: order.WhyNoHook,
+		address: order.Address, stdout: link.Stdout, stderr: link.Stderr, wrapping: true, whyNoHook: order.WhyNoHook,
 	})
 	if err != nil {
 		return err

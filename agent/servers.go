@@ -53,8 +53,10 @@ func (c *Config) serverTags() (tags string) {
 
 // Check reports a setting that is malformed or lacks another. Its error repeats no secret.
 func (c *Config) Check() error {
-	_, err := c.servers(&place{})
-	return err
+	if _, err := c.servers(&place{}); err != nil {
+		return err
+	}
+	return c.checkUploadSettings()
 }
 
 func (c *Config) servers(p *place) (s servers, err error) {

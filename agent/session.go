@@ -15,11 +15,11 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/sandprof/sandprof/adaptive"
+	"github.com/sandprof/sandprof/agent/internal/heap"
 	"github.com/sandprof/sandprof/agent/internal/marks"
 	"github.com/sandprof/sandprof/agent/internal/monitor"
 	"github.com/sandprof/sandprof/agent/internal/profiler"
 	"github.com/sandprof/sandprof/agent/internal/recorder"
-	"github.com/sandprof/sandprof/agent/internal/stacks/python"
 	"github.com/sandprof/sandprof/agent/internal/transfers"
 	"github.com/sandprof/sandprof/agent/internal/tree"
 	"github.com/sandprof/sandprof/agent/internal/wake"
@@ -37,6 +37,8 @@ type target struct {
 	inputs         []syscall.Conn
 	address        string
 	stdout, stderr io.Writer
+	// wrapping means that the agent set the workload's environment.
+	wrapping bool
 	// whyNoHook is empty if the workload's Python processes get the hook.
 	whyNoHook string
 }
@@ -47,6 +49,7 @@ type session struct {
 	started    time.Time
 	gVisor     bool
 	monitor    *monitor.Monitor
+	ground     *ground
 	output     *output
 
 	timer  *wake.Timer
@@ -98,11 +101,16 @@ func newSession(config Config, target target) (*session, error) {
 	}
 
 	threads := profiler.NewProcThreads(fs)
-	stacks := profiler.New(threads, s.tracer.Fallback(python.New(fs.Root())))
+	s.ground = newGround(config, fs, gVisor, target)
+	runtimes, err := s.ground.runtimes(s.tracer.Hooks)
+	if err != nil {
+		notes = append(notes, window.Note{Topic: window.TopicStacks, Reason: err.Error()})
+	}
+	stacks := profiler.New(threads, runtimes...)
 	meter := newMemoryMeter(fs, place.Tier, resident, budget, stacks)
 	parts := monitor.Parts{
 		Tree: processes, Profiler: stacks, Output: s.output, Notes: notes, Sources: []monitor.Source{s.tracer},
-		Memory: meter, DearLooks: gVisor,
+		Memory: meter, DearLooks: gVisor, Caches: s.ground.store, Waits: s.ground.waits(stacks, budget),
 		Transfers: transfers.NewMeter(fs, gVisor, processes.Members(), resident),
 		Pacer:     adaptive.NewPacer(adaptive.Config{Rate: config.Rate, Budget: (1 - censusShare) * budget, MarksPeaks: !gVisor, Seed: rand.Uint64()}), //nolint:gosec // for jitter
 		Flusher:   place.flusher(len(servers.each) > 0),
@@ -112,6 +120,12 @@ func newSession(config Config, target target) (*session, error) {
 	var epoch unix.Timespec
 	s.started, _ = time.Now(), unix.ClockGettime(unix.CLOCK_MONOTONIC, &epoch)
 	parts.Marks = marks.New(markedSystem{meter, fs, threads}, scope.Root, processes.Members(), time.Duration(epoch.Nano()))
+	stacks.Use(profiler.Sources{
+		Feed: s.ground.feed(), LastResort: s.ground.ptrace(), Epoch: time.Duration(epoch.Nano()),
+		OnHeap: func(p *tree.Process, allocator string, held, live int64) {
+			meter.Report(p, allocator, heap.Share{Held: held, Live: live})
+		},
+	})
 	stacks.Label(parts.Marks, config.Checkpoints == window.CheckpointsFull)
 	parts.Recorder = recorder.New(place.sandbox, stream, window.InstantOf(s.started), randomName)
 	s.monitor = monitor.New(parts, window.InstantOf(s.started))
@@ -179,6 +193,8 @@ func (s *session) finish(end *monitor.End) {
 
 func (s *session) close() {
 	go s.execs.close() // the kernel's wait for it passes while the last window is written
+	s.monitor.Profiler.Close()
+	s.ground.close()
 	s.output.close()
 }
 

@@ -19,10 +19,9 @@ type account struct {
 	// done is how far the clock has been put down to calls, which was at the time at.
 	// A sender's own reading can take it past due, which is the last reading from outside.
 	done, due, at time.Duration
-	// unseen is the CPU of its children that no look saw, which goes by unseenName.
-	unseen     time.Duration
-	unseenName string
-	owing      bool
+	// unseen is the CPU of its children that no look saw.
+	unseen []tree.Charge
+	owing  bool
 
 	// While calls overlap in several threads, the process's CPU waits in pool
 	// for the threads' own clocks, whose last readings are in threads.
@@ -45,7 +44,7 @@ func (b *Book) owe(charge tree.Charge) {
 	if n.process != nil && n.process.Program == charge.Program {
 		a.due += charge.CPU
 	} else {
-		a.unseen, a.unseenName = a.unseen+charge.CPU, charge.Program
+		a.unseen = append(a.unseen, tree.Charge{Program: charge.Program, CPU: charge.CPU})
 	}
 }
 
@@ -56,15 +55,19 @@ func (b *Book) advance(n *node, reading time.Duration) {
 	if b.now < b.lookAt {
 		part = float64(b.now-a.at) / float64(b.lookAt-a.at)
 	}
-	own, unseen := time.Duration(part*float64(a.due-a.done)), time.Duration(part*float64(a.unseen))
+	own := time.Duration(part * float64(a.due-a.done))
 	if reading != Absent {
 		own = reading - a.done
 	}
 	a.at = b.now
-	if unseen > 0 {
-		a.unseen -= unseen
-		b.spend(n, a.unseenName, 0, unseen)
+	for i := range a.unseen {
+		if child := &a.unseen[i]; child.CPU > 0 {
+			cpu := time.Duration(part * float64(child.CPU))
+			child.CPU -= cpu
+			b.spend(n, child.Program, 0, cpu)
+		}
 	}
+	a.unseen = slices.DeleteFunc(a.unseen, func(child tree.Charge) bool { return child.CPU == 0 })
 	if own <= 0 {
 		return
 	}
@@ -114,8 +117,11 @@ func (b *Book) hearCPU(n *node, line *Line) {
 // claimUnseen takes up to so much from the CPU that this look put down to children whom nobody saw.
 func (b *Book) claimUnseen(wanted time.Duration) (claimed time.Duration) {
 	for _, n := range b.owing {
-		part := min(max(wanted-claimed, 0), n.account.unseen)
-		n.account.unseen, claimed = n.account.unseen-part, claimed+part
+		for i := range n.account.unseen {
+			child := &n.account.unseen[i]
+			part := min(max(wanted-claimed, 0), child.CPU)
+			child.CPU, claimed = child.CPU-part, claimed+part
+		}
 	}
 	return claimed
 }

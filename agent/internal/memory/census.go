@@ -68,6 +68,12 @@ type counted struct {
 	// parts divide heap, which is what it held then. found is them before any correction.
 	heap         int64
 	parts, found [allocatorCount]heap.Share
+	last         heap.Census
+
+	// runtime names the allocator that has reported on itself. unlisted means that this is news.
+	runtime  string
+	reported heap.Share
+	unlisted bool
 }
 
 type censusTaker struct {
@@ -147,7 +153,7 @@ func (m *Meter) glance(now time.Duration, members []*tree.Process) {
 	}
 	before := m.config.Heaps.Cost()
 	if census, err := first.census.reader.Glance(); err == nil {
-		first.census.update(divide(census, m.residentHeap(first), first.heap))
+		m.takeParts(first, census)
 	}
 	first.census.glanced = now
 	m.census.glances.Spend(now, m.config.Heaps.Cost()-before)
@@ -221,7 +227,7 @@ func (m *Meter) count(now time.Duration, p *tree.Process, r *resident) {
 		return
 	}
 	before := c.spare()
-	c.update(divide(census, m.residentHeap(r), r.heap))
+	m.takeParts(r, census)
 	if c.done && distance(c.spare(), before)+distance(r.heap, c.heap) < max(leastHeap, c.heap/50) {
 		c.gap = min(2*c.gap, longestCensusGap)
 	} else {
@@ -234,5 +240,5 @@ func (c *censusTaker) whyUnknown(program string) string {
 	if c.denied[program] {
 		return "its memory may not be read; start it under sandprof-agent run, or grant the agent CAP_SYS_PTRACE"
 	}
-	return "its allocator is unknown; only pymalloc and glibc's malloc can be read"
+	return "its allocator is unknown; only pymalloc, glibc's malloc, V8 and the JVM can be read"
 }

@@ -15,11 +15,9 @@ import (
 // LiveSource names where the live heap is read.
 const LiveSource = "allocators"
 
-// allocatorNames has no name for memory whose allocator cannot be read.
-var allocatorNames = [...]string{heap.Pymalloc, heap.Glibc, ""}
-
 const (
-	unknownAllocator, allocatorCount = 2, 3
+	// The parts of a heap are a runtime's own, pymalloc's, malloc's, and the rest.
+	unknownAllocator, allocatorCount = 3, 4
 	// Every process has some anonymous memory that no allocator gave it. The live
 	// heap is known while all that cannot be read is under looseEnds, or an eighth.
 	looseEnds = 6 << 20
@@ -34,15 +32,38 @@ func (m *Meter) residentHeap(r *resident) int64 {
 }
 
 // divide fits a census to what is resident, and scales it to the process's share of that.
-func divide(census heap.Census, resident, share int64) (parts [allocatorCount]heap.Share) {
+func divide(reported heap.Share, census heap.Census, resident, share int64) (parts [allocatorCount]heap.Share) {
 	left := resident
-	for i, found := range [...]heap.Share{census.Pymalloc, census.Glibc, {Held: resident, Live: resident}} {
+	for i, found := range [...]heap.Share{reported, census.Pymalloc, census.Glibc, {Held: resident, Live: resident}} {
 		held := min(found.Held, left)
 		left -= held
 		scale := float64(share) / float64(max(resident, 1))
 		parts[i] = heap.Share{Held: int64(scale * float64(held)), Live: int64(scale * float64(min(found.Live, held)))}
 	}
 	return parts
+}
+
+// Report takes a runtime's word on its own allocator.
+func (m *Meter) Report(p *tree.Process, allocator string, share heap.Share) {
+	if r := m.residents[p]; r != nil {
+		c := &r.census
+		c.runtime, c.reported, c.unlisted = allocator, share, true
+		c.found = divide(share, c.last, m.residentHeap(r), r.heap)
+		c.parts = c.found
+	}
+}
+
+func (m *Meter) takeParts(r *resident, census heap.Census) {
+	r.census.last = census
+	r.census.update(divide(r.census.reported, census, m.residentHeap(r), r.heap))
+}
+
+// known is what the allocators that can be read hold.
+func (c *counted) known() (held int64) {
+	for _, part := range c.parts[:unknownAllocator] {
+		held += part.Held
+	}
+	return held
 }
 
 // update takes new parts. What an allocator has given back since the heap's size was read, as at an exit, would pass for
@@ -71,7 +92,7 @@ func (r *resident) unread(age time.Duration) int64 {
 	switch {
 	case r.heap < leastHeap || !c.done && !c.denied && age < 4*youngTime:
 		return 0
-	case c.parts[0].Held+c.parts[1].Held == 0:
+	case c.known() == 0:
 		return r.heap
 	}
 	return min(c.parts[unknownAllocator].Held, r.heap)
@@ -83,7 +104,7 @@ func (m *Meter) estimateLive(now time.Duration, members []*tree.Process) {
 	for _, p := range members {
 		if r := m.residents[p]; r != nil {
 			held, spare, unread = held+r.heap, spare+min(r.census.spare(), r.heap), unread+r.unread(now-p.Born)
-			read += r.census.parts[0].Held + r.census.parts[1].Held
+			read += r.census.known()
 		}
 	}
 	m.reading.Live = Level{}
@@ -116,7 +137,9 @@ func (m *Meter) updateStanding(now time.Duration, members []*tree.Process) {
 	var active, latest time.Duration
 	for _, p := range members {
 		if r := m.residents[p]; r != nil {
-			latest = max(latest, r.census.glanced)
+			if latest = max(latest, r.census.glanced); r.census.unlisted {
+				s.listed, r.census.unlisted = -1, false
+			}
 			if r.heap >= leastHeap || r.census.done {
 				active = max(active, p.Active)
 			}
@@ -148,8 +171,8 @@ func (m *Meter) listAllocators(now time.Duration, members []*tree.Process) (all 
 	}
 	for _, p := range members {
 		if r := m.residents[p]; r != nil && r.heap >= leastHeap {
-			for i, part := range r.census.parts[:unknownAllocator] {
-				add(window.Allocator{Program: p.Program, Name: allocatorNames[i], Held: part.Held, Live: part.Live})
+			for i, name := range [unknownAllocator]string{r.census.runtime, heap.Pymalloc, heap.Glibc} {
+				add(window.Allocator{Program: p.Program, Name: name, Held: r.census.parts[i].Held, Live: r.census.parts[i].Live})
 			}
 			add(window.Allocator{Program: p.Program, Held: r.unread(now - p.Born)})
 		}

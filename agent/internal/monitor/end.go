@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/sandprof/sandprof/agent/internal/memory"
+	"github.com/sandprof/sandprof/agent/internal/stacks"
 	"github.com/sandprof/sandprof/window"
 )
 
@@ -26,6 +27,7 @@ func (m *Monitor) Finish(now Time, end *End) {
 	if end != nil {
 		reaped = end.CPU
 	}
+	m.begin(now, stacks.Moment{Closing: true, Last: true})
 	changes := m.Tree.Finish(now.Run, reaped)
 	m.resumeAfter(gap, now, changes.CPU)
 	m.measure(now, changes, false, true)

@@ -32,7 +32,7 @@ func (m *Monitor) closeBeforeGap(now Time) *gap {
 	if stepped.Abs() < clockStep {
 		stepped = 0
 	}
-	isStall := late >= stalled+m.censusCost
+	isStall := late >= stalled+m.lookCost
 	if late < overslept && (!isStall || m.last.Run >= m.announcedUntil) {
 		late = 0
 	}
@@ -71,5 +71,6 @@ func (m *Monitor) resumeAfter(g *gap, now Time, cpu time.Duration) {
 	}
 	m.Recorder.Break(now.Run-g.seen, now.Wall.Add(-g.seen), paused, unobserved)
 	m.Marks.Skip(now.Run - g.seen)
+	m.Waits.Resume(now.Run - g.seen)
 	m.Flusher.Closed(now.Run - g.seen)
 }

@@ -11,8 +11,10 @@ import (
 	"github.com/sandprof/sandprof/agent/internal/memory"
 	"github.com/sandprof/sandprof/agent/internal/profiler"
 	"github.com/sandprof/sandprof/agent/internal/recorder"
+	"github.com/sandprof/sandprof/agent/internal/stacks"
 	"github.com/sandprof/sandprof/agent/internal/transfers"
 	"github.com/sandprof/sandprof/agent/internal/tree"
+	"github.com/sandprof/sandprof/agent/internal/waits"
 	"github.com/sandprof/sandprof/window"
 )
 
@@ -51,6 +53,7 @@ type Source interface{ Drain(*window.Window) }
 type Parts struct {
 	Tree      *tree.Tree
 	Profiler  *profiler.Profiler
+	Waits     *waits.Watcher
 	Memory    *memory.Meter
 	Marks     *marks.Book
 	Transfers *transfers.Meter
@@ -60,6 +63,8 @@ type Parts struct {
 	Self      Self
 	Output    Output
 	Sources   []Source
+	// Caches may be nil.
+	Caches Caches
 	// DearLooks means that each costs a millisecond or so, as under gVisor.
 	DearLooks bool
 	// Renamed returns a new id and stream if the sandbox has become another, as one made from a snapshot does. It may be nil.
@@ -94,8 +99,9 @@ type Monitor struct {
 	reading             *memory.Reading
 	// awaited means that the sender of a mark waits for the look under way.
 	awaited bool
-	// censusCost is that of the last look.
-	censusCost time.Duration
+	// lookCost is that of the last look.
+	lookCost   time.Duration
+	releasedAt time.Duration
 	stalls     adaptive.Budget
 	// announcedUntil ends the time in which a snapshot is expected.
 	announcedUntil time.Duration
@@ -104,6 +110,7 @@ type Monitor struct {
 
 // New returns the monitor of a stream that starts at start.
 func New(parts Parts, start window.Instant) *Monitor {
+	parts.Tree.Hear(parts.Profiler.Witness)
 	return &Monitor{Parts: parts, last: Time{Wall: start}, stalls: adaptive.NewBudget(1, stallBurst*stallGap)}
 }
 
@@ -130,6 +137,7 @@ func (m *Monitor) Look(now Time, cause Cause) *tree.Changes {
 	if flush || gap != nil || snapshot {
 		depth = max(depth, tree.Sweep)
 	}
+	m.begin(now, stacks.Moment{Closing: flush || snapshot || cause == Asked})
 	changes := m.Tree.Update(now.Run, depth)
 	m.resumeAfter(gap, now, changes.CPU)
 	sample := cause == Tripped || m.Pacer.SampleDue(now.Run)
@@ -142,9 +150,15 @@ func (m *Monitor) Look(now Time, cause Cause) *tree.Changes {
 	}
 	if snapshot {
 		m.Recorder.Open().AfterBreak, m.announcedUntil = true, now.Run+announcedTime
+		m.Profiler.Withdraw(m.announcedUntil)
 	}
 	m.schedule()
 	return changes
+}
+
+func (m *Monitor) begin(now Time, moment stacks.Moment) {
+	moment.Interval, moment.Fixed = m.Pacer.Interval()
+	m.Profiler.Begin(now.Run, moment)
 }
 
 // prepareForMarks returns the depth that the pending marks need. A sender that
@@ -202,12 +216,18 @@ func (m *Monitor) measure(now Time, changes *tree.Changes, sample, sweep bool) {
 	// An out-of-memory kill needs its victim's last stack, which Account forgets.
 	m.Memory.WatchForKills(now.Run, changes.Ended, sweep)
 	m.takeKills(now)
+	if len(m.Marks.Pending()) > 0 {
+		m.Waits.Flush(now.Run)
+	}
 	m.Marks.Account(now.Run, changes, sweep)
 	m.Profiler.Account(changes)
 	if sample {
 		// As soon as possible after the threads' states were read.
 		m.Profiler.Sample(now.Run, members)
 	}
+	m.Profiler.SteerFeed()
+	m.Waits.Looked(now.Run, members, changes)
+	m.followBuffers(now.Run)
 	m.reading = m.Memory.Update(now.Run, members, changes, sweep)
 	m.Transfers.Update(now.Run, members, changes, sweep)
 	if sweep {
@@ -218,14 +238,15 @@ func (m *Monitor) measure(now Time, changes *tree.Changes, sample, sweep bool) {
 func (m *Monitor) record(now Time, changes *tree.Changes, sampled bool) {
 	throttled := m.Pacer.Throttled()
 	// The census has a budget of its own, and a look that the workload waits for is at its own expense.
-	m.censusCost = m.Memory.CensusCost()
-	cost := max(m.Self.Cost()-m.censusCost, 0)
+	census, spent := m.Memory.CensusCost(), m.Self.Cost()
+	cost := max(spent-census, 0)
+	m.lookCost = census + cost
 	if m.awaited && !sampled {
 		cost = 0
 	}
 	m.Pacer.Observe(now.Run, adaptive.Reading{
 		CPU: changes.CPU, RSS: m.reading.RSS.Value, Spawned: len(changes.Started) > 0,
-		Sampled: sampled, Cost: cost,
+		Sampled: sampled, Cost: cost, Delegated: m.Profiler.Delegated(),
 	})
 	m.Flusher.Observe(now.Run, changes.CPU)
 	quietSince, quiet := m.Pacer.Dozing()
@@ -260,6 +281,9 @@ func (m *Monitor) readSlowFigures() {
 	m.Transfers.ReadNetwork()
 	agent := &m.Recorder.Open().Agent
 	cpu, anonymous := m.Self.Usage()
+	if m.Caches != nil {
+		anonymous = max(anonymous-m.Caches.Held(), 0)
+	}
 	agent.CPU, agent.PeakAnonymous = max(cpu-m.agentCPU, 0), anonymous
 	m.agentCPU += agent.CPU
 }
@@ -267,6 +291,7 @@ func (m *Monitor) readSlowFigures() {
 // closeWindow reads nothing more from the system.
 func (m *Monitor) closeWindow(last bool) {
 	w := m.Recorder.Open()
+	m.Waits.Flush(m.last.Run)
 	m.Profiler.Drain(w)
 	m.Marks.Drain(w)
 	m.Memory.Drain(w)

@@ -14,6 +14,7 @@ import (
 	"github.com/sandprof/sandprof/agent/internal/recorder"
 	"github.com/sandprof/sandprof/agent/internal/transfers"
 	"github.com/sandprof/sandprof/agent/internal/tree"
+	"github.com/sandprof/sandprof/agent/internal/waits"
 	"github.com/sandprof/sandprof/internal/proc"
 	"github.com/sandprof/sandprof/report"
 	"github.com/sandprof/sandprof/window"
@@ -53,6 +54,7 @@ func newSandbox(t *testing.T) *sandbox {
 	s.Monitor = New(Parts{
 		Marks: marks.New(nil, pid, processes.Members(), 0),
 		Tree:  processes, Profiler: stacks, Self: self{}, Output: s,
+		Waits: waits.New(waits.Config{Threads: waits.NewProcThreads(fs), ReaderOf: stacks.ReaderOf, Add: stacks.Waited, Share: 0.002}),
 		Memory: memory.NewMeter(memory.Config{
 			Processes: memory.ProcFiles{FS: fs}, Sandbox: cgroup{s}, SurveyShare: 0.002,
 			OnPeak: stacks.NotePeak, LastStack: stacks.LastStack,

@@ -5,7 +5,6 @@ package profiler
 
 import (
 	"cmp"
-	"errors"
 	"maps"
 	"slices"
 	"time"
@@ -16,15 +15,8 @@ import (
 	"github.com/sandprof/sandprof/window"
 )
 
-const (
-	// A process is asked about once it has used firstAttach of CPU, and again
-	// each time that has doubled, since a runtime may be loaded late.
-	firstAttach, longestAttachGap = 2 * time.Millisecond, 2 * time.Second
-	// maxReaders bounds the processes that are attached at once.
-	maxReaders = 256
-	// A process that used CPU within restlessTime may well be running at the next sample.
-	restlessTime = 50 * time.Millisecond
-)
+// A process that used CPU within restlessTime may well be running at the next sample.
+const restlessTime = 50 * time.Millisecond
 
 // target is the profiler's view of one program in one process.
 type target struct {
@@ -34,8 +26,15 @@ type target struct {
 	unplaced time.Duration
 	// used is all the CPU charged, and attachAt its value at the next attempt to attach.
 	used, attachAt time.Duration
-	reader         stacks.Reader
-	// refusal is why the process will never have stacks.
+	// fed is the part of unplaced that the feed has sampled.
+	fed time.Duration
+	// reader is from the runtime of that rank. Unless its method is Read, there are reports.
+	reader  stacks.Reader
+	rank    int
+	method  stacks.Method
+	reports *reports
+	// refused has a bit for each runtime that will never take the process, and refusal the best one's reason.
+	refused uint
 	refusal error
 	// counted means that a window's Program.Processes includes it.
 	counted bool
@@ -51,10 +50,24 @@ type target struct {
 // Profiler holds the open window's CPU by program and by stack.
 type Profiler struct {
 	runtimes []stacks.Runtime
+	sources  Sources
+	feed     feeder
 	threads  Threads
 	targets  map[*tree.Process]*target
-	readers  int
-	buffer   []*window.Frame
+	byPID    map[int]*target
+	// reporting are the targets that have reports.
+	reporting []*target
+	readers   int
+
+	// now is the run time of the look that moment describes.
+	moment stacks.Moment
+	now    time.Duration
+	// used is all the tree's CPU, which last grew at active. A program last started at startedAt.
+	used, active, startedAt time.Duration
+	// readingUntil is a second after a process with a reader last ran.
+	readingUntil time.Duration
+
+	buffer []*window.Frame
 	// steady holds the threads that Skim may read. It is empty unless they were all that ran.
 	steady   []steadyThread
 	restless bool
@@ -66,14 +79,39 @@ type Profiler struct {
 	programs map[string]window.Program
 	agent    window.Agent
 	notes    []window.Note
+
+	allocations stacks.Allocations
 }
 
-// New returns a profiler that tries each of the runtimes on a process.
+// Sources are what a profiler uses beside its runtimes. Each may be nil.
+type Sources struct {
+	Feed stacks.Feed
+	// LastResort becomes the worst of the runtimes if there is no feed.
+	LastResort stacks.Runtime
+	// Epoch is the monotonic time at which the run started.
+	Epoch  time.Duration
+	OnHeap func(process *tree.Process, allocator string, held, live int64)
+}
+
+// New returns a profiler that tries the runtimes on each process, the best first.
 func New(threads Threads, runtimes ...stacks.Runtime) *Profiler {
 	return &Profiler{
-		runtimes: runtimes, threads: threads, targets: map[*tree.Process]*target{},
+		runtimes: runtimes, threads: threads, targets: map[*tree.Process]*target{}, byPID: map[int]*target{},
 		scopes: unmarked{}, tally: newTally(), programs: map[string]window.Program{},
 	}
+}
+
+// Use adds sources.
+func (p *Profiler) Use(sources Sources) {
+	if p.sources, p.feed.Feed = sources, sources.Feed; sources.Feed == nil && sources.LastResort != nil {
+		p.runtimes = append(p.runtimes, sources.LastResort)
+	}
+}
+
+// Begin precedes each look at the tree. It fills in the moment's times.
+func (p *Profiler) Begin(now time.Duration, moment stacks.Moment) {
+	p.now, p.moment = now, moment
+	p.moment.Now = p.sources.Epoch + now
 }
 
 // Account takes in what a look at the tree found.
@@ -83,6 +121,7 @@ func (p *Profiler) Account(changes *tree.Changes) {
 		for _, t := range p.targets {
 			p.detach(t) // its threads' clocks have started again
 		}
+		p.stopFeed()
 	}
 	for _, process := range changes.Started {
 		if old := p.targets[process]; old != nil {
@@ -90,20 +129,45 @@ func (p *Profiler) Account(changes *tree.Changes) {
 			p.retire(old)
 		}
 		p.targetOf(process)
+		p.startedAt = p.now
 	}
+	for _, charge := range changes.Charges {
+		if charge.Process != nil {
+			p.charge(p.targetOf(charge.Process), charge.CPU)
+		}
+	}
+	for _, process := range changes.Ended {
+		if t := p.targets[process]; t != nil && t.reader == nil && t.used >= lastAttach {
+			p.attach(t)
+		}
+	}
+	p.takeHeld()
 	for _, charge := range changes.Charges {
 		if charge.Process == nil {
 			p.placeEnded(charge, p.payLastSkims(charge, changes.Ended))
-			continue
 		}
-		t := p.targetOf(charge.Process)
-		t.unplaced += charge.CPU
-		t.used += charge.CPU
 	}
 	for _, process := range changes.Ended {
 		if !process.Helper {
 			p.retire(p.targetOf(process))
 		}
+	}
+	for _, exit := range changes.Unseen {
+		p.update(exit.Program, func(program *window.Program) { program.Processes++ })
+	}
+	for _, t := range p.reporting {
+		p.collect(t, false)
+	}
+	if changes.CPU > 0 {
+		p.used, p.active = p.used+changes.CPU, p.now
+	}
+}
+
+func (p *Profiler) charge(t *target, cpu time.Duration) {
+	if t.unplaced, t.used = t.unplaced+cpu, t.used+cpu; t.reader == nil {
+		p.feed.bare += cpu
+	} else if t.method != stacks.Weighed {
+		p.readingUntil = p.now + time.Second
 	}
 }
 
@@ -111,7 +175,7 @@ func (p *Profiler) targetOf(process *tree.Process) *target {
 	t := p.targets[process]
 	if t == nil {
 		t = &target{process: process, program: process.Program, attachAt: firstAttach, transient: process.Forked || process.RSS == 0}
-		p.targets[process] = t
+		p.targets[process], p.byPID[process.PID] = t, t
 	}
 	return t
 }
@@ -124,11 +188,11 @@ func (p *Profiler) Sample(now time.Duration, members []*tree.Process) {
 			continue
 		}
 		t := p.targetOf(process)
-		if t.reader == nil && t.refusal == nil && t.used >= t.attachAt {
+		if t.used >= t.attachAt {
 			p.attach(t)
 		}
 		before := len(p.steady)
-		if t.reader != nil {
+		if t.reader != nil && t.method != stacks.Weighed {
 			p.sampleThreads(t, now)
 		}
 		p.restless = p.restless || len(p.steady) == before && (process.Running || now-process.Active < restlessTime)
@@ -138,62 +202,15 @@ func (p *Profiler) Sample(now time.Duration, members []*tree.Process) {
 	}
 }
 
-func (p *Profiler) attach(t *target) {
-	t.attachAt = t.used + min(t.used, longestAttachGap)
-	if p.readers >= maxReaders && !p.detachIdlest() {
-		return
-	}
-	for _, runtime := range p.runtimes {
-		reader, err := runtime.Attach(t.process.PID)
-		switch {
-		case err == nil:
-			t.reader, t.process.Sampled = reader, true
-			p.readers++
-			return
-		case errors.Is(err, stacks.ErrGone):
-			return
-		case !errors.Is(err, stacks.ErrOtherRuntime):
-			t.refusal = err
-			return
-		}
-	}
-}
-
-// Reconsider asks the runtimes again about a process that they have refused.
-func (p *Profiler) Reconsider(process *tree.Process) {
-	if t := p.targets[process]; t != nil && t.refusal != nil {
-		t.refusal, t.attachAt = nil, 0
-	}
-}
-
-func (p *Profiler) detachIdlest() bool {
-	var idlest *target
-	for _, t := range p.targets {
-		if t.reader != nil && !t.process.Running && (idlest == nil || t.process.Active < idlest.process.Active) {
-			idlest = t
-		}
-	}
-	if idlest != nil {
-		p.detach(idlest)
-	}
-	return idlest != nil
-}
-
-func (p *Profiler) detach(t *target) {
-	p.settle(t)
-	if t.reader != nil {
-		t.reader.Close()
-		p.readers--
-	}
-	t.threads.close()
-	p.restless, t.enrolled = true, ""
-	t.reader, t.process.Sampled, t.used, t.attachAt = nil, false, 0, firstAttach
-}
-
 func (p *Profiler) retire(t *target) {
-	p.count(t)
+	if p.count(t); t.reports != nil {
+		p.settleThreads(t) // so that the last stacks find their marks
+		p.collect(t, true)
+	}
 	p.detach(t)
-	delete(p.targets, t.process)
+	if delete(p.targets, t.process); p.byPID[t.process.PID] == t {
+		delete(p.byPID, t.process.PID)
+	}
 }
 
 func (p *Profiler) count(t *target) {
@@ -205,18 +222,21 @@ func (p *Profiler) count(t *target) {
 
 // settle places all of a target's CPU that is waiting for a sample.
 func (p *Profiler) settle(t *target) {
-	p.settleThreads(t)
+	if p.settleThreads(t); t.reports != nil {
+		t.reports.settle()
+	}
+	if t.fed = 0; t.refusal != nil && (t.unplaced > 0 || t.enrolled != "") {
+		p.note(window.Note{Topic: window.TopicStacks, Program: t.program, Reason: t.refusal.Error()})
+	}
 	if t.unplaced == 0 {
 		return
 	}
-	reason := window.FrameNoStacks
-	if t.reader != nil || p.agent.StackSources[t.program] != "" {
-		reason = window.FrameNotSampled
+	if share := p.shareOf(p.admitted(t.program), t.process, 0); t.reader != nil {
+		p.place(t, p.tally.bracketed(share, window.FrameNotSampled), t.unplaced)
+	} else {
+		p.placeBare(share, p.whyNoStack(share.Program), t.unplaced)
+		t.unplaced = 0
 	}
-	if t.refusal != nil {
-		p.note(window.Note{Topic: window.TopicStacks, Program: t.program, Reason: t.refusal.Error()})
-	}
-	p.place(t, p.tally.bracketed(p.shareOf(p.admitted(t.program), t.process, 0), reason), t.unplaced)
 }
 
 // place moves up to cpu of a target's unplaced time onto a stack.
@@ -229,7 +249,10 @@ func (p *Profiler) place(t *target, id nodeID, cpu time.Duration) time.Duration 
 
 func (p *Profiler) placeEnded(charge tree.Charge, cpu time.Duration) {
 	program := p.admitted(charge.Program)
-	p.add(program, p.tally.bracketed(p.shareOf(program, charge.Origin, 0), p.whyNoStack(program)), cpu)
+	if p.agent.StackSources[program] == "" || p.feed.pools[program] != nil && p.feed.pools[program].sampled.total.samples > 0 {
+		p.feed.bare += cpu
+	}
+	p.placeBare(p.shareOf(program, charge.Origin, 0), p.whyNoStack(program), cpu)
 }
 
 // whyNoStack returns the frame for CPU that no sample caught, which a bracketed program does not need.
@@ -237,7 +260,7 @@ func (p *Profiler) whyNoStack(program string) string {
 	switch {
 	case window.IsBracketed(program):
 		return ""
-	case p.agent.StackSources[program] != "":
+	case p.agent.StackSources[program] != "" || p.feed.running:
 		return window.FrameNotSampled
 	}
 	return window.FrameNoStacks
@@ -271,7 +294,7 @@ func (p *Profiler) update(name string, change func(*window.Program)) {
 }
 
 func (p *Profiler) note(note window.Note) {
-	if !slices.Contains(p.notes, note) {
+	if len(p.notes) < window.MaxNotes && !slices.Contains(p.notes, note) {
 		p.notes = append(p.notes, note)
 	}
 }
@@ -306,7 +329,12 @@ func (p *Profiler) Drain(w *window.Window) {
 		p.settle(t)
 		t.enrolled = ""
 	}
+	p.fitPools()
 	p.fitToShares()
+	if p.feed.failure != nil && p.sources.LastResort == nil && p.tally.has(window.FrameNoStacks) {
+		p.note(window.Note{Topic: window.TopicStacks, Reason: p.feed.failure.Error()})
+	}
+	p.allocations.Drain(w)
 	if len(p.programs) > 0 {
 		w.Programs = p.programs
 	}

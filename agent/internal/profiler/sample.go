@@ -4,6 +4,7 @@ import (
 	"errors"
 	"time"
 
+	"github.com/sandprof/sandprof/agent/internal/marks"
 	"github.com/sandprof/sandprof/agent/internal/stacks"
 	"github.com/sandprof/sandprof/agent/internal/tree"
 	"github.com/sandprof/sandprof/window"
@@ -34,6 +35,11 @@ func (p *Profiler) Skim() bool {
 
 // sampleThread reads the stack of a thread that the kernel says is running.
 func (p *Profiler) sampleThread(t *target, th *thread) {
+	if t.method == stacks.Sighted {
+		_, _ = t.reader.Stack(th.id, p.buffer[:0])
+		t.reports.credit(th)
+		return
+	}
 	if len(th.unpaid) >= maxUnpaid && th.owed == 0 {
 		return
 	}
@@ -67,21 +73,29 @@ func (p *Profiler) record(t *target, th *thread, frames []*window.Frame, err err
 		th.last = p.tally.stack(share, frames)
 		p.buffer, t.lastStack = t.lastStack, frames
 	}
-	p.tally.count(th.last)
-	p.agent.Samples++
+	p.countSamples(th.last, 1)
 	th.unpaid = append(th.unpaid, th.last)
+}
+
+func (p *Profiler) countSamples(id nodeID, samples int) {
+	p.tally.count(id, samples)
+	p.agent.Samples += int64(samples)
 }
 
 // enrol returns the name that a target's stacks have in the open window, and notes their source.
 func (p *Profiler) enrol(t *target) string {
 	if t.enrolled == "" {
 		t.enrolled = p.admitted(t.program)
-		if p.agent.StackSources == nil {
-			p.agent.StackSources = map[string]string{}
-		}
-		p.agent.StackSources[t.enrolled] = t.reader.Source()
+		p.nameSource(t.enrolled, t.reader.Source())
 	}
 	return t.enrolled
+}
+
+func (p *Profiler) nameSource(program, source string) {
+	if p.agent.StackSources == nil {
+		p.agent.StackSources = map[string]string{}
+	}
+	p.agent.StackSources[program] = source
 }
 
 // pay shares what a thread is owed among its samples since it was last paid.
@@ -100,6 +114,10 @@ func (p *Profiler) pay(t *target, th *thread) {
 // payLastSkims gives CPU that was found after processes had ended to the samples
 // taken since their clocks were last read. It returns what is left.
 func (p *Profiler) payLastSkims(charge tree.Charge, ended []*tree.Process) time.Duration {
+	if t := p.targets[charge.Origin]; t != nil && t.reports != nil && t.program == charge.Program {
+		t.unplaced += charge.CPU
+		return 0
+	}
 	var skimmed []*target
 	samples := 0
 	for _, process := range ended {
@@ -117,7 +135,7 @@ func (p *Profiler) payLastSkims(charge tree.Charge, ended []*tree.Process) time.
 
 func (p *Profiler) settleThreads(t *target) {
 	if t.threads.all == nil {
-		t.threads.only.owed = t.unplaced
+		t.threads.only.id, t.threads.only.owed = t.process.PID, t.unplaced
 	}
 	t.threads.advance(t.unplaced)
 	for _, th := range t.threads.all {
@@ -128,9 +146,27 @@ func (p *Profiler) settleThreads(t *target) {
 
 // settleThread gives what is still owed to the thread's last sample, if it has one.
 func (p *Profiler) settleThread(t *target, th *thread) {
+	if t.method == stacks.Sighted {
+		t.reports.creditRest(th)
+	}
 	if len(th.unpaid) == 0 && th.last != 0 {
 		th.unpaid = append(th.unpaid, th.last)
 	}
 	p.pay(t, th)
 	th.owed, th.unpaid, th.last = 0, th.unpaid[:0], 0
+}
+
+// Waited adds time that a thread spent off the processor, under the marks now in force.
+func (p *Profiler) Waited(process *tree.Process, tid int, frames []*window.Frame, wait time.Duration) {
+	program := process.Program
+	if t := p.targets[process]; t != nil {
+		program = t.program
+	}
+	p.addWait(p.shareOf(p.admitted(program), process, tid), frames, wait)
+}
+
+func (p *Profiler) addWait(share marks.Share, frames []*window.Frame, wait time.Duration) {
+	if wait > 0 {
+		p.tally.nodes[p.tally.stackOr(share, frames, window.FrameWaiting)].wait += wait
+	}
 }

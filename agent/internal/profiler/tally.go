@@ -2,6 +2,7 @@ package profiler
 
 import (
 	"maps"
+	"math"
 	"slices"
 	"time"
 
@@ -30,7 +31,7 @@ type edge struct {
 type node struct {
 	edge
 	depth, samples int32
-	cpu            time.Duration
+	cpu, wait      time.Duration
 }
 
 type recentChild struct {
@@ -117,18 +118,32 @@ func (t *tally) stack(share marks.Share, frames []*window.Frame) nodeID {
 }
 
 func (t *tally) recentChild(parent nodeID, frame *window.Frame) nodeID {
-	slot := &t.recent[uint(frame.Line)%uint(len(t.recent))]
+	slot := &t.recent[uint(frame.Line+len(frame.Function))%uint(len(t.recent))]
 	if slot.frame != frame || slot.parent != parent {
 		*slot = recentChild{frame, parent, t.child(parent, *frame)}
 	}
 	return slot.child
 }
 
-func (t *tally) count(id nodeID) {
+// stackOr is stack, with a bracketed frame in place of an empty one.
+func (t *tally) stackOr(share marks.Share, frames []*window.Frame, reason string) nodeID {
+	if len(frames) == 0 {
+		return t.bracketed(share, reason)
+	}
+	return t.stack(share, frames)
+}
+
+func (t *tally) has(reason string) bool {
+	_, known := t.frameIDs[window.Frame{Function: reason}]
+	return known
+}
+
+func (t *tally) count(id nodeID, samples int) {
 	n := &t.nodes[id]
-	if n.samples++; n.samples == 1 {
+	if n.samples == 0 {
 		t.stackFrames += int(n.depth)
 	}
+	n.samples = int32(min(int(n.samples)+samples, math.MaxInt32))
 }
 
 func (t *tally) full() bool { return len(t.nodes) >= maxNodes || t.stackFrames >= maxStackFrames }
@@ -164,7 +179,7 @@ func (t *tally) profile() *profile.Profile {
 	builder := window.NewStackBuilder()
 	var stack []window.Frame
 	for id, n := range t.nodes {
-		if n.cpu == 0 && n.samples == 0 {
+		if n.cpu == 0 && n.samples == 0 && n.wait == 0 {
 			continue
 		}
 		stack = slices.Grow(stack[:0], int(n.depth))[:n.depth]
@@ -174,7 +189,12 @@ func (t *tally) profile() *profile.Profile {
 		}
 		share := t.shares[at.frame]
 		stack[0] = window.Frame{Function: share.Program}
-		builder.Add(stack, int64(n.samples), int64(n.cpu), share.Scope.Marks()...)
+		if n.cpu > 0 || n.samples > 0 {
+			builder.Add(stack, int64(n.samples), int64(n.cpu), share.Scope.Marks()...)
+		}
+		if n.wait > 0 {
+			builder.AddWait(stack, int64(n.wait), share.Scope.Marks()...)
+		}
 	}
 	return builder.Profile()
 }

@@ -21,9 +21,10 @@ type thread struct {
 	cpu   time.Duration
 	// owed is CPU that waits for the thread to be caught running. A sleeping
 	// thread's stack says nothing of where its time went.
-	owed    time.Duration
-	active  time.Duration
-	running bool
+	owed   time.Duration
+	active time.Duration
+	// running and ranBefore are its state at this sample and at the last.
+	running, ranBefore bool
 	// unpaid are the samples that will share owed, and last is the latest in this window.
 	unpaid []nodeID
 	last   nodeID
@@ -64,7 +65,7 @@ func (p *Profiler) sampleThreads(t *target, now time.Duration) {
 			set.close()
 		}
 		set.only.id, set.only.owed = t.process.PID, t.unplaced
-		if t.process.Running {
+		if set.only.ranBefore, set.only.running = set.only.running, t.process.Running; t.process.Running {
 			p.sampleThread(t, &set.only)
 		}
 		return
@@ -77,6 +78,7 @@ func (p *Profiler) sampleThreads(t *target, now time.Duration) {
 		if t.reader == nil {
 			return
 		}
+		th.ranBefore = th.running
 		if th.running = now-th.active < coldAfter && th.clock.Running(); th.running {
 			p.sampleThread(t, th)
 		}

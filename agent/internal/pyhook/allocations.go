@@ -69,17 +69,7 @@ func (h *Hooks) change(p *hooked, bytes int64, numbers string) {
 	if bytes < 0 {
 		a = window.Allocation{Program: p.Program, Lost: -bytes, Falls: 1}
 	}
-	for _, frame := range slices.Backward(stack[:min(len(stack), window.MaxAllocationDepth)]) {
-		a.Stack = append(a.Stack, *frame)
-	}
-	if h.allocations = append(h.allocations, a); len(h.allocations) < 4*window.MaxAllocations {
-		return
-	}
-	h.allocations = window.SumAllocations(h.allocations)
-	for i := 2 * window.MaxAllocations; i < len(h.allocations); i++ {
-		h.allocations[i].Stack = []window.Frame{{Function: window.FrameTruncated}}
-	}
-	h.allocations = window.SumAllocations(h.allocations)
+	h.allocations.Add(a, stack)
 }
 
 func (h *Hooks) traced(p *hooked, unsafe bool) {
@@ -122,6 +112,6 @@ func (h *Hooks) watchUnhooked(changes *tree.Changes) {
 
 // Drain implements monitor.Source.
 func (h *Hooks) Drain(w *window.Window) {
-	w.Allocations, w.Notes = window.SumAllocations(h.allocations), append(w.Notes, h.notes...)
-	h.allocations, h.notes = nil, nil
+	h.allocations.Drain(w)
+	w.Notes, h.notes = append(w.Notes, h.notes...), nil
 }

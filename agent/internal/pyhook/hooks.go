@@ -18,6 +18,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/sandprof/sandprof/agent/internal/stacks"
 	"github.com/sandprof/sandprof/agent/internal/tree"
 	"github.com/sandprof/sandprof/window"
 )
@@ -94,7 +95,7 @@ type Hooks struct {
 	traceUntil time.Duration
 	// burstFrom keeps the bursts of different processes apart.
 	burstFrom   time.Duration
-	allocations []window.Allocation
+	allocations stacks.Allocations
 	notes       []window.Note
 }
 

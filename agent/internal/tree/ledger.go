@@ -21,14 +21,23 @@ const (
 
 // claim is an ended process's expected share of the CPU that is found next.
 type claim struct {
-	process *Process
+	// origin is the process, or the nearest ancestor of one that was never seen, if known.
+	origin  *Process
+	program string
 	weight  time.Duration
+}
+
+// debt is CPU that ended processes are known to have used, and that has yet to show in a reaper's counters.
+type debt struct {
+	claim
+	since time.Duration
 }
 
 // ledger shares out the CPU that reapers' counters gain beyond what was charged.
 type ledger struct {
 	cpus    int
 	balance time.Duration
+	debts   []debt
 	claims  []claim
 	// unseenWeight is the claim of processes that were missed.
 	unseenWeight time.Duration
@@ -72,15 +81,66 @@ func (l *ledger) ended(p *Process, now time.Duration) {
 		weight = max(unobserved, briefLife)
 	}
 	l.room += unobserved * time.Duration(min(max(p.Threads, 1), l.cpus))
+	program := p.Program
+	if exit := p.exit; exit != nil {
+		if !p.Runs(exit.Program) {
+			program = exit.Program
+		}
+		if exit.Exact && exit.CPU > 0 {
+			l.owe(claim{p, program, exit.CPU - p.cpu}, now)
+			weight = briefLife / 10
+		}
+	}
+	l.claim(claim{p, program, weight})
+}
+
+func (l *ledger) endedUnseen(exit *Exit, ancestor *Process, now time.Duration) {
+	weight := max(exit.CPU, briefLife)
+	if exit.Exact {
+		l.owe(claim{ancestor, exit.Program, exit.CPU}, now)
+		weight = briefLife / 10
+	}
+	l.room += exit.Life * time.Duration(l.cpus)
+	l.claim(claim{ancestor, exit.Program, weight})
+}
+
+func (l *ledger) claim(c claim) {
 	// Once there are many, one process stands for all of its program.
-	at := slices.IndexFunc(l.claims, func(c claim) bool { return c.process.Program == p.Program })
+	at := slices.IndexFunc(l.claims, func(other claim) bool {
+		return other.program == c.program && (other.origin == c.origin || len(l.claims) >= maxClaims/2)
+	})
 	switch {
-	case at >= 0 && len(l.claims) >= maxClaims/2:
-		l.claims[at].weight += weight
+	case at >= 0:
+		l.claims[at].weight += c.weight
 	case len(l.claims) < maxClaims:
-		l.claims = append(l.claims, claim{p, weight})
+		l.claims = append(l.claims, c)
 	default:
-		l.unseenWeight += weight
+		l.unseenWeight += c.weight
+	}
+}
+
+func (l *ledger) owe(c claim, now time.Duration) {
+	at := slices.IndexFunc(l.debts, func(d debt) bool {
+		return d.program == c.program && (d.origin == c.origin || len(l.debts) >= maxClaims/2)
+	})
+	switch {
+	case c.weight <= 0:
+	case at >= 0:
+		l.debts[at].weight, l.debts[at].since = l.debts[at].weight+c.weight, now
+	case len(l.debts) < maxClaims:
+		l.debts = append(l.debts, debt{c, now})
+	}
+}
+
+// repay charges the debts, oldest first, as far as the balance goes.
+func (l *ledger) repay(charge func(Charge)) {
+	for len(l.debts) > 0 && l.balance > 0 {
+		d := &l.debts[0]
+		part := min(d.weight, l.balance)
+		charge(Charge{Origin: d.origin, Program: d.program, CPU: part})
+		if l.balance, d.weight = l.balance-part, d.weight-part; d.weight == 0 {
+			l.debts = slices.Delete(l.debts, 0, 1)
+		}
 	}
 }
 
@@ -89,7 +149,7 @@ func (l *ledger) ended(p *Process, now time.Duration) {
 func (l *ledger) settle(charge func(Charge)) {
 	room := l.room + l.lastRoom + rounding
 	l.room, l.lastRoom = 0, l.room
-	if l.balance <= 0 {
+	if l.repay(charge); l.balance <= 0 {
 		return
 	}
 	var claimed time.Duration
@@ -106,7 +166,7 @@ func (l *ledger) settle(charge func(Charge)) {
 		part := share(named, c.weight, claimed) // the last takes all that is left
 		named, claimed = named-part, claimed-c.weight
 		if part > 0 {
-			charge(Charge{Origin: c.process, Program: c.process.Program, CPU: part})
+			charge(Charge{Origin: c.origin, Program: c.program, CPU: part})
 		}
 	}
 	if l.balance > 0 {
@@ -135,6 +195,7 @@ func unseenChildrenOf(reaper *Process) string {
 func (l *ledger) forgive(now time.Duration, members []*Process) {
 	// Strangers' and threads' pids are missed too, and must not pile up for a later claim.
 	l.unseenWeight /= 2
+	l.debts = slices.DeleteFunc(l.debts, func(d debt) bool { return now-d.since >= forgiveAfter })
 	hidden := rounding
 	for _, p := range members {
 		if p.childCPU > 0 {

@@ -55,6 +55,7 @@ type Process struct {
 	seen           time.Duration
 	// stale asks for its stat file to be read although its clock may not have moved.
 	stale, reaping, gone bool
+	exit                 *Exit
 }
 
 // Parent is the pid of its parent.
@@ -79,6 +80,8 @@ type Changes struct {
 	// Started holds the processes that are new or have a new program.
 	Started []*Process
 	Ended   []*Process
+	// Unseen are the processes that came and went between two looks, as far as a Witness told.
+	Unseen []Exit
 	// CPU sums the charges.
 	CPU time.Duration
 	// Restored means that every process was made anew from a snapshot, as CRIU does, with its counters at zero.
@@ -115,6 +118,7 @@ type Tree struct {
 	byPID   map[int]*Process
 	finder  finder
 	ledger  ledger
+	witness Witness
 	changes Changes
 	now     time.Duration
 	// turn picks the quiet processes whose turn it is.
@@ -174,7 +178,7 @@ func (t *Tree) Finish(now, reaped time.Duration) *Changes {
 func (t *Tree) look(now time.Duration, depth Depth) {
 	t.now = now
 	clear(t.changes.Charges)
-	t.changes = Changes{Charges: t.changes.Charges[:0]}
+	t.changes = Changes{Charges: t.changes.Charges[:0], Unseen: t.changes.Unseen[:0]}
 	// New processes come first, since the shortest are gone in a moment.
 	t.findNew(depth)
 	t.turn += quietPerLook
@@ -190,6 +194,7 @@ func (t *Tree) look(now time.Duration, depth Depth) {
 		}
 	}
 	t.followEndings()
+	t.takeExits()
 }
 
 // read brings a process up to date, or marks it as gone.
@@ -300,7 +305,6 @@ func (t *Tree) removeGone() (reapers []*Process) {
 		if p.Reaper == nil && t.scope.AdoptsOrphans && !p.Helper {
 			p.Reaper = t.byPID[t.scope.Keeper]
 		}
-		t.ledger.ended(p, t.now)
 		t.changes.Ended = append(t.changes.Ended, p)
 	}
 	for _, p := range t.changes.Ended[first:] {
