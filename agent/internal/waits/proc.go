@@ -1,0 +1,78 @@
+package waits
+
+import (
+	"bytes"
+	"time"
+
+	"github.com/sandprof/sandprof/internal/proc"
+)
+
+// Threads gives access to the threads of other processes.
+type Threads interface {
+	// List returns a process's thread ids, which last until the next call.
+	List(pid int) []int
+	// Read is not ok once the thread has ended.
+	Read(pid, tid int) (state State, ok bool)
+}
+
+// State is a reading of one thread.
+type State struct {
+	// Delayed is all its time in line for a processor. It stays 0 where the kernel does not tell.
+	CPU, Delayed time.Duration
+	// Running means on a processor or in line for one.
+	Running bool
+}
+
+// keptOpen is the number of threads whose files stay open.
+const keptOpen = 13
+
+type procThreads struct {
+	fs           *proc.FS
+	hasSchedstat bool
+	ids          []int
+	// A thread has the slot of its id's remainder, until another takes it.
+	slots [keptOpen]threadFiles
+}
+
+type threadFiles struct {
+	tid             int
+	stat, schedstat proc.File
+}
+
+// NewProcThreads reads threads through fs.
+func NewProcThreads(fs *proc.FS) Threads {
+	text, err := fs.Read(fs.Root() + "/self/schedstat")
+	return &procThreads{fs: fs, hasSchedstat: err == nil && string(text) != "0 0 0\n"}
+}
+
+func (t *procThreads) List(pid int) []int {
+	t.ids, _ = t.fs.Threads(pid, t.ids[:0])
+	return t.ids
+}
+
+func (t *procThreads) Read(pid, tid int) (State, bool) {
+	files := &t.slots[tid%keptOpen]
+	if files.tid == tid {
+		if state, ok := t.read(files); ok {
+			return state, true
+		}
+		// The id may be a new thread's by now.
+	}
+	files.stat.Close()
+	files.schedstat.Close()
+	*files = threadFiles{tid, t.fs.File(t.fs.ThreadPath(pid, tid, "stat")), t.fs.File(t.fs.ThreadPath(pid, tid, "schedstat"))}
+	return t.read(files)
+}
+
+func (t *procThreads) read(files *threadFiles) (State, bool) {
+	stat, err := files.stat.Stat()
+	state, ok := State{CPU: stat.CPU, Running: stat.Running()}, err == nil && stat.State != 'X' && stat.State != 'Z'
+	if ok && t.hasSchedstat {
+		text, _ := files.schedstat.Read()
+		_, rest, _ := bytes.Cut(text, []byte(" "))
+		cpu, known := proc.Number(text)
+		delayed, _ := proc.Number(rest)
+		state.CPU, state.Delayed, ok = time.Duration(cpu), time.Duration(delayed), known
+	}
+	return state, ok
+}
