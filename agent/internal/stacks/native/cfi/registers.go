@@ -1,4 +1,6 @@
-package native
+package cfi
+
+import "encoding/binary"
 
 // registerCount covers x86-64's sixteen general registers and its return address, and arm64's x0 to x30 and sp.
 const registerCount = 32
@@ -26,11 +28,20 @@ func (r *Registers) Get(number int) (uint64, bool) {
 	return r.values[number], true
 }
 
-// Snapshot is a thread at one moment.
-type Snapshot struct {
-	Registers
-	// Stack is a copy of the stack from SP upwards.
-	Stack []byte
-	// Chain is the kernel's own walk of the frame pointers, if there is one: PC, then the return addresses, without context markers.
-	Chain []uint64
+// Forget makes a register unknown.
+func (r *Registers) Forget(number int) { r.known &^= 1 << uint(number) }
+
+// Stack is a copy of memory from Base upwards.
+type Stack struct {
+	Base  uint64
+	Bytes []byte
+}
+
+// Word gives the eight bytes at an address, if they were copied.
+func (s *Stack) Word(address uint64) (uint64, bool) {
+	at := address - s.Base
+	if at >= uint64(len(s.Bytes)) || uint64(len(s.Bytes))-at < 8 {
+		return 0, false
+	}
+	return binary.LittleEndian.Uint64(s.Bytes[at:]), true
 }
