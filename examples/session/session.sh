@@ -43,7 +43,8 @@ fi
 run_tests
 
 step 'search the standard library, with typing mistakes'
-"$python" -m docsearch 'temporery file' 'parse comand line argumants'
+"$python" -m docsearch 'temporery file' 'parse comand line argumants' \
+	'asyncronous subproces comunication' 'recursivly compres directorys'
 
 step 'wait, as if for a model'
 sleep 1

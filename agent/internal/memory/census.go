@@ -136,6 +136,9 @@ func (m *Meter) takeCensus(now time.Duration, members []*tree.Process) {
 	}
 }
 
+// noise is the least change that counts as one.
+func (c *counted) noise() int64 { return max(leastHeap, c.heap/50) }
+
 // thrifty reports whether half of the reserve is spent. The rest is for when the workload rests.
 func (c *censusTaker) thrifty(now time.Duration) bool { return c.budget.Balance(now) < censusReserve/2 }
 
@@ -152,10 +155,15 @@ func (m *Meter) glance(now time.Duration, members []*tree.Process) {
 		return
 	}
 	before := m.config.Heaps.Cost()
-	if census, err := first.census.reader.Glance(); err == nil {
-		m.takeParts(first, census)
+	c := &first.census
+	if census, err := c.reader.Glance(); err == nil {
+		spare := c.spare()
+		// A glance may have seen only the start of a large change, so a census follows when the process rests.
+		if m.takeParts(first, census); distance(c.spare(), spare) >= c.noise() {
+			c.gap = shortestCensusGap
+		}
 	}
-	first.census.glanced = now
+	c.glanced = now
 	m.census.glances.Spend(now, m.config.Heaps.Cost()-before)
 }
 
@@ -228,7 +236,7 @@ func (m *Meter) count(now time.Duration, p *tree.Process, r *resident) {
 	}
 	before := c.spare()
 	m.takeParts(r, census)
-	if c.done && distance(c.spare(), before)+distance(r.heap, c.heap) < max(leastHeap, c.heap/50) {
+	if c.done && distance(c.spare(), before)+distance(r.heap, c.heap) < c.noise() {
 		c.gap = min(2*c.gap, longestCensusGap)
 	} else {
 		c.gap = shortestCensusGap

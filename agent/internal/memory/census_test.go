@@ -15,6 +15,8 @@ type heaps struct {
 	process      *tree.Process
 	census       heap.Census
 	price, spent time.Duration
+	// unseen is what a glance takes for live although it is free.
+	unseen int64
 }
 
 func newHeaps(price time.Duration) *heaps {
@@ -37,7 +39,9 @@ func (h *heaps) Census(time.Duration, bool) (heap.Census, error) {
 
 func (h *heaps) Glance() (heap.Census, error) {
 	h.spent += h.price / 400
-	return h.census, nil
+	census := h.census
+	census.Pymalloc.Live += h.unseen
+	return census, nil
 }
 
 // hold lets time pass with so many mebibytes resident, with pymalloc, and live.
@@ -91,6 +95,19 @@ func TestLiveStaysFreshWhenCensusesAreTooDear(t *testing.T) {
 		if h.hold(600*time.Millisecond, true, 200, 200, live); i > 20 && h.reading.Live.Value != live*mebibyte {
 			t.Fatalf("cycle %d has %d bytes live, want %d MiB", i, h.reading.Live.Value, live)
 		}
+	}
+}
+
+func TestAFallThatAGlanceSawInPartIsCountedAtRest(t *testing.T) {
+	h := newHeaps(80 * time.Millisecond)
+	h.hold(1200*time.Millisecond, true, 200, 200, 190)
+	if !h.Meter.census.thrifty(h.now) {
+		t.Fatal("the reserve is not half spent")
+	}
+	h.unseen = 150 * mebibyte
+	h.hold(40*time.Millisecond, true, 200, 200, 2)
+	if s := h.hold(1500*time.Millisecond, false, 200, 200, 2); s.Live != 2*mebibyte {
+		t.Errorf("it stands at %+v", s)
 	}
 }
 

@@ -50,7 +50,12 @@ func TestSteadySamplesAreCheap(t *testing.T) {
 		eachMethod(t, func(t *testing.T, runtime stacks.Runtime) {
 			calls := countCalls(runtime)
 			r := attach(t, runtime, p.pid).(*reader)
+			// Until it has got past its print it is not steady, and it may be kept off the processor there.
+			const loopLine = 9
 			buffer := awaitStack(t, r, p.pid, "f2;f1;hot")
+			for buffer[0].Line < loopLine {
+				buffer = awaitStack(t, r, p.pid, "f2;f1;hot")
+			}
 			limit, nativeLimit := 1.5, 1.5
 			if !r.memory.Batches() {
 				limit, nativeLimit = 4, 3.5
