@@ -19,6 +19,7 @@ type drive struct {
 	load      float64
 	rss       int64
 	spent     time.Duration
+	delegated time.Duration
 }
 
 func newDrive(config Config, cost time.Duration) *drive {
@@ -29,7 +30,7 @@ func (d *drive) run(length time.Duration) (looks, samples int) {
 	for end := d.now + length; d.Next() < end; looks++ {
 		next := max(d.Next(), d.now+time.Microsecond)
 		sampled := d.SampleDue(next)
-		d.Observe(next, Reading{CPU: scale(next-d.now, d.load), RSS: d.rss, Sampled: sampled, Cost: d.cost})
+		d.Observe(next, Reading{CPU: scale(next-d.now, d.load), RSS: d.rss, Sampled: sampled, Cost: d.cost, Delegated: d.delegated})
 		d.now, d.spent = next, d.spent+d.cost
 		if sampled {
 			samples++
@@ -132,4 +133,18 @@ func TestClimbIsFollowedClosely(t *testing.T) {
 		d.Observe(next, Reading{CPU: next - d.now, RSS: d.rss, Sampled: d.SampleDue(next), Cost: d.cost})
 		d.now = next
 	}
+}
+
+func TestTheKernelsSamplesSpareLooksAndKeepTheRate(t *testing.T) {
+	d := newDrive(Config{Budget: 0.02, MarksPeaks: true}, 400*time.Microsecond)
+	d.delegated = time.Second
+	d.run(100 * ms) // its memory has come all at once
+	looks, _ := d.run(2 * time.Second)
+	wantCount(t, "looks", looks, 7, 10)
+	if interval, _ := d.Interval(); interval > 10*ms {
+		t.Errorf("the kernel is asked for a sample every %v", interval)
+	}
+	d.load = 0.1
+	looks, _ = d.run(2 * time.Second)
+	wantCount(t, "looks at work that is not steady", looks, 40, 250)
 }

@@ -103,7 +103,7 @@ func (r *reports) credit(th *thread) {
 	}
 	th.owed, t.unplaced = th.owed-cpu, t.unplaced-cpu
 	// Only a thread that ran at both ends of a stretch is taken to have run all through it.
-	from := max(now-cpu, track.until)
+	from := max(now-max(cpu-th.owedBefore, 0), track.until)
 	if th.ranBefore && track.until > 0 && now-track.until < 8*cpu {
 		from = track.until
 	}
@@ -113,7 +113,7 @@ func (r *reports) credit(th *thread) {
 	}
 }
 
-// creditRest does the same for a thread that was not caught running again.
+// creditRest does the same for what a thread has used since it was last caught running.
 func (r *reports) creditRest(th *thread) {
 	track, cpu := r.trackOf(th.id), min(th.owed, r.target.unplaced)
 	if track == nil || cpu == 0 {

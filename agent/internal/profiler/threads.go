@@ -4,6 +4,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/sandprof/sandprof/agent/internal/stacks"
 	"github.com/sandprof/sandprof/window"
 )
 
@@ -23,8 +24,9 @@ type thread struct {
 	// thread's stack says nothing of where its time went.
 	owed   time.Duration
 	active time.Duration
-	// running and ranBefore are its state at this sample and at the last.
+	// running and ranBefore are its state at this sample and at the last, when it was owed owedBefore.
 	running, ranBefore bool
+	owedBefore         time.Duration
 	// unpaid are the samples that will share owed, and last is the latest in this window.
 	unpaid []nodeID
 	last   nodeID
@@ -65,9 +67,7 @@ func (p *Profiler) sampleThreads(t *target, now time.Duration) {
 			set.close()
 		}
 		set.only.id, set.only.owed = t.process.PID, t.unplaced
-		if set.only.ranBefore, set.only.running = set.only.running, t.process.Running; t.process.Running {
-			p.sampleThread(t, &set.only)
-		}
+		p.visit(t, &set.only, t.process.Running)
 		return
 	}
 	if set.stale || len(set.all) != t.process.Threads {
@@ -78,11 +78,17 @@ func (p *Profiler) sampleThreads(t *target, now time.Duration) {
 		if t.reader == nil {
 			return
 		}
-		th.ranBefore = th.running
-		if th.running = now-th.active < coldAfter && th.clock.Running(); th.running {
-			p.sampleThread(t, th)
-		}
+		p.visit(t, th, now-th.active < coldAfter && th.clock.Running())
 	}
+}
+
+func (p *Profiler) visit(t *target, th *thread, running bool) {
+	if th.ranBefore, th.running = th.running, running; running {
+		p.sampleThread(t, th)
+	} else if th.ranBefore && t.method == stacks.Sighted {
+		t.reports.creditRest(th)
+	}
+	th.owedBefore = th.owed
 }
 
 func (p *Profiler) listThreads(t *target, now time.Duration) {
