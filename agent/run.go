@@ -50,7 +50,7 @@ func Run(config Config, args []string) error {
 	wrapped := workload
 	var whyNoHook string
 	wrapped.Env, whyNoHook = withHook(config, withVariable(workload.Env, control.Variable, address))
-	wrapped.Env = withNodeHook(config, wrapped.Env, address)
+	wrapped.Env = withNodeHook(config, wrapped.Env, args)
 
 	text, err := json.Marshal(order{Config: config, Program: filepath.Base(args[0]), Address: address, WhyNoHook: whyNoHook})
 	if err == nil {

@@ -1,0 +1,128 @@
+// Turns V8's profiles into the report that report.go reads.
+"use strict";
+
+/** @typedef {{functionName: string, url: string, lineNumber: number}} CallFrame */
+
+const ROOT = -1;
+const LONGEST_STRING = 512;
+const DEEPEST_CALL = 128;
+// Samples of a waiting thread would take a share of the CPU that it used around them, so only one in this long is kept.
+const WAITING_GAP_US = 250_000;
+// A thread rests where this many samples in a row have found it.
+const RESTING_SAMPLES = 3;
+
+/** @param {string} url */
+const isOurs = (url) => url.includes(__dirname);
+
+class Report {
+  /** @param {number} tid */
+  constructor(tid) {
+    this.fields = {
+      tid,
+      strings: /** @type {string[]} */ ([]),
+      nodes: /** @type {number[]} */ ([]),
+      seen: /** @type {number[]} */ ([]),
+      allocated: /** @type {number[]} */ ([]),
+      resting: /** @type {number | undefined} */ (undefined),
+      blocked: /** @type {number | undefined} */ (undefined),
+      held: 0,
+      live: 0,
+      unread: false,
+    };
+    /** @type {Map<string, number>} */
+    this.numbers = new Map();
+    this.varied = false;
+  }
+
+  /** @param {string} text */
+  number(text) {
+    let number = this.numbers.get(text);
+    if (number === undefined) this.numbers.set(text, (number = this.fields.strings.push(text.slice(0, LONGEST_STRING)) - 1));
+    return number;
+  }
+
+  /**
+   * @param {number} parent
+   * @param {CallFrame} frame
+   * @returns {number}
+   */
+  addNode(parent, { functionName, url, lineNumber }) {
+    return this.fields.nodes.push(parent, this.number(functionName), this.number(url), lineNumber + 1) / 4 - 1;
+  }
+
+  /**
+   * @param {import("inspector").Profiler.Profile} profile
+   * @param {number} interval in microseconds
+   */
+  addSamples({ nodes, samples = [], timeDeltas = [], startTime }, interval) {
+    /** @type {Map<number, {node: number, waiting: boolean}>} */
+    const places = new Map();
+    /** @type {Map<number, number>} */
+    const parents = new Map(nodes[0].children?.map((child) => [child, ROOT]));
+    // V8 lists a parent before its children. What the hook calls is left out, and its samples with it.
+    for (const { id, callFrame, children } of nodes) {
+      const parent = parents.get(id);
+      if (parent === undefined || isOurs(callFrame.url)) continue;
+      const node = this.addNode(parent, callFrame);
+      places.set(id, { node, waiting: callFrame.functionName === "(idle)" });
+      if (children) for (const child of children) parents.set(child, node);
+    }
+    let [at, keptAt, previous, repeats] = [startTime, 0, ROOT, 0];
+    for (let i = 0; i < samples.length; i++) {
+      at += timeDeltas[i];
+      const place = places.get(samples[i]);
+      if (!place) continue;
+      this.varied ||= previous !== ROOT && place.node !== previous;
+      repeats = place.node === previous ? repeats + 1 : 1;
+      previous = place.node;
+      // V8 adds a sample at each deoptimisation, out of step with the others.
+      if (place.waiting ? at - (keptAt || startTime) >= WAITING_GAP_US : at - keptAt >= 0.8 * interval) {
+        this.fields.seen.push((keptAt = Math.round(at)), place.node);
+      }
+    }
+    if (repeats >= RESTING_SAMPLES) this.fields.resting = previous;
+  }
+
+  /** @param {import("inspector").HeapProfiler.SamplingHeapProfileNode} head */
+  addAllocations(head) {
+    const pending = head.children.map((site) => ({ site, parent: ROOT }));
+    for (let next; (next = pending.pop()); ) {
+      const { callFrame, selfSize, children } = next.site;
+      if (isOurs(callFrame.url)) continue;
+      const parent = this.addNode(next.parent, callFrame);
+      if (selfSize > 0) this.fields.allocated.push(Math.round(selfSize), parent);
+      for (const site of children) pending.push({ site, parent });
+    }
+  }
+
+  /** Records the caller's stack as the one in which the thread is about to block. */
+  addBlockingCall() {
+    let node = ROOT;
+    for (const site of callSites().reverse()) {
+      const url = site.getFileName() ?? "";
+      const line = site.getEnclosingLineNumber?.() ?? site.getLineNumber() ?? 0;
+      if (!isOurs(url)) node = this.addNode(node, { functionName: site.getFunctionName() ?? "", url, lineNumber: line - 1 });
+    }
+    if (node !== ROOT) this.fields.blocked = node;
+  }
+}
+
+/** @returns {(NodeJS.CallSite & {getEnclosingLineNumber?: () => number | null})[]} innermost first */
+function callSites() {
+  // The program may have frozen Error, or be watching it through accessors.
+  const settings = ["prepareStackTrace", "stackTraceLimit"].map((name) => Object.getOwnPropertyDescriptor(Error, name));
+  if (!Object.isExtensible(Error) || settings.some((setting) => setting && !setting.writable)) return [];
+  const { prepareStackTrace, stackTraceLimit } = Error;
+  try {
+    Error.prepareStackTrace = (_, sites) => sites;
+    Error.stackTraceLimit = DEEPEST_CALL;
+    const sites = new Error().stack;
+    return Array.isArray(sites) ? sites : [];
+  } finally {
+    Error.prepareStackTrace = prepareStackTrace;
+    Error.stackTraceLimit = stackTraceLimit;
+    if (!settings[0]) Reflect.deleteProperty(Error, "prepareStackTrace");
+  }
+}
+
+module.exports = { Report };

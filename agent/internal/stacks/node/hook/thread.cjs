@@ -1,0 +1,153 @@
+// Connects one of the program's threads to the helper.
+//
+// An order may be carried out between any two statements of the program. So nothing here, in
+// sampler.cjs or in report.cjs loads a module late, or uses a regular expression or Buffer's pool.
+"use strict";
+
+const { readFileSync, readlinkSync } = require("fs");
+const inspector = require("inspector");
+const threads = require("worker_threads");
+const { Sampler } = require("./sampler.cjs");
+const { NAME, GATE, FLUSHED, FIRST_WORKER, WORDS, OPEN, TAKEN, SHUT, INTERRUPT } = require("./shared.cjs");
+
+const EXIT_PATIENCE_MS = 500;
+const STACK_ROOM_CALLS = 400;
+
+/** @param {string} flags Node's options */
+function install(flags) {
+  if (inspector.url()) return; // a debugger would show the helper, and stop in it
+  const [pid, , tid] = readlinkSync("/proc/thread-self").split("/").map(Number);
+  const link = threads.isMainThread ? startHelper(pid, tid) : joinHelper(tid);
+  if (!link) return;
+  const { port, words } = link;
+  const profiled = flags.includes("-prof") || flags.includes("_prof") || flags.includes("coverage");
+  const sampler = new Sampler(tid, profiled || Boolean(process.env.NODE_V8_COVERAGE), (reply) => port.postMessage(reply));
+
+  let busy = false;
+  /** @param {() => void} action */
+  function guarded(action) {
+    if (busy) return;
+    busy = true;
+    try {
+      descend(STACK_ROOM_CALLS);
+      action();
+    } catch {
+      // The helper asks again.
+    }
+    busy = false;
+  }
+
+  port.addEventListener("message", (event) => guarded(() => sampler.obey(/** @type {MessageEvent} */ (event).data)));
+  port.unref();
+  const interrupted = () => {
+    for (let order; (order = threads.receiveMessageOnPort(port)); ) sampler.obey(order.message);
+    if (threads.isMainThread && words.subarray(FIRST_WORKER).some(Boolean)) sampler.tellWorkers("Runtime.evaluate", INTERRUPT);
+  };
+  Object.defineProperty(process, Symbol.for(NAME), { value: () => guarded(interrupted) });
+
+  process.on("exit", () => {
+    if (threads.isMainThread) shutGate(words);
+    guarded(() => {
+      if (sampler.finish(threads.isMainThread) && threads.isMainThread) Atomics.wait(words, FLUSHED, 0, EXIT_PATIENCE_MS);
+    });
+  });
+  around(inspector.Session.prototype, "connect", (session) => sampler.owns(session) || guarded(() => sampler.share()));
+  // With --pending-deprecation it has another name, and warns.
+  const { binding } = /** @type {{binding?: (name: string) => object}} */ (process);
+  if (binding?.name === "binding") {
+    around(binding("spawn_sync"), "spawn", () => guarded(() => sampler.block()), () => guarded(() => sampler.unblock()));
+  }
+}
+
+/**
+ * Throws if the stack is nearly full, as the inspector would where we could not catch it.
+ * @param {number} calls
+ * @returns {number}
+ */
+function descend(calls) {
+  return calls && descend(calls - 1) + 1;
+}
+
+/**
+ * @param {any} owner
+ * @param {string} method
+ * @param {(receiver: unknown) => void} before
+ * @param {() => void} [after]
+ */
+function around(owner, method, before, after) {
+  const original = owner[method];
+  owner[method] = function (/** @type {unknown[]} */ ...args) {
+    before(this);
+    try {
+      return Reflect.apply(original, this, args);
+    } finally {
+      after?.();
+    }
+  };
+}
+
+/** @typedef {{port: threads.MessagePort, words: Int32Array}} Link */
+
+/**
+ * It cannot wait until the program has proved long: only another thread can interrupt a synchronous loop.
+ * @param {number} pid
+ * @param {number} tid
+ * @returns {Link | undefined}
+ */
+function startHelper(pid, tid) {
+  // V8 aborts the process if it cannot reserve a second heap.
+  if (readFileSync("/proc/self/limits", "utf8").split("Max address space")[1]?.trimStart().startsWith("unlimited") === false) return;
+  const words = new Int32Array(new SharedArrayBuffer(4 * WORDS));
+  const { port1, port2 } = new threads.MessageChannel();
+  const socket = `${__dirname}/${process.env.SANDPROF_AGENT?.split("/").pop()}.sock`;
+  const { nextTick } = process;
+  process.nextTick = () => {}; // which would announce the helper to the program's listeners for "worker"
+  try {
+    const helper = new threads.Worker(`${__dirname}/helper.cjs`, {
+      workerData: { pid, tid, words, socket, port: port2 },
+      transferList: [port2],
+      // It takes none of the program's options, and is not piped to its streams.
+      env: {},
+      execArgv: [],
+      stdout: true,
+      stderr: true,
+      resourceLimits: { maxYoungGenerationSizeMb: 2, codeRangeSizeMb: 16 },
+    });
+    helper.on("error", () => {}).unref();
+  } finally {
+    process.nextTick = nextTick;
+  }
+  threads.setEnvironmentData(NAME, words);
+  return { port: port1, words };
+}
+
+/**
+ * @param {number} tid
+ * @returns {Link | undefined}
+ */
+function joinHelper(tid) {
+  const words = threads.getEnvironmentData(NAME);
+  if (!(words instanceof Int32Array)) return;
+  const channel = new threads.BroadcastChannel(`${NAME}.${tid}`);
+  for (let slot = FIRST_WORKER; slot < WORDS; slot++) {
+    if (Atomics.compareExchange(words, slot, 0, tid) === 0) {
+      const bell = new threads.BroadcastChannel(NAME);
+      bell.postMessage(tid);
+      bell.close();
+      return { port: /** @type {threads.MessagePort} */ (/** @type {unknown} */ (channel)), words };
+    }
+  }
+  channel.close();
+}
+
+/**
+ * If the helper had a session at exit, Node would print that it waits for a debugger.
+ * @param {Int32Array} words
+ */
+function shutGate(words) {
+  while (Atomics.compareExchange(words, GATE, OPEN, SHUT) === TAKEN) {
+    if (Atomics.wait(words, GATE, TAKEN, EXIT_PATIENCE_MS) === "timed-out") return;
+  }
+}
+
+module.exports = { install };
