@@ -136,7 +136,7 @@ func (p *Profiler) takeSample(s *heldSample) {
 	if t != nil {
 		t.fed, t.lastStack = t.fed+s.Time, append(t.lastStack[:0], s.Frames...)
 	}
-	if p.poolOf(share.Program).sampled.add(id, s.Count, s.Time); p.agent.StackSources[share.Program] == "" {
+	if p.poolOf(share.Program).sampled.add(id, s.Count, s.Time); p.agent.StackSources[share.Program] == "" || s.At == 0 {
 		p.nameSource(share.Program, s.Source)
 	}
 }

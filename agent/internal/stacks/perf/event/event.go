@@ -32,9 +32,10 @@ type Sampler struct {
 }
 
 // Follow samples a thread, and all that it starts from now on, while they are on one processor.
-// It also records their forks, execs, executable mappings and exits. Errors are bare errnos.
+// It also records their forks, execs, executable mappings and exits. It begins at Enable. Errors are bare errnos.
 func (s *Sampler) Follow(tid, cpu int) (Event, error) {
-	return s.open(tid, cpu, unix.PerfBitInherit|unix.PerfBitTask|unix.PerfBitComm|unix.PerfBitCommExec|unix.PerfBitMmap|unix.PerfBitMmap2)
+	return s.open(tid, cpu, unix.PerfBitDisabled|unix.PerfBitInherit|
+		unix.PerfBitTask|unix.PerfBitComm|unix.PerfBitCommExec|unix.PerfBitMmap|unix.PerfBitMmap2)
 }
 
 func (s *Sampler) open(tid, cpu int, bits uint64) (Event, error) {
@@ -78,6 +79,9 @@ func (e Event) SendTo(ring *Ring) error {
 func (e Event) Filter(program int) error {
 	return e.control(unix.PERF_EVENT_IOC_SET_BPF, uintptr(program))
 }
+
+// Enable starts the event and its heirs.
+func (e Event) Enable() error { return e.control(unix.PERF_EVENT_IOC_ENABLE, 0) }
 
 // ID is the Record.Event of all that the event and its heirs write.
 func (e Event) ID() (id uint64, err error) {

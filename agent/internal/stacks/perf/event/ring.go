@@ -2,6 +2,7 @@ package event
 
 import (
 	"encoding/binary"
+	"errors"
 	"os"
 	"sync/atomic"
 	"unsafe"
@@ -10,6 +11,9 @@ import (
 )
 
 const headerBytes = 8
+
+// ErrNoMemory means that the kernel would not lock so much memory for a ring.
+var ErrNoMemory = errors.New("too little memory may be locked for perf events")
 
 // Ring is a buffer that the kernel fills with records. When it is full, new ones are dropped and counted.
 type Ring struct {
@@ -22,7 +26,6 @@ type Ring struct {
 }
 
 // NewRing makes the ring of a processor. Its size is a power of two, and at least a page.
-// EPERM means that so much memory may not be locked, unless no event can be opened at all.
 func NewRing(cpu, size int) (*Ring, error) {
 	// An event that does nothing owns it, so that it outlasts any thread of the workload.
 	owner, err := open(unix.PerfEventAttr{Config: unix.PERF_COUNT_SW_DUMMY, Bits: unix.PerfBitDisabled | unix.PerfBitExcludeKernel}, 0, cpu)
@@ -37,7 +40,9 @@ func mapRing(owner Event, size int) (*Ring, error) {
 	page := os.Getpagesize()
 	mapped, err := unix.Mmap(int(owner.File), 0, page+max(size, page), unix.PROT_READ|unix.PROT_WRITE, unix.MAP_SHARED)
 	if err != nil {
-		owner.Close()
+		if owner.Close(); errors.Is(err, unix.EPERM) || errors.Is(err, unix.ENOMEM) {
+			err = ErrNoMemory
+		}
 		return nil, err
 	}
 	return &Ring{owner: owner, mapped: mapped, data: mapped[page:], control: (*unix.PerfEventMmapPage)(unsafe.Pointer(&mapped[0]))}, nil

@@ -14,7 +14,7 @@ type Shot struct {
 }
 
 // Shot prepares to sample a thread when it has run for the Period since Arm. Keep that at 50 µs or more: the kernel
-// disarms it a moment after the sample, and with less may take a second. Errors are bare errnos.
+// disarms it a moment after the sample, and with less may take a second. Errors are bare errnos, or ErrNoMemory.
 func (s *Sampler) Shot(tid int) (*Shot, error) {
 	const anyProcessor = -1
 	e, err := s.open(tid, anyProcessor, unix.PerfBitDisabled)
