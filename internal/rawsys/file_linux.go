@@ -61,6 +61,9 @@ var calls atomic.Int64
 // Calls counts the calls made so far. Under gVisor that tells their cost better than the guest's clock does.
 func Calls() int64 { return calls.Load() }
 
+// Count adds calls that were made without this package.
+func Count(made int64) { calls.Add(made) }
+
 func result(n uintptr, errno syscall.Errno) (int, error) {
 	calls.Add(1)
 	if errno != 0 {

@@ -119,6 +119,12 @@ func (s *Space) IsGo() bool {
 	return false
 }
 
+// Has reports whether the path of any file with code in the process matches.
+func (s *Space) Has(matches func(path string) bool) bool {
+	s.refresh()
+	return slices.ContainsFunc(s.mappings, func(m mapping) bool { return matches(m.Path) })
+}
+
 // PathAt names the file that is mapped at an address, or is empty.
 func (s *Space) PathAt(pc uint64) string {
 	if m := s.find(pc); m != nil {

@@ -41,6 +41,8 @@ type Store struct {
 	names  nameCache
 	// scratch holds a name or a part of a list of mappings.
 	scratch []byte
+	// added is what AddHeld has been told.
+	added int64
 }
 
 // NewStore reads processes under procRoot.
@@ -48,8 +50,11 @@ func NewStore(procRoot string) *Store { return &Store{procRoot: procRoot, now: t
 
 // Held is the anonymous memory that it holds, in bytes.
 func (s *Store) Held() int64 {
-	return int64(len(s.images)*imageBytes + s.indexBytes + s.blocks.held() + s.rules.held() + s.names.bytes + cap(s.scratch))
+	return s.added + int64(len(s.images)*imageBytes+s.indexBytes+s.blocks.held()+s.rules.held()+s.names.bytes+cap(s.scratch))
 }
+
+// AddHeld makes Held include the buffers of a sampler that has no other way to report them, until it takes them off again.
+func (s *Store) AddHeld(bytes int64) { s.added += bytes }
 
 // Release gives back its memory: the tables to the system, and the names to the garbage collector.
 // Spaces stay usable, and read their files again.
@@ -59,7 +64,7 @@ func (s *Store) Release() {
 	}
 	free(s.blocks.blocks)
 	free(s.rules.entries)
-	*s = Store{procRoot: s.procRoot, now: s.now, serial: s.serial}
+	*s = Store{procRoot: s.procRoot, now: s.now, serial: s.serial, added: s.added}
 }
 
 // settle ends a call. An open file would keep its file system from being unmounted, and its space from being freed.
