@@ -6,6 +6,7 @@ BIN     ?= bin
 # Extra arguments, as in: make test TESTFLAGS=-race, make bench BENCHFLAGS=-quick
 TESTFLAGS  ?=
 BENCHFLAGS ?=
+DASHBOARDFLAGS ?=
 
 GOBUILD := CGO_ENABLED=0 go build -trimpath -buildvcs=false
 LINK    := -s -w -X main.version=$(VERSION)
@@ -13,7 +14,7 @@ LINK    := -s -w -X main.version=$(VERSION)
 # before Go's runtime replaces them.
 ENTRY   := -E $(MODULE)/agent/internal/supervise.entry
 
-.PHONY: build agent install demo test otelcol lint bench clean
+.PHONY: build agent install demo dashboard test otelcol lint bench clean
 
 build: agent
 	$(GOBUILD) -ldflags '$(LINK)' -o '$(BIN)/sandprof' ./cmd/sandprof
@@ -31,6 +32,10 @@ demo: build
 	'$(BIN)/sandprof' report out/demo
 	'$(BIN)/sandprof' flamegraph -o out/flamegraph.html out/demo
 	@echo 'The flame graph is in out/flamegraph.html'
+
+dashboard: build
+	$(GOBUILD) -o '$(BIN)/dashboard-example' ./examples/dashboard
+	exec '$(BIN)/dashboard-example' $(DASHBOARDFLAGS)
 
 # A test that lacks a tool skips, and names the tool in TEST_SKIP_LOG.
 test:

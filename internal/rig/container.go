@@ -33,7 +33,7 @@ func newContainer(s *Sandbox, argv []string, root string) (*container, error) {
 	}
 	c := &container{
 		runtime: s.Place,
-		id:      "sandprof-" + strings.ToLower(rand.Text()[:12]),
+		id:      cmp.Or(s.Name, "sandprof-"+strings.ToLower(rand.Text()[:12])),
 		bundle:  bundle,
 		flags:   []string{"--root", filepath.Join(bundle, "state")},
 		sandbox: *s,

@@ -27,6 +27,8 @@ const systemPath = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin
 // instance of it, and only Dir outlasts one.
 type Sandbox struct {
 	Place Place
+	// Name is the id of its container, which is otherwise drawn at random.
+	Name string
 	// Dir is the working directory: writable, and at the same path inside and out.
 	Dir string
 	// Tools are folders of programs, visible inside and first on its PATH.
