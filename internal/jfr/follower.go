@@ -66,6 +66,9 @@ func (f *Follower) Crowded() bool {
 	return f.constants != nil && f.constants.count > f.bounds.constants/2
 }
 
+// Size is how much of the file its writer is known to have flushed.
+func (f *Follower) Size() int64 { return f.pages.end }
+
 // Poll visits samples that it has not visited before. While there are none it costs one read. An error is final.
 func (f *Follower) Poll(visit func(*Event)) (Progress, error) {
 	if f.visited == f.indexed {

@@ -1,0 +1,78 @@
+package jvm
+
+import (
+	"runtime"
+	"time"
+
+	"github.com/sandprof/sandprof/agent/internal/stacks"
+	"github.com/sandprof/sandprof/internal/proc"
+)
+
+const (
+	// Loading JFR takes the JVM about 0.9 s of CPU, on threads of its own. With a processor to spare the program hardly
+	// slows, and only the briefest are left alone. Without one, loading waits until it is 2% of the work done.
+	startBeside, startInstead = time.Second, 45 * time.Second
+
+	// The JVM's use of processors is measured over loadSpan. It is busy above busyLoad, which an idle one that is
+	// being sampled stays under even in gVisor, and has a processor to spare if spareLoad of one is unused.
+	loadSpan            = 250 * time.Millisecond
+	busyLoad, spareLoad = 0.1, 0.6
+	// restAfter is how long a JVM is sampled once it has stopped working.
+	restAfter = 5 * time.Second
+
+	// The periods of sampling at the adaptive rate. To change one takes a new recording.
+	usualPeriod, gVisorPeriod = 20 * time.Millisecond, 50 * time.Millisecond
+)
+
+// pace decides when a JVM is sampled.
+type pace struct {
+	processors float64
+	period     time.Duration
+	// load is in processors, over the span that ended with the reading of at and used.
+	load     float64
+	at, used time.Duration
+	workedAt time.Duration
+}
+
+func (p *pace) observe(m *stacks.Moment) {
+	switch span := m.Now - p.at; {
+	case p.at == 0:
+		p.at, p.used, p.workedAt = m.Now, m.Used, m.Now
+	case span >= loadSpan:
+		p.load, p.at, p.used = float64(m.Used-p.used)/float64(span), m.Now, m.Used
+		if p.load >= busyLoad {
+			p.workedAt = m.Now
+		}
+	}
+}
+
+// due reports whether loading JFR is now worth its cost.
+func (p *pace) due(m *stacks.Moment) bool {
+	spare := p.processors-p.load >= spareLoad && p.processors > 1
+	return m.Fixed || p.load >= busyLoad && (m.Used >= startInstead || spare && m.Used >= startBeside)
+}
+
+// wanted is the period to sample at, or 0 to rest.
+func (p *pace) wanted(m *stacks.Moment) time.Duration {
+	switch {
+	case m.Now-p.workedAt > restAfter:
+		return 0
+	case m.Fixed:
+		return max(m.Interval.Round(time.Millisecond), time.Millisecond)
+	}
+	return p.period
+}
+
+// processors is how many the sandbox may use at once.
+func processors(fs *proc.FS) float64 {
+	count := float64(runtime.NumCPU())
+	var limits []int
+	for _, name := range []string{"cpu.max", "cpu/cpu.cfs_quota_us", "cpu/cpu.cfs_period_us"} {
+		text, _ := fs.Read("/sys/fs/cgroup/" + name)
+		limits = append(limits, numbers(append([]byte("\n:"), text...), ":")...)
+	}
+	if len(limits) >= 2 && limits[0] > 0 && limits[1] > 0 {
+		count = min(count, float64(limits[0])/float64(limits[1]))
+	}
+	return count
+}
