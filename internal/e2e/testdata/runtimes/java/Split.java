@@ -42,7 +42,12 @@ public class Split {
     static double third(long milliseconds) { return burn(milliseconds); }
 
     static void split(long milliseconds) throws Exception {
-        double first = first(milliseconds / 2), second = second(milliseconds / 3), third = third(milliseconds / 6);
+        double first = 0, second = 0, third = 0;
+        while (first + second + third < milliseconds / 1e3) {
+            first += first(190);
+            second += second(130);
+            third += third(70);
+        }
         try (PrintWriter out = new PrintWriter("split.json")) {
             out.print("{\"first\":" + first + ",\"second\":" + second + ",\"third\":" + third + "}");
         }
