@@ -76,6 +76,11 @@ func graftSandbox(native, foreign []*Window) []*Window {
 		}
 	}
 	agents.refine(covered)
+	for _, w := range covered {
+		if len(w.Allocations)+len(w.Notes) > 0 {
+			agents.next(w.Start).edit().adopt(w)
+		}
+	}
 	agents.addCalls(agents.unmarked(callsOf(covered)))
 	return slices.Concat(superseded, agents.windows(), ownRun(alone, agents))
 }

@@ -66,7 +66,7 @@ func tiles(foreign []*Window) (all []tile) {
 	var covered []interval
 	var profiles []*Window
 	for _, w := range foreign {
-		if covered = append(covered, w.interval()); len(w.Programs) > 0 {
+		if covered = append(covered, w.interval()); len(w.Programs)+len(w.Allocations) > 0 || w.Stacks != nil {
 			profiles = append(profiles, w)
 		}
 	}
@@ -104,10 +104,21 @@ func (t tile) fill(w *Window) {
 			w.Agent.Samples = plus(w.Agent.Samples, sample.Value[ValueSamples])
 		}
 		w.Foreign, stacks = p.Foreign, append(stacks, p.Stacks)
+		w.adopt(p)
 	}
 	if renamed := new(cleaner).programs(w); len(stacks) > 1 || len(renamed) > 0 {
 		w.Stacks = foldStacks(storedStacks, renamed, stacks...)
 	} else {
 		w.Stacks = stacks[0]
+	}
+}
+
+// adopt takes over what a foreign window has besides stacks and calls.
+func (w *Window) adopt(foreign *Window) {
+	w.Allocations = append(slices.Clip(w.Allocations), foreign.Allocations...)
+	for _, note := range foreign.Notes {
+		if len(w.Notes) < MaxNotes && !slices.Contains(w.Notes, note) {
+			w.Notes = append(w.Notes, note)
+		}
 	}
 }

@@ -201,7 +201,7 @@ func loadGraph(paths []string, selection graphSelection, reader *source.Reader, 
 	if err != nil {
 		return nil, err
 	}
-	if contents.Corrupt > 0 {
+	if noteAssumptions(stderr, contents.Windows); contents.Corrupt > 0 {
 		fmt.Fprintf(stderr, "sandprof: warning: damaged records left out of %s: %d\n", strings.Join(paths, ", "), contents.Corrupt)
 	}
 	if graph.Total() == 0 {

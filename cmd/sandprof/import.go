@@ -31,7 +31,8 @@ func importCommand(args []string, stdin io.Reader, stdout, stderr io.Writer) err
 		Usage: `Usage: sandprof import --to URL [flags] SOURCE...
 
 Sends windows to a collector. One that it has already counts once, so an import can be repeated.
-A SOURCE is the agent's --out directory, a file, archive or captured log, or - for standard input.`,
+A SOURCE is the agent's --out directory, a file, archive or captured log, or - for standard input.
+` + profileUsage,
 		Examples:     []string{"docker logs job | sandprof import --to http://localhost:4318 -"},
 		Help:         stdout,
 		Interspersed: true,
@@ -47,7 +48,7 @@ A SOURCE is the agent's --out directory, a file, archive or captured log, or - f
 	}
 	defer sender.exporter.HangUp()
 	// The token is the collector's, and no agent's.
-	local := source.Reader{Stdin: stdin}
+	local := source.Reader{Stdin: stdin, Unit: reader.Unit, Sandbox: reader.Sandbox}
 	corrupt, err := local.Each(paths, sender.add)
 	if err == nil {
 		err = sender.flush()

@@ -8,14 +8,21 @@ import (
 	"io"
 	"net/http"
 	"net/url"
+	"strconv"
 
 	"github.com/sandprof/sandprof/exporters/pull"
 	"github.com/sandprof/sandprof/exporters/source"
+	"github.com/sandprof/sandprof/internal/profiles"
 	"github.com/sandprof/sandprof/internal/settings"
+	"github.com/sandprof/sandprof/window"
 )
 
 const sourceUsage = `A SOURCE is the agent's --out directory, a file, archive or captured log, the URL of a
-collector or of an agent that runs with --serve, or - for standard input.`
+collector or of an agent that runs with --serve, or - for standard input.
+` + profileUsage
+
+const profileUsage = `A file may also be another tool's profile: pprof, folded text, speedscope, .cpuprofile,
+.heapprofile, JFR, or an export of Memray or tracemalloc.`
 
 // sourceFlags defines the flags of every command that reads sources.
 func sourceFlags(flags *flag.FlagSet, stdin io.Reader, lesserToken string) *source.Reader {
@@ -26,6 +33,12 @@ func sourceFlags(flags *flag.FlagSet, stdin io.Reader, lesserToken string) *sour
 		return nil
 	})
 	settings.TextsVar(flags, &reader.CAFiles, "ca-file", "also trust the CAs in `FILE`; repeatable")
+	flags.Func("unit", "what 1 stands for in another tool's profile, as a `UNIT`: 99Hz, 1ms, bytes, wall or wall:50ms", func(text string) error {
+		reader.Unit = text
+		_, err := profiles.ParseUnit(text)
+		return err
+	})
+	flags.StringVar(&reader.Sandbox, "as-sandbox", "", "take other tools' profiles to be of the sandbox `ID`")
 	return reader
 }
 
@@ -43,6 +56,21 @@ func askCollector(reader *source.Reader, sources []string, path string, query ur
 func warnLeftOut(stderr io.Writer, sandboxes int) {
 	if sandboxes > 0 {
 		fmt.Fprintf(stderr, "sandprof: warning: sandboxes left out, since too much of them is stored: %d; narrow the time\n", sandboxes)
+	}
+}
+
+// noteAssumptions passes on what a graph of another tool's profile cannot show.
+func noteAssumptions(stderr io.Writer, windows []*window.Window) {
+	const most = 8
+	said := map[string]bool{}
+	for _, w := range windows {
+		for _, note := range w.Notes {
+			if w.Foreign != "" && note.Topic != window.TopicProcesses && !said[note.Reason] && len(said) < most {
+				said[note.Reason] = true
+				quoted := strconv.Quote(note.Reason) // it may be a guest's
+				fmt.Fprintln(stderr, "sandprof: note:", quoted[1:len(quoted)-1])
+			}
+		}
 	}
 }
 

@@ -25,6 +25,8 @@ type collector struct {
 	// each, if set, takes the records instead, until it fails with stopped.
 	each    func(*window.Window, []byte) error
 	stopped error
+	// candidate is set while a file or standard input is read.
+	candidate *candidate
 
 	stackBytes, maxStackBytes int
 	// maxStacks is the most stacks that a window may keep. It falls as memory fills.

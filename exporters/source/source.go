@@ -1,5 +1,6 @@
 // Package source reads windows back from wherever a person has them: an output
-// folder, a ring file, a captured log, or an archive of those.
+// folder, a ring file, a captured log, or an archive of those. It also
+// makes windows of other tools' profiles.
 package source
 
 import (
@@ -12,6 +13,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 	"unicode"
 	"unicode/utf8"
 
@@ -36,6 +38,9 @@ type Reader struct {
 	// Client is for URLs, and Query narrows what a collector sends.
 	pull.Client
 	Query url.Values
+	// These are for other tools' profiles. Unit is what a bare count stands for, such as 99Hz,
+	// and Sandbox is the id that they get in place of one made from their content.
+	Unit, Sandbox string
 }
 
 // Read reads each path: a folder, a file, the URL of an agent or a collector, or "-" for Stdin. What a
@@ -97,7 +102,8 @@ func (c *collector) readSource(path string, r Reader) error {
 
 // readPath also returns what to say if the source has nothing.
 func (c *collector) readPath(path string, r Reader) (empty string, err error) {
-	in := r.Stdin
+	in, intact, corrupt := r.Stdin, c.intact, c.Corrupt
+	named := &candidate{saved: time.Now(), wanted: func() bool { return c.intact == intact }}
 	if path != "-" {
 		// A path that a person names may be a link or a pipe, as <(kubectl logs) is.
 		file, err := os.Open(path)
@@ -114,9 +120,18 @@ func (c *collector) readPath(path string, r Reader) (empty string, err error) {
 		if info.IsDir() {
 			return "no windows in this folder; it should be the one given to --out", c.readFolder(path)
 		}
-		in = file
+		if in = file; info.Mode().IsRegular() {
+			named.name, named.saved = path, info.ModTime()
+		}
 	}
+	c.candidate = named
 	format, err := c.readStream(in, 0)
+	if c.candidate = nil; err == nil && format != formatBroken && named.wanted() {
+		var isProfile bool
+		if isProfile, err = c.readProfile(named, r); isProfile {
+			c.Corrupt = corrupt
+		}
+	}
 	return format.whyEmpty(), err
 }
 

@@ -63,7 +63,7 @@ func (f format) whyEmpty() string {
 	case formatBroken:
 		return "the archive is cut short or damaged"
 	case formatPlain, formatGzip, formatTar, formatZip:
-		return "no windows found; it should be a file from --out, or a log of a run with --export stdout or stderr"
+		return "no windows found; it should be a file from --out, a log of a run with --export stdout or stderr, or a profile in a format that docs/imports.md lists"
 	default:
 		return "compressed with " + string(f) + "; unpack it first"
 	}
@@ -80,7 +80,9 @@ func (c *collector) readStream(in io.Reader, nesting int) (format, error) {
 	}
 	f := sniff(start)
 	if nesting >= maxNesting || f != formatGzip && f != formatTar && f != formatZip {
-		return f, c.readPlain(buffered)
+		return f, c.readPlain(c.keeping(buffered))
+	} else if f != formatGzip {
+		c.candidate = nil
 	}
 
 	intact, corrupt := c.intact, c.Corrupt

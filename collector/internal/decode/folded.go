@@ -2,9 +2,9 @@ package decode
 
 import (
 	"bytes"
-	"math"
 	"time"
 
+	"github.com/sandprof/sandprof/internal/profiles"
 	"github.com/sandprof/sandprof/window"
 )
 
@@ -44,20 +44,12 @@ func (d *decoder) folded(p *profile, text []byte, counted bool, perSample time.D
 	}
 }
 
-// foldedFrame reads "function", "function (file)" or "function (file:line)".
 func (d *decoder) foldedFrame(known map[string]*frame, name []byte) *frame {
 	if f := known[string(name)]; f != nil || !d.spend(entryCost+len(name), "frames") {
 		return f
 	}
-	function, file, line := name, []byte(nil), uint64(0)
-	if at := bytes.LastIndex(name, []byte(" (")); at > 0 && name[len(name)-1] == ')' && bytes.ContainsAny(name[at:], "./") {
-		function, file = name[:at], name[at+2:len(name)-1]
-		colon := bytes.LastIndexByte(file, ':')
-		if n, valid := whole(file[colon+1:]); colon > 0 && valid && n <= math.MaxInt32 {
-			file, line = file[:colon], n
-		}
-	}
-	f := d.frame(window.Frame{Function: d.text(function), File: d.text(file), Line: int(line)})
+	function, file, line := profiles.SplitFrame(name)
+	f := d.frame(window.Frame{Function: d.text(function), File: d.text(file), Line: line})
 	known[string(name)] = f
 	return f
 }

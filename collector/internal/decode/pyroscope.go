@@ -2,6 +2,7 @@ package decode
 
 import (
 	"cmp"
+	"errors"
 	"maps"
 	"mime"
 	"net/url"
@@ -9,6 +10,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/sandprof/sandprof/internal/profiles"
 	"github.com/sandprof/sandprof/window"
 )
 
@@ -19,13 +21,7 @@ const (
 )
 
 // A client of Pyroscope may end an application's name with the kind of profile.
-var (
-	cpuSuffixes   = []string{".cpu", ".itimer"}
-	otherSuffixes = []string{
-		".wall", ".alloc_objects", ".alloc_space", ".inuse_objects", ".inuse_space", ".goroutines",
-		".mutex_count", ".mutex_duration", ".block_count", ".block_duration", ".lock_count", ".lock_duration",
-	}
-)
+var cpuSuffixes = []string{".cpu", ".itimer"}
 
 // Pyroscope returns a window for each sandbox in a CPU profile that was sent to /ingest.
 func Pyroscope(request Request, query url.Values, contentType string) (Result, error) {
@@ -42,7 +38,8 @@ func Pyroscope(request Request, query url.Values, contentType string) (Result, e
 
 	body, format := d.Body, query.Get("format")
 	if boundary, isForm := formBoundary(contentType); isForm {
-		body, format = d.formProfile(boundary), cmp.Or(format, "pprof")
+		format = cmp.Or(format, "pprof")
+		body = d.formProfile(boundary, format)
 	} else if format == "" && isGzip(body) {
 		format = "pprof"
 	}
@@ -50,14 +47,17 @@ func Pyroscope(request Request, query url.Values, contentType string) (Result, e
 	case "pprof":
 		d.pyroscopePprof(p, d.inflate(body), from, wall)
 	case "", "folded", "collapsed", "groups", "lines":
-		if cmp.Or(query.Get("units"), "samples") != "samples" || hasSuffix(p.tags[roleProgram].text, otherSuffixes) {
+		if !profiles.CountsCPU(query) {
 			d.reject(notCPU)
 			break
 		}
 		p.period = d.profilePeriod(from, wall)
 		d.folded(d.newProfile(p), d.inflate(body), format != "lines", d.sampleLength(query.Get("sampleRate")))
+	case "jfr", "speedscope", "trie":
+		p.period = d.profilePeriod(from, wall)
+		d.otherFormat(p, d.inflate(body), format, query)
 	default:
-		d.failf("format %.32q is not read: send pprof, folded or lines", format)
+		d.failf("format %.32q is not read: send pprof, jfr, speedscope, folded, lines or trie", format)
 	}
 	return d.finishProfiles()
 }
@@ -81,13 +81,47 @@ func (d *decoder) pyroscopePprof(p profile, data []byte, from, wall uint64) {
 	}
 }
 
+// otherFormat reads what the command line and the agent read too. Such a profile is of one sandbox.
+func (d *decoder) otherFormat(p profile, data []byte, format string, query url.Values) {
+	const memory = 16 << 20
+	decode, err := profiles.Decoder(profiles.Speedscope), error(nil)
+	if format != "speedscope" {
+		decode, err = profiles.PyroscopeDecoder(format, query)
+	}
+	options := profiles.Options{Memory: memory, Count: profiles.Value{Samples: 1, CPU: d.sampleLength(query.Get("sampleRate"))}}
+	var read *profiles.Profile
+	if err == nil && d.err == nil {
+		read, err = decode(data, options)
+	}
+	switch {
+	case d.err != nil:
+	case errors.Is(err, profiles.ErrTooLarge):
+		d.failf("%w: %w", ErrTooLarge, err)
+	case errors.Is(err, profiles.ErrOtherKind) || err == nil && read.Total.CPU == 0:
+		d.reject(notCPU)
+	case err != nil:
+		d.failf("%w", err)
+	case d.spend(read.Size(), "stacks"):
+		d.addStacks(d.newProfile(p), read)
+	}
+}
+
+func (d *decoder) addStacks(into *profile, read *profiles.Profile) {
+	var stack []*frame
+	for s := range read.Stacks {
+		if stack = stack[:0]; d.err != nil {
+			return
+		}
+		for _, f := range slices.Backward(s.Frames) {
+			stack = append(stack, d.frame(*f))
+		}
+		d.addSample(into, &into.tags, stack, uint64(s.Samples), uint64(s.CPU), time.Nanosecond)
+	}
+}
+
 func formBoundary(contentType string) (boundary string, isForm bool) {
 	kind, parameters, _ := mime.ParseMediaType(contentType[:min(len(contentType), maxContentTypeLength)])
 	return parameters["boundary"], kind == "multipart/form-data"
-}
-
-func hasSuffix(name string, suffixes []string) bool {
-	return slices.ContainsFunc(suffixes, func(suffix string) bool { return strings.HasSuffix(name, suffix) })
 }
 
 // series reads application{key=value,...}, and also returns it with its labels in order.

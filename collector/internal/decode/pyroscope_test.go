@@ -94,6 +94,8 @@ func TestFoldedAndLines(t *testing.T) {
 		{"", strings.Repeat("é", 600) + " 1", "box: app;" + strings.Repeat("é", 510) + "… 10ms"},
 		{"", strings.Repeat("a;", 2000) + " 1", "box: app;" + strings.Repeat("a;", maxDepth) + "[truncated] 10ms"},
 		{"name=app.alloc_space{sandbox_id=box}", "a 1", notCPU},
+		{"format=trie&sampleRate=50", "\x00\x00\x01\x02a;\x00\x02\x01b\x01\x00\x01c\x02\x00", "box: app;a;b 20ms\nbox: app;a;c 40ms"},
+		{"format=speedscope", `{"shared":{"frames":[{"name":"a"}]},"profiles":[{"type":"sampled","unit":"seconds","samples":[[0]],"weights":[2]}]}`, "box: app;a 2s"},
 		{"units=bytes", "a 1", notCPU},
 		{"name=app", "a 1", noSandbox},
 	} {
@@ -133,7 +135,8 @@ func TestBadUploadsAreRefused(t *testing.T) {
 		{"from=5", "a 1", "days from now"},
 		{"from=1800000050&until=1800000040", "a 1", "lasts -"},
 		{"sampleRate=0", "a 1", "sampleRate"},
-		{"format=jfr", "", `format "jfr"`},
+		{"format=tree", "", `format "tree"`},
+		{"format=jfr", string(inForm(good, "jfr")), "JFR: "},
 		{"", "a 1\nb -1", "line 2"},
 		{"", "a 999999999999999999", "4096 cores"},
 		{"", string(inForm(good, "other")), "no part is named profile"},

@@ -70,8 +70,8 @@ func (n nothingLeft) Read([]byte) (int, error) {
 	return 0, io.EOF
 }
 
-// formProfile returns the part of a multipart body that is named profile.
-func (d *decoder) formProfile(boundary string) []byte {
+// formProfile returns the part of a multipart body that is named profile, or else after the format, as Java's is.
+func (d *decoder) formProfile(boundary, format string) []byte {
 	return d.readAll("the form's profile", func() (io.Reader, error) {
 		body := &io.LimitedReader{R: bytes.NewReader(d.Body)}
 		form := multipart.NewReader(body, boundary)
@@ -87,7 +87,7 @@ func (d *decoder) formProfile(boundary string) []byte {
 			case err != nil:
 				return nil, err
 			}
-			if body.N = int64(len(d.Body)); part.FormName() == "profile" {
+			if body.N = int64(len(d.Body)); part.FormName() == "profile" || part.FormName() == format {
 				return part, nil
 			}
 			if _, err := io.Copy(io.Discard, part); err != nil {

@@ -1,0 +1,165 @@
+package goprofile
+
+import (
+	"bytes"
+	"os"
+	"runtime/metrics"
+	"runtime/pprof"
+	"slices"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"syscall"
+	"time"
+	"unsafe"
+
+	"github.com/grafana/pyroscope-go/godeltaprof"
+)
+
+const (
+	// The program has grace to start a profile of its own. Ours then double in length, so that a brief program loses little.
+	grace, longestProfile = 50 * time.Millisecond, time.Second
+	// A profile goes on until it has busyCPU, which is far more than an upload costs.
+	busyCPU      = 30 * time.Millisecond
+	heapInterval = 3 * time.Second
+	stopPatience = 2 * time.Second
+)
+
+// running is nil unless there is an agent.
+var running *profiler
+
+func init() {
+	// Such a program starts its profile at a time that is not known, and dies if it cannot.
+	wantsOwn := slices.ContainsFunc(os.Args, func(arg string) bool { return strings.Contains(arg, "cpuprofile") })
+	if wantsOwn {
+		return
+	} else if link := findAgent(); link != nil {
+		running = &profiler{link: link, stopping: make(chan struct{}), done: make(chan struct{})}
+		go running.run()
+	}
+}
+
+func stop() {
+	if running == nil {
+		return
+	}
+	running.stopOnce.Do(func() { close(running.stopping) })
+	select {
+	case <-running.done:
+	case <-time.After(stopPatience):
+	}
+}
+
+// profiler does not use a pyroscope.Session, which stops whatever CPU profile is running, and uploads while idle.
+type profiler struct {
+	link           *link
+	stopOnce       sync.Once
+	stopping, done chan struct{}
+
+	cpu      *cpuProfile
+	heap     *godeltaprof.HeapProfiler
+	heapNext time.Time
+}
+
+type cpuProfile struct {
+	data    bytes.Buffer
+	started time.Time
+	used    time.Duration
+	// ended is set by the first write, which comes once anybody has stopped the profile.
+	ended atomic.Bool
+}
+
+func (c *cpuProfile) Write(data []byte) (int, error) {
+	c.ended.Store(true)
+	return c.data.Write(data)
+}
+
+func (p *profiler) run() {
+	defer close(p.done)
+	timer := time.NewTimer(grace)
+	for length := grace; !p.link.gone.Load(); timer.Reset(length) {
+		select {
+		case <-p.stopping:
+			p.upload(p.endCPU(), true)
+			p.link.close()
+			return
+		case <-timer.C:
+		}
+		length = min(2*length, longestProfile)
+		if p.cpu == nil {
+			p.startCPU()
+		} else if usedCPU()-p.cpu.used >= busyCPU || p.cpu.ended.Load() {
+			ended := p.endCPU()
+			if ended != nil {
+				p.startCPU()
+			}
+			p.upload(ended, false)
+		}
+	}
+	p.endCPU()
+	p.link.close()
+}
+
+// startCPU does nothing while the program's own profile runs.
+func (p *profiler) startCPU() {
+	next := &cpuProfile{started: time.Now(), used: usedCPU()}
+	if pprof.StartCPUProfile(next) != nil {
+		return
+	}
+	p.cpu = next
+	// Go also samples by a timer on each thread. This one would outlive an exec, and its signal kill the new program.
+	const itimerProf = 2
+	var off [2]syscall.Timeval
+	_, _, _ = syscall.RawSyscall(syscall.SYS_SETITIMER, itimerProf, uintptr(unsafe.Pointer(&off)), 0)
+}
+
+// endCPU returns nil if the program has stopped the profile, and so may be running its own.
+func (p *profiler) endCPU() *cpuProfile {
+	ended := p.cpu
+	if p.cpu = nil; ended == nil || ended.ended.Load() {
+		return nil
+	}
+	pprof.StopCPUProfile()
+	return ended
+}
+
+func (p *profiler) upload(cpu *cpuProfile, last bool) {
+	if cpu == nil {
+		return
+	}
+	held, live := heapSize()
+	p.link.send(cpu.data.Bytes(), cpu.started, held, live)
+	if p.heap == nil {
+		p.heap, p.heapNext = godeltaprof.NewHeapProfiler(), time.Now().Add(longestProfile)
+	}
+	if last || time.Now().After(p.heapNext) {
+		var data bytes.Buffer
+		before := time.Now()
+		if p.heap.Profile(&data) == nil {
+			p.link.send(data.Bytes(), cpu.started, held, live)
+		}
+		// A large profile is made less often.
+		const share = 200
+		p.heapNext = time.Now().Add(min(max(heapInterval, share*time.Since(before)), time.Minute))
+	}
+}
+
+func usedCPU() time.Duration {
+	var usage syscall.Rusage
+	_ = syscall.Getrusage(syscall.RUSAGE_SELF, &usage)
+	return time.Duration(usage.Utime.Nano() + usage.Stime.Nano())
+}
+
+// heapSize, unlike runtime.ReadMemStats, does not stop the program.
+func heapSize() (held, live uint64) {
+	const classes = "/memory/classes/heap/"
+	samples := []metrics.Sample{{Name: classes + "objects:bytes"}, {Name: classes + "unused:bytes"}, {Name: classes + "free:bytes"}}
+	metrics.Read(samples)
+	for _, sample := range samples {
+		if sample.Value.Kind() != metrics.KindUint64 {
+			return 0, 0
+		}
+		held += sample.Value.Uint64()
+	}
+	return held, samples[0].Value.Uint64()
+}

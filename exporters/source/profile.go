@@ -1,0 +1,92 @@
+package source
+
+import (
+	"cmp"
+	"crypto/sha256"
+	"encoding/hex"
+	"errors"
+	"fmt"
+	"io"
+	"path/filepath"
+	"strings"
+	"time"
+
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+
+	"github.com/sandprof/sandprof/internal/profiles"
+	"github.com/sandprof/sandprof/window"
+)
+
+const maxProfileBytes, maxProfileMemory = 256 << 20, 2 << 30
+
+// candidate keeps the bytes of a source that a person named, in case it proves to be another tool's profile.
+type candidate struct {
+	name  string
+	saved time.Time
+	data  []byte
+	// overflowed means that data is only its start.
+	overflowed bool
+	// wanted is false once the source has shown a window.
+	wanted func() bool
+}
+
+func (c *candidate) Write(data []byte) (int, error) {
+	if !c.wanted() {
+		c.data = nil
+	} else if c.overflowed = c.overflowed || len(c.data)+len(data) > maxProfileBytes; !c.overflowed {
+		c.data = append(c.data, data...)
+	}
+	return len(data), nil
+}
+
+// readProfile reports whether the candidate was a profile.
+func (c *collector) readProfile(file *candidate, r Reader) (bool, error) {
+	data, _, _ := transform.Bytes(unicode.BOMOverride(transform.Nop), file.data)
+	decode := profiles.Recognize(data)
+	if decode == nil {
+		return false, nil
+	} else if file.overflowed {
+		return true, fmt.Errorf("a profile may have %d MiB at most, once it is unzipped", maxProfileBytes>>20)
+	}
+	unit, err := profiles.ParseUnit(r.Unit)
+	if err != nil {
+		return true, fmt.Errorf("the unit: %w", err)
+	}
+	profile, err := decode(data, profiles.Options{Memory: maxProfileMemory, Count: unit})
+	if err != nil {
+		return true, err
+	}
+	windows := profile.Windows(file.origin(data, profile.Format, r))
+	if len(windows) == 0 {
+		return true, errors.New(profile.Format + ": the profile has no samples")
+	}
+	for _, w := range windows {
+		record, err := window.Encode(w)
+		if err != nil {
+			return true, err
+		}
+		c.add(record)
+	}
+	return true, nil
+}
+
+// origin names the sandbox after the content, so that a copy under another name counts once, and two files of one name do not mix.
+func (c *candidate) origin(data []byte, format string, r Reader) profiles.Origin {
+	sum := sha256.Sum256(data)
+	kind, _, _ := strings.Cut(strings.ToLower(format), " ")
+	// One name for all, or else two files would have nothing in common in a diff.
+	origin := profiles.Origin{Identity: hex.EncodeToString(sum[:]), Program: "program", Saved: c.saved}
+	if origin.Sandbox.ID = cmp.Or(r.Sandbox, kind+"-"+origin.Identity[:8]); c.name != "" {
+		origin.Sandbox.Labels = map[string]string{"file": filepath.Base(c.name)}
+	}
+	return origin
+}
+
+// keeping passes on what is read, unless it lies in an archive or a folder.
+func (c *collector) keeping(in io.Reader) io.Reader {
+	if c.candidate == nil {
+		return in
+	}
+	return io.TeeReader(in, c.candidate)
+}
