@@ -27,6 +27,8 @@ type candidate struct {
 	data  []byte
 	// overflowed means that data is only its start.
 	overflowed bool
+	// corrupt is the count of damaged records before it. A name in a profile may look like one.
+	corrupt int
 	// wanted is false once the source has shown a window.
 	wanted func() bool
 }
@@ -40,35 +42,36 @@ func (c *candidate) Write(data []byte) (int, error) {
 	return len(data), nil
 }
 
-// readProfile reports whether the candidate was a profile.
-func (c *collector) readProfile(file *candidate, r Reader) (bool, error) {
+// readProfile does nothing if the candidate is no profile.
+func (c *collector) readProfile(file *candidate, r Reader) error {
 	data, _, _ := transform.Bytes(unicode.BOMOverride(transform.Nop), file.data)
 	decode := profiles.Recognize(data)
 	if decode == nil {
-		return false, nil
+		return nil
 	} else if file.overflowed {
-		return true, fmt.Errorf("a profile may have %d MiB at most, once it is unzipped", maxProfileBytes>>20)
+		return fmt.Errorf("a profile may have %d MiB at most, once it is unzipped", maxProfileBytes>>20)
 	}
+	c.Corrupt = file.corrupt
 	unit, err := profiles.ParseUnit(r.Unit)
 	if err != nil {
-		return true, fmt.Errorf("the unit: %w", err)
+		return fmt.Errorf("the unit: %w", err)
 	}
 	profile, err := decode(data, profiles.Options{Memory: maxProfileMemory, Count: unit})
 	if err != nil {
-		return true, err
+		return err
 	}
 	windows := profile.Windows(file.origin(data, profile.Format, r))
 	if len(windows) == 0 {
-		return true, errors.New(profile.Format + ": the profile has no samples")
+		return errors.New(profile.Format + ": the profile has no samples")
 	}
 	for _, w := range windows {
 		record, err := window.Encode(w)
 		if err != nil {
-			return true, err
+			return err
 		}
 		c.add(record)
 	}
-	return true, nil
+	return nil
 }
 
 // origin names the sandbox after the content, so that a copy under another name counts once, and two files of one name do not mix.

@@ -102,8 +102,8 @@ func (c *collector) readSource(path string, r Reader) error {
 
 // readPath also returns what to say if the source has nothing.
 func (c *collector) readPath(path string, r Reader) (empty string, err error) {
-	in, intact, corrupt := r.Stdin, c.intact, c.Corrupt
-	named := &candidate{saved: time.Now(), wanted: func() bool { return c.intact == intact }}
+	in, intact := r.Stdin, c.intact
+	named := &candidate{saved: time.Now(), corrupt: c.Corrupt, wanted: func() bool { return c.intact == intact }}
 	if path != "-" {
 		// A path that a person names may be a link or a pipe, as <(kubectl logs) is.
 		file, err := os.Open(path)
@@ -127,10 +127,7 @@ func (c *collector) readPath(path string, r Reader) (empty string, err error) {
 	c.candidate = named
 	format, err := c.readStream(in, 0)
 	if c.candidate = nil; err == nil && format != formatBroken && named.wanted() {
-		var isProfile bool
-		if isProfile, err = c.readProfile(named, r); isProfile {
-			c.Corrupt = corrupt
-		}
+		err = c.readProfile(named, r)
 	}
 	return format.whyEmpty(), err
 }

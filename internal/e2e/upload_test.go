@@ -1,7 +1,6 @@
 package e2e
 
 import (
-	"fmt"
 	"os/exec"
 	"path/filepath"
 	"slices"
@@ -23,7 +22,7 @@ func TestGoProgramsThatProfileThemselves(t *testing.T) {
 	// Each sandbox has its own loopback.
 	const address = "127.0.0.1:6060"
 	sandbox := func(t *testing.T, place rig.Place) *rig.Sandbox {
-		s := rig.New(t, rig.Sandbox{Place: place, Isolated: true})
+		s := rig.New(t, place)
 		s.Tools = append(s.Tools, tools)
 		addWorkloads(t, s)
 		return s
@@ -58,7 +57,7 @@ func TestGoProgramsThatProfileThemselves(t *testing.T) {
 	}
 
 	for _, mode := range []string{"exec", "own"} {
-		t.Run(fmt.Sprint("the import leaves alone: ", mode), func(t *testing.T) {
+		t.Run("the import leaves alone: "+mode, func(t *testing.T) {
 			if result := succeed(t, sandbox(t, rig.Runc), profiled("", "selfprofiled", mode)...); result.Stdout+result.Stderr != "survived\n" {
 				t.Errorf("the streams have %q and %q", result.Stdout, result.Stderr)
 			}

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"path"
+	"slices"
 	"strings"
 	"time"
 
@@ -235,20 +236,17 @@ func (p *pprof) unnamed(location [7]uint64) window.Frame {
 	return window.Unnamed{File: file, BuildID: p.text(mapping[mappingBuildID]), Offset: address - mapping[mappingStart] + mapping[mappingOffset]}.Frame()
 }
 
-// isPprof wants the start of data to be made of a profile's fields, the last of which may be cut off.
+// isPprof wants data to start with a profile's fields. A line of text can pass for one, but has no small bytes.
 func isPprof(data []byte) bool {
-	const enough, lastField = 4, 15
+	const enough, lastField, surveyed = 4, 15, 1 << 20
+	if !slices.ContainsFunc(data[:min(len(data), surveyed)], func(b byte) bool { return b < '\t' }) {
+		return false
+	}
 	for range enough {
 		f, size := nextField(data)
 		isTable := f.id <= profileString || f.id == profilePeriodType
 		if size == 0 || f.id > lastField || f.id != profileComment && isTable != (f.data != nil) {
 			return false
-		}
-		// Text can pass for a field, but not for one of numbers.
-		if isTable && f.id != profileString && len(f.data) > 0 {
-			if inner, size := nextField(f.data); size == 0 || inner.id > lastField {
-				return false
-			}
 		}
 		data = data[size:]
 	}
