@@ -124,6 +124,9 @@ func (o *output) Publish(w *window.Window, record []byte, err error) {
 		o.total = nil // that was another sandbox's
 	}
 	if o.wantsSummary {
+		if w.CPU() == 0 && !w.Last {
+			w.Stacks = nil // the summary shows no waits, and an idle window should not cost a pass over its stacks
+		}
 		o.total = window.Fold(o.total, w, summaryStacks)
 	}
 	if !w.Last {

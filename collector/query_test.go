@@ -62,6 +62,7 @@ func TestQueriesGiveWhatTheWindowsThemselvesWould(t *testing.T) {
 	to, _ := flamegraph.ParseBound("-33s")
 	for query, want := range map[string]string{
 		"":                               foldedOf(t, windows, flamegraph.Selection{}),
+		"type=wall":                      foldedOf(t, windows, flamegraph.Selection{Type: flamegraph.Wall}),
 		"sandbox=ml-1&from=25s&to=-33s":  foldedOf(t, windows[:20], flamegraph.Selection{From: from, To: to}),
 		"label=team=ml&from=25s&to=-33s": foldedOf(t, windows[:40], flamegraph.Selection{From: from, To: to}),
 	} {

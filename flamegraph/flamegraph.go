@@ -3,7 +3,8 @@
 //
 // The root frame of every stack is its program. Values are CPU nanoseconds, and
 // sum to all the CPU that the streams accounted for, in lost windows too, less
-// window.CheckpointProgram, plus window.OverheadProgram. In a graph of allocations they are bytes.
+// window.CheckpointProgram, plus window.OverheadProgram. A wall-clock graph has waits in place
+// of that overhead. In a graph of allocations values are bytes.
 package flamegraph
 
 import (
@@ -16,7 +17,7 @@ import (
 	"github.com/sandprof/sandprof/window"
 )
 
-// Graph is a call tree weighted by CPU time or by bytes, or a diff of two.
+// Graph is a call tree weighted by time or by bytes, or a diff of two.
 type Graph struct {
 	profile render.Profile
 }
@@ -46,10 +47,17 @@ func Build(all []*window.Stream, selection Selection) (*Graph, error) {
 
 	var builder tree.Builder
 	measure := render.CPU
-	if selection.Type == Alloc {
+	switch selection.Type {
+	case Alloc:
 		measure = render.Allocations
 		addAllocations(&builder, streams, chosen)
-	} else {
+	case Wall:
+		measure = render.Wall
+		addCPU(&builder, streams, chosen, &selection)
+		if err := addWaits(&builder, streams, chosen, &selection); err != nil {
+			return nil, err
+		}
+	default:
 		addCPU(&builder, streams, chosen, &selection)
 		addOverhead(&builder, hosts, chosen)
 	}

@@ -25,7 +25,7 @@ func (f *Fleet) Add(g *Graph) error {
 		return nil
 	}
 	if g.Total() >= maxTotal-f.source.Value {
-		return errors.New("the windows claim more than a century of CPU; pick one sandbox")
+		return errors.New("the windows claim more than a century of time; pick one sandbox")
 	}
 	graphs := []*Graph{g}
 	if f.builder == nil {

@@ -16,7 +16,10 @@ type Type string
 // The types. CPU is the default.
 const (
 	CPU Type = "cpu"
-	// Alloc is the bytes that were allocated while allocations were traced, and not freed meanwhile.
+	// Wall is the time of threads: their CPU, and their waits under window.FrameWaiting.
+	Wall Type = "wall"
+	// Alloc is the bytes that were allocated while allocations were traced, and not freed
+	// meanwhile. For a runtime that is sampled it is all that was allocated, under a frame that says so.
 	Alloc Type = "alloc"
 )
 
@@ -66,7 +69,7 @@ func (s *Selection) describe() (facts [][2]string) {
 // check refuses a name that was never marked, which would otherwise draw an empty graph.
 func (s *Selection) check(streams []*window.Stream) error {
 	switch {
-	case s.Type != "" && s.Type != CPU && s.Type != Alloc:
+	case s.Type != "" && s.Type != CPU && s.Type != Wall && s.Type != Alloc:
 		return fmt.Errorf("unknown type of flame graph %q", s.Type)
 	case s.Type == Alloc && s.filters():
 		return errors.New("allocations are not recorded by tool or phase; narrow them by time")

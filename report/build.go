@@ -102,6 +102,7 @@ func (h *history) sandbox(corrupt int) Sandbox {
 	}
 	s.CPU, s.Programs = h.programs()
 	s.Functions, s.CPU.WithoutFunction = h.functions()
+	s.Blocked = h.blocked()
 	h.describeEnd(&s)
 	h.describeActivities(&s)
 	s.GrowingSites = h.growingSites()

@@ -178,7 +178,7 @@ func TestFunctionsHaveSelfTimeAndTheirHottestLine(t *testing.T) {
 		stack{2 * sec, "cc1", in(window.FrameNoStacks, "", 0)},
 		stack{sec, "[unseen children of sh]", in(window.FrameNotSampled, "", 0)},
 	)))
-	if want := []Function{{"parse", "lib.py", 9, 5, 500}, {"main", "app.py", 1, 1, 100}}; !reflect.DeepEqual(s.Functions, want) {
+	if want := []Function{{"parse", "lib.py", 9, 5, 0, 500}, {"main", "app.py", 1, 1, 0, 100}}; !reflect.DeepEqual(s.Functions, want) {
 		t.Errorf("functions = %v, want %v", s.Functions, want)
 	}
 	expect(t, "without function", fmt.Sprint(s.CPU.WithoutFunction), "[{[no stacks] 2 [cc1]} {[torn] 1 [python3]}]")

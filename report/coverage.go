@@ -40,6 +40,7 @@ func (h *history) agent() (agent Agent) {
 	var throttled time.Duration
 	for _, p := range h.windows {
 		agent.PeakAnonymousBytes = max(agent.PeakAnonymousBytes, p.Agent.PeakAnonymous)
+		agent.PeakBuffersBytes = max(agent.PeakBuffersBytes, p.Agent.PeakBuffers)
 		agent.Samples = plus(agent.Samples, p.Agent.Samples)
 		agent.TornSamples = plus(agent.TornSamples, p.Agent.Torn)
 		throttled = plus(throttled, p.Agent.Throttled)

@@ -59,15 +59,11 @@ func (h *history) programs() (CPU, []Program) {
 
 // selfTime is the CPU of the stacks that end in one place.
 type selfTime struct {
-	cpu     time.Duration
-	samples int64
+	cpu, kernel time.Duration
+	samples     int64
 }
 
-// functions returns the hottest functions, and the CPU that reached no function.
-func (h *history) functions() ([]Function, []Unresolved) {
-	lines := map[window.Frame]selfTime{}
-	unresolved := map[string]map[string]time.Duration{}
-	var profiles []*profile.Profile
+func (h *history) profiles() (profiles []*profile.Profile) {
 	for _, r := range h.streams() {
 		profiles = append(profiles, r.Sums...)
 	}
@@ -76,40 +72,53 @@ func (h *history) functions() ([]Function, []Unresolved) {
 			profiles = append(profiles, w.Stacks)
 		}
 	}
-	for _, p := range profiles {
+	return profiles
+}
+
+// functions returns the hottest functions, and the CPU that reached no function.
+func (h *history) functions() ([]Function, []Unresolved) {
+	lines := map[window.Frame]selfTime{}
+	unresolved := map[string]map[string]time.Duration{}
+	for _, p := range h.profiles() {
 		for _, sample := range p.Sample {
-			program, leaf := ends(sample)
+			program, leaf, inKernel := ends(sample)
 			cpu := time.Duration(sample.Value[window.ValueCPU])
 			switch {
 			case cpu == 0 || window.IsBracketed(program):
-			case leaf.File == "" && window.IsBracketed(leaf.Function):
+			case isBracketed(leaf):
 				if unresolved[leaf.Function] == nil {
 					unresolved[leaf.Function] = map[string]time.Duration{}
 				}
 				unresolved[leaf.Function][program] = plus(unresolved[leaf.Function][program], cpu)
 			default:
 				sum := lines[leaf]
-				lines[leaf] = selfTime{plus(sum.cpu, cpu), plus(sum.samples, sample.Value[window.ValueSamples])}
+				if sum.cpu, sum.samples = plus(sum.cpu, cpu), plus(sum.samples, sample.Value[window.ValueSamples]); inKernel {
+					sum.kernel = plus(sum.kernel, cpu)
+				}
+				lines[leaf] = sum
 			}
 		}
 	}
 	return hottest(lines), byFrame(unresolved)
 }
 
-// ends returns a stack's root, which is a program, and its innermost frame.
-func ends(sample *profile.Sample) (program string, leaf window.Frame) {
+// ends returns a stack's root, which is a program, and its innermost frame. Time in the kernel goes to the function that called it.
+func ends(sample *profile.Sample) (program string, leaf window.Frame, inKernel bool) {
 	leaf.Function = window.FrameNoStacks
 	if len(sample.Location) == 0 {
-		return "", leaf
+		return "", leaf, false
 	}
 	inner, outer := sample.Location[0].Line, sample.Location[len(sample.Location)-1].Line
 	if len(outer) > 0 {
 		program = outer[len(outer)-1].Function.Name
 	}
+	if inKernel = len(sample.Location) > 2 && len(inner) > 0 && inner[0].Function.Name == window.FrameKernel; inKernel {
+		inner = sample.Location[1].Line
+	}
 	if len(sample.Location) > 1 && len(inner) > 0 {
 		leaf = window.Frame{Function: inner[0].Function.Name, File: inner[0].Function.Filename, Line: int(inner[0].Line)}
 	}
-	return program, leaf
+	return program, leaf, inKernel
 }
 
 func hottest(lines map[window.Frame]selfTime) []Function {
@@ -120,9 +129,9 @@ func hottest(lines map[window.Frame]selfTime) []Function {
 	}
 	tallies := map[window.Frame]tally{}
 	for frame, self := range lines {
-		function := window.Frame{Function: frame.Function, File: frame.File}
+		function := window.Frame{Function: frame.Function, File: frame.Plain().File}
 		t := tallies[function]
-		t.cpu, t.samples = plus(t.cpu, self.cpu), plus(t.samples, self.samples)
+		t.cpu, t.kernel, t.samples = plus(t.cpu, self.cpu), plus(t.kernel, self.kernel), plus(t.samples, self.samples)
 		if self.cpu > t.lineCPU || self.cpu == t.lineCPU && frame.Line < t.line {
 			t.line, t.lineCPU = frame.Line, self.cpu
 		}
@@ -130,7 +139,7 @@ func hottest(lines map[window.Frame]selfTime) []Function {
 	}
 	var functions []Function
 	for frame, t := range tallies {
-		functions = append(functions, Function{frame.Function, frame.File, t.line, t.cpu.Seconds(), t.samples})
+		functions = append(functions, Function{frame.Function, frame.File, t.line, t.cpu.Seconds(), t.kernel.Seconds(), t.samples})
 	}
 	slices.SortFunc(functions, func(a, b Function) int {
 		return cmp.Or(cmp.Compare(b.SelfSeconds, a.SelfSeconds), cmp.Compare(a.Name, b.Name), cmp.Compare(a.File, b.File))

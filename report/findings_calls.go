@@ -64,7 +64,13 @@ func (h *history) growingSites() (sites []Site) {
 	const fewestRises, leastGain, maxSites = 2, 256 << 10, 10
 	var all []window.Allocation
 	for _, p := range h.windows {
-		if all = append(all, p.Allocations...); len(all) > 64*window.MaxAllocations {
+		for _, a := range p.Allocations {
+			// What a sampler saw allocated says nothing of what stays.
+			if a.Sampled = 0; a.Gained+a.Lost > 0 {
+				all = append(all, a)
+			}
+		}
+		if len(all) > 64*window.MaxAllocations {
 			all = first(window.SumAllocations(all), 32*window.MaxAllocations)
 		}
 	}
@@ -80,7 +86,7 @@ func (h *history) growingSites() (sites []Site) {
 
 func framesOf(stack []window.Frame) (frames []Frame) {
 	for _, frame := range stack {
-		frames = append(frames, Frame(frame))
+		frames = append(frames, Frame(frame.Plain()))
 	}
 	return frames
 }

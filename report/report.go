@@ -44,6 +44,7 @@ type Sandbox struct {
 	CPU       CPU        `json:"cpu"`
 	Programs  []Program  `json:"programs,omitempty"`
 	Functions []Function `json:"functions,omitempty"`
+	Blocked   *Blocked   `json:"blocked,omitempty"`
 	Memory    Memory     `json:"memory"`
 
 	// Disk is what reached storage, Calls what passed through read and write
@@ -115,10 +116,12 @@ type Program struct {
 type Function struct {
 	Name string `json:"name"`
 	File string `json:"file,omitempty"`
-	// Line is its hottest.
+	// Line is its hottest, if lines are known.
 	Line        int     `json:"line,omitempty"`
 	SelfSeconds float64 `json:"self_seconds"`
-	Samples     int64   `json:"samples,omitempty"`
+	// KernelSeconds is the part of that which it is known to have spent in the kernel.
+	KernelSeconds float64 `json:"kernel_seconds,omitempty"`
+	Samples       int64   `json:"samples,omitempty"`
 }
 
 // Memory holds figures that are never mixed. The first five repeat the gauges' headline values.
@@ -248,10 +251,12 @@ type Note struct {
 // Agent is the profiler's own work; its CPU is CPU.AgentSeconds.
 type Agent struct {
 	// PeakAnonymousBytes is the most that any one run's agent held.
-	PeakAnonymousBytes int64   `json:"peak_anonymous_bytes,omitempty"`
-	Samples            int64   `json:"samples"`
-	TornSamples        int64   `json:"torn_samples"`
-	ThrottledSeconds   float64 `json:"throttled_seconds"`
+	PeakAnonymousBytes int64 `json:"peak_anonymous_bytes,omitempty"`
+	// PeakBuffersBytes is the most that its perf rings, eBPF maps and symbol caches held.
+	PeakBuffersBytes int64   `json:"peak_buffers_bytes,omitempty"`
+	Samples          int64   `json:"samples"`
+	TornSamples      int64   `json:"torn_samples"`
+	ThrottledSeconds float64 `json:"throttled_seconds"`
 }
 
 // Delivery says how much of the record arrived.

@@ -66,6 +66,7 @@ func (s *Sandbox) page(rows int) (lines []string) {
 		s.callSection(rows),
 		s.programSection(rows),
 		s.functionSection(rows),
+		s.blockedSection(rows),
 		s.memorySection(),
 		s.snapshotSection(rows),
 		s.unseenSection(rows + 1),
@@ -192,5 +193,6 @@ func (s *Sandbox) agentCost() string {
 		cpu += " (" + share(s.CPU.AgentSeconds, s.WallSeconds) + " of a core)"
 	}
 	memory := when(s.Agent.PeakAnonymousBytes > 0, "up to "+size(s.Agent.PeakAnonymousBytes)+" of memory"+when(s.Runs > 1, " a run"))
-	return join(", ", cpu, memory, when(s.Agent.Samples > 0, count(s.Agent.Samples, "stack sample")))
+	buffers := when(s.Agent.PeakBuffersBytes > 0, "up to "+size(s.Agent.PeakBuffersBytes)+" in buffers and symbols")
+	return join(", ", cpu, memory, buffers, when(s.Agent.Samples > 0, count(s.Agent.Samples, "stack sample")))
 }

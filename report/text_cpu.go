@@ -50,13 +50,17 @@ func (s *Sandbox) functionSection(rows int) []string {
 	if len(s.Functions) == 0 {
 		return nil
 	}
-	short := s.shortPaths()
+	short, title := s.shortPaths(), "File"
 	var table [][]string
 	for _, f := range s.hotFunctions(rows) {
-		where := screen.ClipStart(position(short[f.File], f.Line), placeColumns)
+		kernel := when(f.KernelSeconds >= f.SelfSeconds/10, share(f.KernelSeconds, f.SelfSeconds)+" in the kernel")
+		where := screen.ClipStart(join(", ", position(short[f.File], f.Line), kernel), placeColumns)
+		if f.Line > 0 {
+			title = "Hottest line"
+		}
 		table = append(table, []string{f.Name, seconds(f.SelfSeconds), share(f.SelfSeconds, s.CPU.TotalSeconds), where})
 	}
-	return screen.Table(append(cpuColumns("Hottest functions", "Self"), screen.Column{Title: "Hottest line"}), table)
+	return screen.Table(append(cpuColumns("Hottest functions", "Self"), screen.Column{Title: title}), table)
 }
 
 // hotFunctions leaves out those that are negligible beside the hottest.
@@ -82,6 +86,13 @@ func (s *Sandbox) shortPaths() map[string]string {
 	var paths []string
 	for _, f := range s.Functions {
 		paths = append(paths, f.File)
+	}
+	if s.Blocked != nil {
+		for _, p := range first(s.Blocked.Places, blockedRows) {
+			if p.Frame != nil {
+				paths = append(paths, p.File)
+			}
+		}
 	}
 	for _, kill := range last(s.OOMKills, 1) {
 		for _, frame := range last(kill.Stack, mostRows) {

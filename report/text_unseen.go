@@ -193,11 +193,13 @@ func (u Unresolved) why() string {
 	programs := some(u.Programs)
 	switch u.Frame {
 	case window.FrameNoStacks:
-		return "has no stacks, being in native or short-lived processes: " + programs
+		return "has no stacks, being in brief or unreadable processes: " + programs
 	case window.FrameNotSampled:
 		return "fell outside any sample, as a process's first and last moments do: " + programs
 	case window.FrameNative:
-		return "ran in native code with no interpreter frame above it: " + programs
+		return "ran in threads or moments in which a runtime had no frame of its own: " + programs
+	case window.FrameKernel:
+		return "ran in the kernel, called from code that was not seen: " + programs
 	case window.FrameTorn:
 		return "is in stacks that moved while being read: " + programs
 	case window.FrameTruncated:

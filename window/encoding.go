@@ -34,7 +34,7 @@ func Encode(w *Window) ([]byte, error) {
 	}
 	var stacks []byte
 	if w.Stacks != nil {
-		stacks = prune(storedStacks, renamed, w.Stacks).pprof()
+		stacks = prune(w.stackLimits(), renamed, w.Stacks).pprof()
 	}
 	packed, err := record.Pack(fields, stacks)
 	if err != nil {

@@ -54,6 +54,9 @@ func MapUnnamed(p *profile.Profile) {
 		_, unnamed := Frame{Function: f.Name, File: f.Filename}.Unnamed()
 		return unnamed
 	})
+	for i, function := range p.Function {
+		function.ID = uint64(i + 1) // pprof numbers those that it finds from there on
+	}
 	for _, sample := range p.Sample {
 		programs[programOf(sample)] = true
 	}

@@ -3,6 +3,7 @@ package window
 import (
 	"fmt"
 	"strings"
+	"time"
 	"unicode/utf8"
 )
 
@@ -44,7 +45,24 @@ var (
 	storedStacks = stackLimits{stacks: 16 << 10, levels: 512 << 10, frames: 16 << 10, nameText: 1536 << 10}
 	// mergedStacks is what an agent can merge within its budget for memory.
 	mergedStacks = stackLimits{stacks: 1 << 10, levels: 40 << 10, frames: 3 << 10, nameText: 256 << 10}
+	// idleStacks keeps the waits that every idle window repeats to about a kilobyte.
+	idleStacks = stackLimits{stacks: 16, levels: 256, frames: 48, nameText: 4 << 10}
 )
+
+// stackLimits returns those that w is stored within.
+func (w *Window) stackLimits() stackLimits {
+	const longIdle, idleShare = 30 * time.Second, 1000
+	ran := 0
+	for _, sample := range samplesOf(w) {
+		if len(sample.Value) >= valueCount && Ran(sample) {
+			ran++
+		}
+	}
+	if w.Merged == 0 && w.Idle >= longIdle && w.CPU() <= w.Wall/idleShare && ran <= idleStacks.stacks/2 {
+		return idleStacks
+	}
+	return storedStacks
+}
 
 // plus adds two figures, and stops at maxValue.
 func plus[T ~int64](a, b T) T {

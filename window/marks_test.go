@@ -83,6 +83,7 @@ func twin(agent windowtest.Agent, own string, shared, seconds int) *window.Windo
 		stacks.Add([]window.Frame{{Function: "python3"}, {Function: mark.Name}}, 10, int64(slice.CPU), mark)
 		w.Timeline, w.Wall = append(w.Timeline, slice), w.Wall+slice.Wall
 	}
+	stacks.AddWait([]window.Frame{{Function: "sh"}, {Function: "wait"}}, int64(w.Wall))
 	w.Stacks, w.Marks.Activities = stacks.Profile(), []window.Activity{pastCalls}
 	w.Programs = map[string]window.Program{"python3": {CPU: time.Duration(seconds) * time.Second}}
 	w.Totals = window.Totals{Wall: w.Wall, CPU: w.CPU()}
@@ -108,6 +109,9 @@ func TestTwinsShareTheirPastOnce(t *testing.T) {
 	const total = (5 + 2 + 2 + 4) * time.Second
 	if sum.CPU != total || sum.StackCPU != int64(total) || sum.SliceCPU != total || fmt.Sprint(cpu) != "map[a:2 b:2 c:4 t:5]" {
 		t.Errorf("the sums are %+v, with the seconds %v by the stacks' last letters", sum, cpu)
+	}
+	if (time.Duration(sum.StackWait) - sum.Wall).Abs() > time.Microsecond {
+		t.Errorf("a shell that waited throughout has %d ns of %v", sum.StackWait, sum.Wall)
 	}
 	if calls.calls != 5 || calls.retained != 500 || calls.cpu != 5*time.Second {
 		t.Errorf("the calls sum to %+v", calls)

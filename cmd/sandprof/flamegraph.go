@@ -22,12 +22,13 @@ import (
 var flamegraphHelp = settings.Options{
 	Usage: `Usage: sandprof flamegraph [flags] SOURCE...
 
-Draws where the CPU or the traced allocations went, or exports the stacks for other tools.
+Draws where the CPU, the wall-clock time or the allocations went, or exports the stacks for other tools.
 ` + sourceUsage + "\n" + timeUsage,
 	Examples: []string{
 		"sandprof flamegraph -o flame.html profile",
 		"sandprof flamegraph --from -5m --lines -o last.svg profile",
 		"sandprof flamegraph --tool search -o search.html profile",
+		"sandprof flamegraph --type wall -o wall.html profile",
 		"sandprof flamegraph --type alloc -o alloc.html profile",
 		"sandprof flamegraph --diff before -o diff.html after",
 		"sandprof flamegraph -o cpu.pb.gz profile && go tool pprof -top cpu.pb.gz",
@@ -55,7 +56,7 @@ type flamegraphFlags struct {
 func (f *flamegraphFlags) define() *flag.FlagSet {
 	flags := flag.NewFlagSet("flamegraph", flag.ContinueOnError)
 	f.kind = "cpu"
-	settings.ChoiceVar(flags, &f.kind, "type", []string{"cpu", "wall", "alloc", "cost"}, "the `TYPE` of profile: cpu or alloc")
+	settings.ChoiceVar(flags, &f.kind, "type", []string{"cpu", "wall", "alloc", "cost"}, "the `TYPE` of profile: cpu, wall or alloc")
 	settings.ChoiceVar(flags, &f.format, "format", []string{"html", "svg", "folded", "pprof", "speedscope"},
 		"write this `FORMAT`: html, svg, folded, pprof or speedscope (default: by -o's extension, else html)")
 	flags.StringVar(&f.output, "output", "", "write to `FILE`, or - for standard output")
@@ -78,8 +79,8 @@ func (f *flamegraphFlags) define() *flag.FlagSet {
 		})
 	}
 	named("sandbox", "show only the sandbox whose id is or starts with `ID`", func(s *graphSelection) *string { return &s.sandbox })
-	named("tool", "show only the CPU of the tool, step or install `NAME`", func(s *graphSelection) *string { return &s.Tool })
-	named("phase", "show only the CPU of the phase or wait `NAME`", func(s *graphSelection) *string { return &s.Phase })
+	named("tool", "show only the time of the tool, step or install `NAME`", func(s *graphSelection) *string { return &s.Tool })
+	named("phase", "show only the time of the phase or wait `NAME`", func(s *graphSelection) *string { return &s.Phase })
 	named("branch", "show only the branch `NAME`, with its past", func(s *graphSelection) *string { return &s.Branch })
 	selector("from", "start at `TIME`", func(s *graphSelection, text string) error { return s.from.set(text) })
 	selector("to", "end at `TIME`", func(s *graphSelection, text string) error { return s.to.set(text) })
@@ -90,8 +91,8 @@ func (f *flamegraphFlags) define() *flag.FlagSet {
 
 func (f *flamegraphFlags) check(sources []string) error {
 	switch {
-	case f.kind != string(flamegraph.CPU) && f.kind != string(flamegraph.Alloc):
-		return settings.Errorf("--type %s is not available: the agent records stacks by CPU time and by allocation only", f.kind)
+	case f.kind == "cost":
+		return settings.Errorf("--type %s is not available: the agent records stacks by CPU time, wall-clock time and allocation only", f.kind)
 	case len(sources) == 0:
 		return settings.Errorf("flamegraph needs a SOURCE: the agent's --out directory, a file, or - for standard input")
 	case f.diff == "" && (f.normalize || len(f.baseOverrides)+len(f.baseLabels) > 0):
@@ -211,9 +212,12 @@ func loadGraph(paths []string, selection graphSelection, reader *source.Reader, 
 }
 
 func warnEmpty(stderr io.Writer, kind flamegraph.Type, sources string) {
-	if kind == flamegraph.Alloc {
-		fmt.Fprintf(stderr, "sandprof: warning: no allocations were traced in the chosen part of %s; see sandprof-agent trace --help\n", sources)
-	} else {
+	switch kind {
+	case flamegraph.Wall:
+		fmt.Fprintf(stderr, "sandprof: warning: no thread ran or waited in the chosen part of %s\n", sources)
+	case flamegraph.Alloc:
+		fmt.Fprintf(stderr, "sandprof: warning: no allocations were traced or sampled in the chosen part of %s; see sandprof-agent trace --help\n", sources)
+	default:
 		fmt.Fprintf(stderr, "sandprof: warning: no CPU was used in the chosen part of %s\n", sources)
 	}
 }

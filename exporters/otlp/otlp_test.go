@@ -18,6 +18,7 @@ import (
 
 	"github.com/sandprof/sandprof/internal/transport"
 	"github.com/sandprof/sandprof/internal/windowtest"
+	"github.com/sandprof/sandprof/window"
 )
 
 // variables takes NAME=VALUE words, in which _ at the start stands for the common prefix.
@@ -182,6 +183,23 @@ func TestProfilesKeepTheDictionarysRules(t *testing.T) {
 	}
 	if time.Duration(cpu) != stored.CPU() {
 		t.Errorf("the samples have %d ns, want %v", cpu, stored.CPU())
+	}
+}
+
+func TestProfilesHaveAddressesForUnnamedCodeAndNoWaits(t *testing.T) {
+	code := window.Unnamed{File: "/usr/lib/libz.so.1", BuildID: "0a1b", Segment: 0x3000, Offset: 0x3a40}
+	stack := []window.Frame{{Function: "gzip"}, code.Frame()}
+	stored := windowtest.NewAgent(t, 2).Idle(time.Second, windowtest.Blocked(stack...))
+	if data := newSubject(stored.Window, stored.Record, nil).profiles(); data != nil {
+		t.Errorf("a wait is sent as %v", data)
+	}
+	stored.Stacks.Sample[0].Value[window.ValueCPU] = 1
+	d := newSubject(stored.Window, stored.Record, nil).profiles().(*profiles.ProfilesData).Dictionary
+	leaf := d.LocationTable[d.StackTable[1].LocationIndices[0]]
+	mapping := d.MappingTable[leaf.MappingIndex]
+	if len(leaf.Lines) > 0 || leaf.Address-mapping.MemoryStart+mapping.FileOffset != code.Offset || d.StringTable[mapping.FilenameStrindex] != code.File ||
+		d.AttributeTable[mapping.AttributeIndices[0]].Value.GetStringValue() != code.BuildID {
+		t.Errorf("the leaf is %v, in %v", leaf, mapping)
 	}
 }
 

@@ -45,16 +45,18 @@ type dictionary struct {
 	stacks     *table[string, *profiles.Stack]
 	attributes *table[[2]string, *profiles.KeyValueAndUnit]
 	links      *table[window.TraceContext, *profiles.Link]
+	mappings   *table[window.Unnamed, *profiles.Mapping]
 }
 
 func (s *subject) profiles() proto.Message {
-	if s.Stacks == nil {
+	if s.Stacks == nil || !slices.ContainsFunc(s.Stacks.Sample, window.Ran) {
 		return nil
 	}
 	d := &dictionary{
 		newTable[string](""), newTable[window.Frame](&profiles.Function{}), newTable[locationKey](&profiles.Location{}),
 		newTable[string](&profiles.Stack{}), newTable[[2]string](&profiles.KeyValueAndUnit{}),
 		newTable[window.TraceContext](&profiles.Link{TraceId: make([]byte, 16), SpanId: make([]byte, 8)}),
+		newTable[window.Unnamed](&profiles.Mapping{}),
 	}
 	cpu := &profiles.ValueType{TypeStrindex: d.text("cpu"), UnitStrindex: d.text("nanoseconds")}
 	p := &profiles.Profile{SampleType: cpu, PeriodType: cpu, TimeUnixNano: s.start, DurationNano: s.end - s.start, ProfileId: s.ID[:]}
@@ -68,7 +70,7 @@ func (s *subject) profiles() proto.Message {
 			Resource: s.resource, ScopeProfiles: []*profiles.ScopeProfiles{{Scope: s.scope, Profiles: []*profiles.Profile{p}}},
 		}},
 		Dictionary: &profiles.ProfilesDictionary{
-			MappingTable: []*profiles.Mapping{{}}, LocationTable: d.locations.entries, FunctionTable: d.functions.entries, LinkTable: d.links.entries,
+			MappingTable: d.mappings.entries, LocationTable: d.locations.entries, FunctionTable: d.functions.entries, LinkTable: d.links.entries,
 			StringTable: d.strings.entries, AttributeTable: d.attributes.entries, StackTable: d.stacks.entries,
 		},
 	}
@@ -109,7 +111,7 @@ func (d *dictionary) attribute(key, value string) int32 {
 func (d *dictionary) stack(frames []window.Frame, python bool) int32 {
 	locations, key := make([]int32, 0, len(frames)), make([]byte, 0, 2*len(frames))
 	for _, frame := range slices.Backward(frames) {
-		location := d.location(locationKey{frame, python && frame.File != ""})
+		location := d.location(locationKey{frame, python && frame.Line > 0})
 		locations, key = append(locations, location), binary.AppendVarint(key, int64(location))
 	}
 	return d.stacks.index(string(key), func() *profiles.Stack { return &profiles.Stack{LocationIndices: locations} })
@@ -117,6 +119,9 @@ func (d *dictionary) stack(frames []window.Frame, python bool) int32 {
 
 func (d *dictionary) location(key locationKey) int32 {
 	return d.locations.index(key, func() *profiles.Location {
+		if code, ok := key.Unnamed(); ok {
+			return &profiles.Location{MappingIndex: d.mapping(code), Address: code.Address(), AttributeIndices: []int32{d.attribute("profile.frame.type", "native")}}
+		}
 		function := d.functions.index(window.Frame{Function: key.Function, File: key.File}, func() *profiles.Function {
 			return &profiles.Function{NameStrindex: d.text(key.Function), FilenameStrindex: d.text(key.File)}
 		})
@@ -125,5 +130,16 @@ func (d *dictionary) location(key locationKey) int32 {
 			location.AttributeIndices = []int32{d.attribute("profile.frame.type", "cpython")}
 		}
 		return location
+	})
+}
+
+func (d *dictionary) mapping(code window.Unnamed) int32 {
+	code.Offset = 0
+	return d.mappings.index(code, func() *profiles.Mapping {
+		mapping := &profiles.Mapping{MemoryStart: window.MappingStart, MemoryLimit: window.MappingLimit, FileOffset: code.Segment, FilenameStrindex: d.text(code.File)}
+		if code.BuildID != "" {
+			mapping.AttributeIndices = []int32{d.attribute("process.executable.build_id.gnu", code.BuildID)}
+		}
+		return mapping
 	})
 }

@@ -108,6 +108,9 @@ func (s *Server) Export(_ *window.Window, record []byte) error {
 	if err != nil {
 		return err
 	}
+	if w.CPU() == 0 {
+		w.Stacks = nil // waits are not served, and would cost an idle agent a pass over the stacks
+	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for _, sum := range append(slices.Clip(s.taps), &s.total) {

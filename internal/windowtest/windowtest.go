@@ -74,7 +74,11 @@ func (a *Agent) Busy(samples int, edits ...func(*window.Window)) Stored {
 		stacks.Add(a.stack(program), 1, cpu)
 		w.Programs[program] = window.Program{CPU: w.Programs[program].CPU + time.Duration(cpu), Processes: 1, PeakRSS: w.Memory.RSS.Peak}
 	}
-	w.Stacks = stacks.Profile()
+	if w.Stacks = stacks.Profile(); w.Stacks != nil {
+		for _, sample := range w.Stacks.Sample {
+			sample.Value[window.ValueWait] = sample.Value[window.ValueCPU] % 3 * sample.Value[window.ValueCPU]
+		}
+	}
 	w.Agent.Samples = int64(samples)
 	w.Agent.StackSources = map[string]string{"python3": "memory"}
 	w.Transfers.Disk = &window.Flow{In: a.random.Int64N(1 << 20), Out: a.random.Int64N(1 << 20)}
@@ -85,6 +89,15 @@ func (a *Agent) Busy(samples int, edits ...func(*window.Window)) Stored {
 // Last is an edit that ends the stream.
 func Last(w *window.Window) {
 	w.Last, w.Exit = true, &window.Exit{Program: "sh", Code: 3}
+}
+
+// Blocked returns an edit that gives a window, as its only stack, a wait of its whole length.
+func Blocked(stack ...window.Frame) func(*window.Window) {
+	return func(w *window.Window) {
+		stacks := window.NewStackBuilder()
+		stacks.AddWait(stack, int64(w.Wall))
+		w.Stacks = stacks.Profile()
+	}
 }
 
 // Spike returns an edit that gives a window a peak of RSS.
@@ -146,6 +159,7 @@ type Sum struct {
 	Wall, Idle, Paused             time.Duration
 	CPU, PythonCPU, AgentCPU       time.Duration
 	StackCPU, StackSamples         int64
+	StackWait                      int64
 	SliceWall, SliceIdle, SliceCPU time.Duration
 	Seconds, SecondsCPU, Lifetimes int64
 	ByteSeconds, DiskIn, OOMKills  int64
@@ -165,6 +179,7 @@ func (s *Sum) Add(windows ...*window.Window) {
 		if w.Stacks != nil {
 			for _, sample := range w.Stacks.Sample {
 				s.StackCPU += sample.Value[window.ValueCPU]
+				s.StackWait += sample.Value[window.ValueWait]
 				s.StackSamples += sample.Value[window.ValueSamples]
 			}
 		}

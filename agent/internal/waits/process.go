@@ -15,7 +15,8 @@ const (
 	// While surveys of a busy process find nothing new, the time between them doubles.
 	leastPause, mostPause, mostDearPause = 10 * time.Millisecond, 250 * time.Millisecond, 500 * time.Millisecond
 	// A process is fitful for so long after one of its threads woke.
-	fitfulFor = time.Second
+	fitfulFor    = time.Second
+	readsPerTurn = 16
 
 	stateCalls, coldStateCalls, listCalls = 2, 5, 6
 )
@@ -56,22 +57,27 @@ func (w *Watcher) visit(p *process) bool {
 	}
 	// Whether a stack may be read is decided before the state is known, or waits that follow work would be favoured.
 	turn := w.hasSpare()
-	if p.Threads <= 1 {
+	switch still, stale := w.now-p.moved >= longSleep, p.listed != p.Threads; {
+	case p.Threads <= 1:
 		w.observeOnly(p)
-	} else if still := w.now-p.moved >= longSleep; still && w.isSolvent() || turn && (w.now >= p.nextSurvey || p.listed != p.Threads) {
+	case !stale && p.unchecked == 0 && !slices.ContainsFunc(p.threads, func(th *thread) bool { return !th.asleep }):
+		for _, th := range p.threads {
+			th.sleepOn(w.now)
+		}
+	case still && w.isSolvent() && (turn || !p.isMinor()), turn && (stale || w.now >= p.nextSurvey):
 		w.survey(p)
-	} else {
+	default:
 		return true
 	}
-	read, unsettled := false, p.unchecked > 0
+	reads, unsettled := 0, p.unchecked > 0
 	for _, th := range p.threads {
-		if th.needsStack() && th.at == w.now && (turn && w.hasSpare() || th.isLong() && !p.isMinor() && w.isSolvent()) {
+		if th.needsStack() && th.at == w.now && w.isSolvent() && (turn && reads < readsPerTurn || th.isLong() && !p.isMinor()) {
 			w.readStack(p, th)
-			read = true
+			reads++
 		}
 		unsettled = unsettled || !th.asleep || th.needsStack()
 	}
-	if turn && !read && p.woke > 0 && w.now-p.woke < fitfulFor {
+	if turn && reads == 0 && p.Threads <= 1 && p.woke > 0 && w.now-p.woke < fitfulFor {
 		w.spend(stackCalls) // the turn is used up all the same
 	}
 	return unsettled
@@ -114,7 +120,7 @@ func (w *Watcher) survey(p *process) {
 		p.unchecked = max(p.unchecked-1, 0)
 	}
 	for _, th := range p.threads {
-		if (w.isWarm(th) || th.needsStack()) && !th.gone && th.checked != w.looks && w.isSolvent() {
+		if w.isWarm(th) && !th.gone && th.checked != w.looks && w.isSolvent() {
 			changed = w.check(p, th) || changed
 		}
 	}

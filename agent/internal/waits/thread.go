@@ -104,6 +104,9 @@ func (w *Watcher) observe(p *process, th *thread, state State) bool {
 		w.wake(p, th, w.now-gap)
 	}
 	th.asleep, th.read, th.fell, th.slept, th.tries = !state.Running, false, w.now, off, 0
+	if gained == 0 && th.ran > 0 {
+		th.fell = th.ran // which is what the agent's dozing counts from
+	}
 	return true
 }
 

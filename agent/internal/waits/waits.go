@@ -6,6 +6,7 @@
 package waits
 
 import (
+	"math/rand/v2"
 	"slices"
 	"time"
 
@@ -20,6 +21,7 @@ const (
 	cheapCall, dearCall = 4 * time.Microsecond, 50 * time.Microsecond
 	// The budget's reserve is its share of reserveTime, and reserveCalls at least.
 	reserveTime, reserveCalls = 20 * time.Second, 1500
+	jitterCalls               = 32
 	// rollCallGap spaces the passes over all processes.
 	rollCallGap = 200 * time.Millisecond
 )
@@ -57,6 +59,9 @@ type Watcher struct {
 
 	budget        adaptive.Budget
 	call, reserve time.Duration
+	// jitter keeps readings that the budget spaces from falling into step with the workload.
+	jitter time.Duration
+	random rand.PCG
 	// threads counts those that are followed, and minorStacks the minor processes that have been read.
 	threads, minorStacks int
 	buffer               []*window.Frame
@@ -171,9 +176,12 @@ func (w *Watcher) isLeftOut(p *process) bool {
 	return p.Zombie || w.config.Counted != nil && w.config.Counted(p.PID)
 }
 
-func (w *Watcher) spend(calls int) { w.budget.Spend(w.now, time.Duration(calls)*w.call) }
+func (w *Watcher) spend(calls int) {
+	w.budget.Spend(w.now, time.Duration(calls)*w.call)
+	w.jitter = time.Duration(w.random.Uint64()%jitterCalls) * w.call //nolint:gosec // it is small
+}
 
 // hasSpare keeps half of the reserve for long waits, each of which is worth its reading.
-func (w *Watcher) hasSpare() bool { return w.budget.Balance(w.now) > w.reserve/2 }
+func (w *Watcher) hasSpare() bool { return w.budget.Balance(w.now) > w.reserve/2+w.jitter }
 
 func (w *Watcher) isSolvent() bool { return w.budget.Balance(w.now) > 0 }

@@ -10,7 +10,7 @@ import (
 )
 
 // Folded writes one line for each stack: its frames, joined by semicolons, and its
-// CPU nanoseconds or bytes. A diff has the base's first, as flamegraph.pl expects.
+// nanoseconds or bytes. A diff has the base's first, as flamegraph.pl expects.
 func Folded(w io.Writer, p *Profile) error {
 	out := bufio.NewWriter(w)
 	labels := map[window.Frame]string{}

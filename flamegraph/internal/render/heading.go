@@ -6,7 +6,9 @@ import (
 	"strings"
 	"time"
 
+	"github.com/sandprof/sandprof/flamegraph/internal/tree"
 	"github.com/sandprof/sandprof/internal/units"
+	"github.com/sandprof/sandprof/window"
 )
 
 // fact is one labelled figure under a graph's title.
@@ -36,8 +38,18 @@ func (p *Profile) facts() []fact {
 		when = []fact{{"Base", p.Base.period()}, {"Current", p.Source.period()}}
 	}
 	facts := []fact{{measures[p.Measure].total, total}}
-	if p.Measure == CPU {
+	switch p.Measure {
+	case CPU:
 		facts = append(facts, fact{"Samples", samples})
+	case Wall:
+		facts = append(facts, p.parts("Running", "Waiting", p.under(window.FrameWaiting))...)
+	case Allocations:
+		const label = "Allocated, by sampling"
+		if sampled := p.under(FrameSampled); sampled.Width() > 0 && sampled.Width() == p.Root.Total.Width() {
+			facts[0].Label = label
+		} else if sampled.Width() > 0 {
+			facts = p.parts(facts[0].Label, label, sampled)
+		}
 	}
 	if p.Base != nil && !slices.Equal(p.Base.Filters, p.Source.Filters) {
 		for _, filter := range p.Base.Filters {
@@ -48,6 +60,18 @@ func (p *Profile) facts() []fact {
 		facts = append(facts, fact{filter[0], visible(filter[1])})
 	}
 	return append(facts, when...)
+}
+
+// parts divides the total into a part and the rest.
+func (p *Profile) parts(restLabel, label string, part tree.Weight) []fact {
+	amount := func(base, current int64) string {
+		if p.Base != nil {
+			return p.Measure.format(base) + " → " + p.Measure.format(current)
+		}
+		return p.Measure.format(current)
+	}
+	total := p.Root.Total
+	return []fact{{restLabel, amount(total.Base.Value-part.Base.Value, total.Value-part.Value)}, {label, amount(part.Base.Value, part.Value)}}
 }
 
 func (s *Source) name() string {

@@ -26,7 +26,7 @@ type pageFrame struct {
 	Name string `json:"name"`
 	File string `json:"file,omitempty"`
 	Line int    `json:"line,omitempty"`
-	// Program is set on a bracketed frame, whose name says nothing without it.
+	// Program is set on a bracketed frame, whose name says nothing without it. A wait and the kernel have their caller too.
 	Program string `json:"program,omitempty"`
 }
 
@@ -78,6 +78,9 @@ func HTML(w io.Writer, p *Profile) error {
 		frame := pageFrame{Name: node.Frame.Function, File: node.Frame.File, Line: node.Frame.Line}
 		if len(stack) > 1 && window.IsBracketed(frame.Name) {
 			frame.Program = stack[0].Function
+			if len(stack) > 2 && (frame.Name == window.FrameWaiting || frame.Name == window.FrameKernel) {
+				frame.Program = stack[len(stack)-2].Function + " of " + frame.Program
+			}
 		}
 		add(len(stack), frame, node, paintOf(stack, node))
 	}

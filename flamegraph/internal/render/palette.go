@@ -4,9 +4,10 @@ import (
 	"cmp"
 	"hash/fnv"
 	"math"
-	"regexp"
+	"slices"
 
 	"github.com/sandprof/sandprof/flamegraph/internal/tree"
+	"github.com/sandprof/sandprof/internal/origin"
 	"github.com/sandprof/sandprof/window"
 )
 
@@ -34,6 +35,7 @@ const (
 	kindUser
 	kindLibrary
 	kindUnknown
+	kindWaiting
 )
 
 // kindPalette has several tones of a kind so that neighbouring files can be told apart.
@@ -43,6 +45,8 @@ var kindPalette = palette{
 	kindLibrary: {"Library code", []tone{{"#a3dbd2", "#1e635c"}, {"#b0dfe4", "#215d6b"}, {"#b4e2c9", "#28624c"}, {"#a8d3e6", "#285775"}}},
 	kindUnknown: {"Stack unknown", []tone{{"#dfe2e7", "#3a404b"}}},
 }
+
+var wallPalette = append(slices.Clip(kindPalette), swatch{"Waiting", []tone{{"#8fb9f3", "#275aad"}}})
 
 // The swatches of diffPalette.
 const (
@@ -61,12 +65,12 @@ var diffPalette = palette{
 // noticeableChange is the share of its value by which a frame must differ to be coloured.
 const noticeableChange = 0.05
 
-// libraryPath matches files that came with a runtime or from a package manager.
-var libraryPath = regexp.MustCompile(`^<frozen |\.(whl|egg)/|(^|/)((site|dist)-packages|lib(64)?/python\d[\d.]*(t|zip)?|node_modules)/`)
-
 func (p *Profile) palette() palette {
 	if p.Base != nil {
 		return diffPalette
+	}
+	if p.Measure == Wall {
+		return wallPalette
 	}
 	return kindPalette
 }
@@ -79,6 +83,12 @@ func (p *Profile) painter() func(stack []window.Frame, node *tree.Node) paint {
 	byFile := map[string]paint{}
 	return func(stack []window.Frame, node *tree.Node) paint {
 		switch frame := node.Frame; {
+		case p.Measure == Wall && frame.Function == window.FrameWaiting:
+			return paint{swatch: kindWaiting}
+		case len(stack) == 2 && frame.Function == FrameSampled:
+			return paint{swatch: kindProgram}
+		case frame.Function == window.FrameKernel:
+			return paint{swatch: kindLibrary}
 		case window.IsBracketed(frame.Function):
 			return paint{swatch: kindUnknown}
 		case len(stack) == 1:
@@ -94,7 +104,7 @@ func (p *Profile) painter() func(stack []window.Frame, node *tree.Node) paint {
 
 func paintFile(path string) paint {
 	kind := kindUser
-	if path == "" || libraryPath.MatchString(path) {
+	if origin.IsLibrary(path) {
 		kind = kindLibrary
 	}
 	hash := fnv.New32a()

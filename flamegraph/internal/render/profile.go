@@ -6,6 +6,7 @@ import (
 
 	"github.com/sandprof/sandprof/flamegraph/internal/tree"
 	"github.com/sandprof/sandprof/internal/units"
+	"github.com/sandprof/sandprof/window"
 )
 
 // Profile is a tree and what it is a tree of.
@@ -29,8 +30,12 @@ type Measure int
 // The measures.
 const (
 	CPU Measure = iota
+	Wall
 	Allocations
 )
+
+// FrameSampled stands between a program and the allocations that were sampled, which may have been freed since.
+const FrameSampled = "[allocated, freed or not]"
 
 // measures has each one's words: for a title, for its total, for its unit, and for a graph without frames.
 var measures = [...]struct{ title, total, unit, empty string }{
@@ -38,9 +43,13 @@ var measures = [...]struct{ title, total, unit, empty string }{
 		"CPU flame graph", "CPU", "nanoseconds",
 		"No CPU was used in this time. Widen --from and --to, or see idle and unobserved time with sandprof report.",
 	},
+	Wall: {
+		"Wall-clock flame graph", "Time of all threads", "nanoseconds",
+		"No thread ran or waited in this time. Widen --from and --to, or see paused and unobserved time with sandprof report.",
+	},
 	Allocations: {
 		"Allocation flame graph", "Still held", "bytes",
-		"No allocations were traced in this time. Run sandprof-agent trace beside the workload, or give the agent --trace always.",
+		"No allocations were traced or sampled in this time. For Python, run sandprof-agent trace beside the workload, or give the agent --trace always.",
 	},
 }
 
@@ -64,7 +73,17 @@ type Source struct {
 // shown returns the tree at the detail that was asked for.
 func (p *Profile) shown() *tree.Node {
 	if p.Lines {
-		return p.Root
+		return p.Root.Plain()
 	}
 	return p.Root.WithoutLines()
+}
+
+// under sums the weight of the frames that have a name.
+func (p *Profile) under(name string) (sum tree.Weight) {
+	for _, node := range p.Root.Walk() {
+		if node.Frame == (window.Frame{Function: name}) {
+			sum.Value, sum.Base.Value = sum.Value+node.Total.Value, sum.Base.Value+node.Total.Base.Value
+		}
+	}
+	return sum
 }

@@ -1,7 +1,12 @@
 package tree
 
-// WithoutLines returns a tree in which the lines of a function are one frame.
-func (n *Node) WithoutLines() *Node {
+// WithoutLines returns a Plain tree in which the lines of a function are one frame.
+func (n *Node) WithoutLines() *Node { return n.plain(false) }
+
+// Plain returns a tree whose frames are as people read them.
+func (n *Node) Plain() *Node { return n.plain(true) }
+
+func (n *Node) plain(keepLines bool) *Node {
 	type line struct {
 		node   *Node
 		number int
@@ -13,7 +18,11 @@ func (n *Node) WithoutLines() *Node {
 	merge = func(into, from *Node) {
 		into.Self.add(from.Self)
 		for _, child := range from.Children {
-			function := child.Frame
+			function := child.Frame.Plain()
+			if keepLines {
+				merge(builder.child(into, function), child)
+				continue
+			}
 			function.Line = 0
 			merged := builder.child(into, function)
 
