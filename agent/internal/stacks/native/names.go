@@ -99,8 +99,9 @@ func (s *Store) readFrame(i *image, offset uint64) *window.Frame {
 	}
 	f, described := s.function(i, address)
 	symbols := s.symbolsOf(i)
+	complete := !i.exportsOnly && !i.headers.IsStub(address)
 	// A symbol without a size is believed where the unwind table agrees, or has nothing to say and no symbol is missing.
-	if symbol, ok := symbols.Find(address); ok && (symbol.Size > 0 || described && f.Start == symbol.Address || !described && !i.exportsOnly) {
+	if symbol, ok := symbols.Find(address); ok && (symbol.Size > 0 || described && f.Start == symbol.Address || !described && complete) {
 		if name := symbols.Name(symbol, s.buffer()[:0]); len(name) > 0 {
 			return s.intern(i, offset-(address-symbol.Address), 0, func() window.Frame {
 				return window.Frame{Function: readable(string(name)), File: i.key.path}

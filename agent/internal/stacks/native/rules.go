@@ -76,8 +76,21 @@ func (s *Store) readRule(i *image, offset uint64) rule {
 			return rule{Row: row, described: true, framed: row.NeedsFP() || cfi.LinkRegister && savesFP}
 		}
 	}
+	if i.headers.IsStub(address) { // Few linkers describe these.
+		return rule{Row: frameless(), described: true}
+	}
 	// The dynamic loader does not describe the code that it starts with.
 	return rule{Row: cfi.Row{Outermost: address-i.headers.Entry < entryCode}, framed: true}
+}
+
+// frameless gives the row of code that has done nothing to the stack since it was called.
+func frameless() cfi.Row {
+	if cfi.LinkRegister {
+		return cfi.NewRow(SP, 0)
+	}
+	row := cfi.NewRow(SP, 8)
+	row.Save(cfi.RA, -8)
+	return row
 }
 
 func (s *Store) goRule(f *pcln.Function, address uint64) rule {
@@ -88,17 +101,16 @@ func (s *Store) goRule(f *pcln.Function, address uint64) rule {
 	}
 	r.described, r.framed = true, size > 0
 	switch {
-	case !cfi.LinkRegister:
-		r.Row = cfi.NewRow(SP, size+8)
-		if r.Save(cfi.RA, -8); size > 0 {
-			r.Save(FP, -16)
-		}
-	case size > 0:
+	case size == 0:
+		r.Row = frameless()
+	case cfi.LinkRegister:
 		r.Row = cfi.NewRow(SP, size)
 		r.Save(cfi.RA, -int64(size))
 		r.Save(FP, -int64(size)-8)
 	default:
-		r.Row = cfi.NewRow(SP, 0)
+		r.Row = cfi.NewRow(SP, size+8)
+		r.Save(cfi.RA, -8)
+		r.Save(FP, -16)
 	}
 	// A signal handler makes it look as if these had been called.
 	name := f.Name(s.buffer()[:0])

@@ -5,6 +5,7 @@ package elf
 import (
 	"encoding/hex"
 	"io"
+	"slices"
 )
 
 const (
@@ -37,6 +38,7 @@ func (e Extent) End() uint64 { return e.Offset + e.Size }
 type File struct {
 	reader io.ReaderAt
 	loads  []Extent
+	stubs  []Extent
 	// BuildID is in hexadecimal, or empty.
 	BuildID string
 	// Entry is the address at which a program starts.
@@ -140,6 +142,10 @@ func (f *File) keepSection(c *Cursor, s section, sections uint64, names Extent) 
 	switch string(c.Text(name[:0], len(name))) {
 	case ".text":
 		f.Text = s.Extent
+	case ".plt", ".plt.got", ".plt.sec", ".iplt":
+		if len(f.stubs) < maxLoads {
+			f.stubs = append(f.stubs, s.Extent)
+		}
 	case ".eh_frame":
 		f.EHFrame = s.Extent
 	case ".note.gnu.build-id": // Go's linker leaves it out of the note segment.
@@ -173,6 +179,11 @@ func (f *File) From(address uint64) Extent {
 		}
 	}
 	return Extent{}
+}
+
+// IsStub reports whether an address is in a procedure linkage table, whose code only jumps on.
+func (f *File) IsStub(address uint64) bool {
+	return slices.ContainsFunc(f.stubs, func(e Extent) bool { return address-e.Address < e.Size })
 }
 
 // Base is the lowest address that is loaded.
