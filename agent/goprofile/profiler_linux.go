@@ -150,16 +150,17 @@ func usedCPU() time.Duration {
 	return time.Duration(usage.Utime.Nano() + usage.Stime.Nano())
 }
 
-// heapSize, unlike runtime.ReadMemStats, does not stop the program.
+// heapSize counts the runtime's own memory as in use. Unlike runtime.ReadMemStats, it does not stop the program.
 func heapSize() (held, live uint64) {
-	const classes = "/memory/classes/heap/"
-	samples := []metrics.Sample{{Name: classes + "objects:bytes"}, {Name: classes + "unused:bytes"}, {Name: classes + "free:bytes"}}
-	metrics.Read(samples)
-	for _, sample := range samples {
-		if sample.Value.Kind() != metrics.KindUint64 {
-			return 0, 0
-		}
-		held += sample.Value.Uint64()
+	const total, released, free, unused = 0, 1, 2, 3
+	samples := []metrics.Sample{total: {Name: "total"}, released: {Name: "heap/released"}, free: {Name: "heap/free"}, unused: {Name: "heap/unused"}}
+	for i := range samples {
+		samples[i].Name = "/memory/classes/" + samples[i].Name + ":bytes"
 	}
-	return held, samples[0].Value.Uint64()
+	metrics.Read(samples)
+	if slices.ContainsFunc(samples, func(s metrics.Sample) bool { return s.Value.Kind() != metrics.KindUint64 }) {
+		return 0, 0
+	}
+	held = samples[total].Value.Uint64() - samples[released].Value.Uint64()
+	return held, held - samples[free].Value.Uint64() - samples[unused].Value.Uint64()
 }

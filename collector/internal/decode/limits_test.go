@@ -132,7 +132,7 @@ func TestWhatIsAcceptedIsChargedForItsMemory(t *testing.T) {
 		shape
 		refused int
 	}{
-		"calls":       {foldedShape("f%d" + strings.Repeat(";a", 1000) + " 1\n"), 128},
+		"calls":       {foldedShape("f%d" + strings.Repeat(";a", 1000) + " 1\n"), 112},
 		"deep stacks": {foldedShape(strings.Repeat("a;", 1000) + "f%d 1\n"), 2200},
 		"frames":      {foldedShape("f%[1]d;g%[1]d (h%[1]d.c);i%[1]d 1\n"), 8000},
 		"long names":  {foldedShape("%[1]d" + long + " (%[1]d." + long + ") 1\n"), 2800},

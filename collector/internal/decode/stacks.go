@@ -21,7 +21,7 @@ const (
 	maxDepth = 1022
 
 	// What each of these takes, here and in window.Encode.
-	callCost, stackCost, levelCost = 496, 384, 16
+	callCost, stackCost, levelCost = 560, 384, 16
 	frameCost, frameByteCost       = 1280, 7
 	treeCost                       = 5 << 10
 

@@ -50,15 +50,16 @@ func (s *scraped) fetchHeap(address netip.AddrPort) {
 	s.tray.put(r)
 }
 
+// readMemStats counts the runtime's own memory as in use.
 func (r *report) readMemStats(body io.Reader) (size int) {
-	var system, released int64
-	figures := map[string]*int64{"# HeapSys": &system, "# HeapReleased": &released, "# HeapAlloc": &r.live}
+	var system, heap, released, objects int64
+	figures := map[string]*int64{"# Sys": &system, "# HeapSys": &heap, "# HeapReleased": &released, "# HeapAlloc": &objects}
 	for lines := bufio.NewScanner(body); lines.Scan(); size += len(lines.Bytes()) {
 		if name, value, _ := strings.Cut(lines.Text(), " = "); figures[name] != nil {
 			*figures[name], _ = strconv.ParseInt(value, 10, 48)
 		}
 	}
-	r.held = system - released
+	r.held, r.live = system-released, system-heap+objects
 	return size
 }
 

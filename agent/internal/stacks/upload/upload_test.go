@@ -189,7 +189,7 @@ func TestScrapingFollowsTheProcess(t *testing.T) {
 			w.Header().Set("X-Go-Pprof", "1")
 			w.WriteHeader(http.StatusInternalServerError)
 		case r.URL.Path == "/debug/pprof/heap":
-			fmt.Fprint(w, "# HeapAlloc = 3\n# HeapSys = 9\n# HeapReleased = 1\n")
+			fmt.Fprint(w, "# Sys = 11\n# HeapAlloc = 3\n# HeapSys = 9\n# HeapReleased = 1\n")
 		case r.URL.Path == "/debug/pprof/allocs":
 			_, _ = w.Write(pprofOf("alloc_space", allocated.Add(100)))
 		case busyProfiles.Add(-1) >= 0:
@@ -219,7 +219,7 @@ func TestScrapingFollowsTheProcess(t *testing.T) {
 
 	for range 2 {
 		busyProfiles.Store(1)
-		if got := look(time.Second / 2); got != "f used 500ms;heap 3 of 8;f allocated 100;" {
+		if got := look(time.Second / 2); got != "f used 500ms;heap 5 of 10;f allocated 100;" {
 			t.Errorf("a busy second gives %q", got)
 		}
 	}

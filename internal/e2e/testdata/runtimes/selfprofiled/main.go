@@ -14,6 +14,7 @@ import (
 	"runtime/pprof"
 	"syscall"
 	"time"
+	"unsafe"
 
 	"github.com/grafana/pyroscope-go"
 	"golang.org/x/sys/unix"
@@ -28,14 +29,15 @@ var (
 
 func threadCPU() time.Duration {
 	var now unix.Timespec
-	must(unix.ClockGettime(unix.CLOCK_THREAD_CPUTIME_ID, &now))
+	// An ordinary call would wake other threads, which is dear in gVisor.
+	syscall.RawSyscall(unix.SYS_CLOCK_GETTIME, unix.CLOCK_THREAD_CPUTIME_ID, uintptr(unsafe.Pointer(&now)), 0)
 	return time.Duration(now.Nano())
 }
 
 //go:noinline
 func spin(length time.Duration) (used time.Duration) {
 	for start := threadCPU(); used < length; used = threadCPU() - start {
-		for i := range uint64(1_000_000) {
+		for i := range uint64(4_000_000) {
 			sink = sink*6364136223846793005 + i
 		}
 	}
