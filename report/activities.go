@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/sandprof/sandprof/platforms/price"
 	"github.com/sandprof/sandprof/window"
 )
 
@@ -34,6 +35,8 @@ type Activity struct {
 	// SharedRetainedBytes is the part of RetainedBytes that is an equal share of what could not be told between calls.
 	SharedRetainedBytes int64 `json:"shared_retained_bytes,omitempty"`
 	TmpfsBytes          int64 `json:"tmpfs_bytes,omitempty"`
+	// Cost is what the calls were marked as costing, as a model's do. It is no part of the sandbox's bill.
+	Cost price.USD `json:"cost_usd,omitempty"`
 
 	Histograms CallHistograms `json:"histograms,omitzero"`
 }
@@ -134,7 +137,7 @@ func activityOf(a *window.Activity) Activity {
 	activity := Activity{
 		Name: cmp.Or(a.Name, string(a.Kind)), Kind: string(a.Kind), Calls: a.Calls, Unclosed: a.Unclosed,
 		CPUSeconds: a.CPU.Seconds(), NestedCPUSeconds: a.Nested.Seconds(), SharedCPUSeconds: a.Shared.Seconds(),
-		WallSeconds: a.Wall.Seconds(), PeakRSSBytes: a.PeakRSS, TmpfsBytes: a.Tmpfs,
+		WallSeconds: a.Wall.Seconds(), PeakRSSBytes: a.PeakRSS, TmpfsBytes: a.Tmpfs, Cost: price.USD(a.Cost),
 		Histograms: CallHistograms{
 			WallSeconds:   withBuckets(a.Histograms.Wall, second),
 			CPUSeconds:    withBuckets(a.Histograms.CPU, second),

@@ -8,6 +8,9 @@ import "time"
 // Report holds the sandboxes of a source, the one that used most CPU first.
 type Report struct {
 	Sandboxes []Sandbox `json:"sandboxes"`
+	// Cost and WhatIf are set by Price and Project.
+	Cost   *Spend  `json:"cost,omitempty"`
+	WhatIf *WhatIf `json:"what_if,omitempty"`
 	// LeftOut names those that a collector has too much of to add to a report on many.
 	LeftOut []string `json:"left_out,omitempty"`
 }
@@ -73,6 +76,11 @@ type Sandbox struct {
 	Installs []Activity `json:"installs,omitempty"`
 	Marks    *Marks     `json:"marks,omitempty"`
 	Waiting  *Waiting   `json:"waiting,omitempty"`
+
+	// Metering is set by Metered. Price then sets Cost, or says in CostUnknown why it cannot, and which flags would help.
+	Metering    *Metering `json:"metering,omitempty"`
+	Cost        *Cost     `json:"cost,omitempty"`
+	CostUnknown string    `json:"cost_unknown,omitempty"`
 
 	// GrowingSites are the traced allocation sites that only ever grew, the largest first.
 	GrowingSites []Site `json:"growing_sites,omitempty"`

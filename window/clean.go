@@ -124,6 +124,7 @@ func (c *cleaner) sandbox(s *Sandbox) {
 	c.text("provider", &s.Provider, maxWordBytes)
 	c.text("mode of checkpoints", &s.Checkpoints, maxWordBytes)
 	within(c, "number of CPUs", &s.CPUs, maxCPUs)
+	within(c, "CPU limit", &s.CPULimit, maxCPUs*1000)
 	s.Labels = cleanMap(c, "labels", s.Labels, maxLabels, func(value string) string {
 		c.text("a label", &value, maxTextBytes)
 		return value

@@ -72,6 +72,6 @@ func (h *CallHistograms) all() [4]*Histogram {
 	return [...]*Histogram{&h.Wall, &h.CPU, &h.Rise, &h.Kept}
 }
 
-func (h *Histograms) all() [6]*Histogram {
-	return [...]*Histogram{&h.CPUPerSecond, &h.RSSPerSecond, &h.SandboxPerSecond, &h.Lifetimes, &h.IdleGaps, &h.ToolCalls}
+func (h *Histograms) all() [7]*Histogram {
+	return [...]*Histogram{&h.CPUPerSecond, &h.RSSPerSecond, &h.SandboxPerSecond, &h.PeakPerSecond, &h.Lifetimes, &h.IdleGaps, &h.ToolCalls}
 }

@@ -14,6 +14,9 @@ type Histograms struct {
 	// RSSPerSecond and SandboxPerSecond have each second's highest reading, in bytes.
 	RSSPerSecond     Histogram `json:"rss_per_second,omitempty"`
 	SandboxPerSecond Histogram `json:"sandbox_per_second,omitempty"`
+	// PeakPerSecond has, for each second, the stream's highest reading so far: of
+	// sandbox memory, or of RSS without it. The others do not keep which second came first.
+	PeakPerSecond Histogram `json:"peak_per_second,omitempty"`
 	// Lifetimes, IdleGaps and ToolCalls have the nanoseconds that each process,
 	// idle stretch and tool call lasted, in the window in which it ended.
 	Lifetimes Histogram `json:"lifetimes,omitempty"`

@@ -19,6 +19,13 @@ const SourceHost = "host"
 // LevelMemoryLimit is the sandbox's limit among Host.Levels.
 const LevelMemoryLimit = "memory_limit_bytes"
 
+// These Host.Levels also tell a sandbox's size.
+const (
+	LevelRAM       = "ram_bytes"
+	LevelDiskLimit = "disk_limit_bytes"
+	LevelCPULimit  = "cpu_limit_millicores"
+)
+
 // CountUnmeasured is the time, among Host.Counts, for which a provider gave no CPU.
 const CountUnmeasured = "unmeasured_nanoseconds"
 

@@ -101,6 +101,8 @@ type Activity struct {
 	PeakRSS int64 `json:"peak_rss,omitempty"`
 	// Tmpfs sums what each call added to the sandbox's tmpfs.
 	Tmpfs int64 `json:"tmpfs,omitempty"`
+	// Cost is what the calls were said to cost, as a model's do, in billionths of a US dollar.
+	Cost int64 `json:"cost,omitempty"`
 	// Course divides the calls, in their order, into at most MaxStretches stretches.
 	Course     []Stretch      `json:"course,omitempty"`
 	Histograms CallHistograms `json:"histograms,omitzero"`

@@ -39,6 +39,7 @@ func (c *cleaner) marks(w *Window) {
 func (c *cleaner) activity(a *Activity) {
 	c.mark(&a.Mark)
 	c.figures("a mark's count or memory", &a.Calls, &a.Unclosed, &a.PeakRSS, &a.Tmpfs)
+	c.figures("a mark's cost", &a.Cost)
 	within(c, "a mark's wall time", &a.Wall, maxValue)
 	within(c, "a mark's CPU", &a.CPU, maxValue)
 	within(c, "a mark's nested CPU", &a.Nested, a.CPU)

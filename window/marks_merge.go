@@ -12,6 +12,7 @@ func (a *Activity) Add(later *Activity) {
 	a.Wall, a.CPU = plus(a.Wall, later.Wall), plus(a.CPU, later.CPU)
 	a.Nested, a.Shared = plus(a.Nested, later.Nested), plus(a.Shared, later.Shared)
 	a.PeakRSS, a.Tmpfs = max(a.PeakRSS, later.PeakRSS), plus(a.Tmpfs, later.Tmpfs)
+	a.Cost = plus(a.Cost, later.Cost)
 	a.Course = CoarsenCourse(append(a.Course, later.Course...), MaxStretches)
 	for i, histogram := range a.Histograms.all() {
 		histogram.Add(*later.Histograms.all()[i])

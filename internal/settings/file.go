@@ -23,7 +23,7 @@ func readFile(flags *flag.FlagSet, path, fallback string) ([]setting, error) {
 	if optional {
 		path = fallback
 	}
-	data, err := load(path)
+	data, err := Load(path)
 	if optional && errors.Is(err, fs.ErrNotExist) {
 		return nil, nil
 	}
@@ -84,7 +84,8 @@ func (e entry) valuesFor(flags *flag.FlagSet, earlier map[string]entry) ([]strin
 	return values, nil
 }
 
-func load(path string) ([]byte, error) {
+// Load reads a small file of settings.
+func Load(path string) ([]byte, error) {
 	file, err := os.Open(path)
 	if err != nil {
 		return nil, err

@@ -73,6 +73,8 @@ type second struct {
 	elapsed, cpu time.Duration
 	rss, sandbox int64
 	hasSandbox   bool
+	// peak is the highest of all seconds so far.
+	peak int64
 }
 
 // add spreads a step's CPU evenly over it. Memory was as held until the step's end.
@@ -94,8 +96,11 @@ func (s *second) add(histograms *window.Histograms, step window.Slice, held *mem
 func (s *second) finish(histograms *window.Histograms) {
 	histograms.CPUPerSecond.Observe(int64(s.cpu), 1)
 	histograms.RSSPerSecond.Observe(s.rss, 1)
+	memory := s.rss
 	if s.hasSandbox {
+		memory = s.sandbox
 		histograms.SandboxPerSecond.Observe(s.sandbox, 1)
 	}
-	*s = second{hasSandbox: s.hasSandbox}
+	*s = second{hasSandbox: s.hasSandbox, peak: max(s.peak, memory)}
+	histograms.PeakPerSecond.Observe(s.peak, 1)
 }
