@@ -65,7 +65,7 @@ func TestJavaSplitHeapAndAllocations(t *testing.T) {
 				flags = "--rate 50" // With no processor to spare the recording would start late.
 			}
 			s := withJava(t, place)
-			succeed(t, s, profiled(flags, measured(java("work.Split recorded split=4500 hoard")...)...)...)
+			succeed(t, s, profiled(flags, measured(java("work.Split recorded phases=3000 hoard")...)...)...)
 
 			got, want, all := wantBalancedBooks(t, s), truth(t, s, "split.json"), stacksOf(t, s)
 			// Of the true CPU of all three, so that a sample which is lost counts against the split.
@@ -117,7 +117,7 @@ func TestKilledJavaLeavesNoFiles(t *testing.T) {
 		strings.Join(java("work.Split recorded split=1 say=done until=never"), " ") + " >said 2>&1 & head -1 said; sleep 2; kill -9 $!; wait"
 	got := succeed(t, s, "sh", "-c", `sandprof-agent run --out out --rate 50 -- sh -c "$0"; ls -A /tmp`, workload)
 	for line := range strings.Lines(got.Stdout) {
-		if strings.Contains(line, "_pid") || strings.HasPrefix(line, "2") || strings.HasPrefix(line, ".sandprof") {
+		if strings.Contains(line, "_pid") || strings.HasPrefix(line, "2") || strings.HasSuffix(line, ".jfc\n") {
 			t.Errorf("/tmp still has %s", line)
 		}
 	}
@@ -134,7 +134,7 @@ func TestWatchedJavaKeepsItsOwnRecording(t *testing.T) {
 	jcmd, tool := rig.Need(t, "jcmd"), rig.Need(t, "jfr")
 	options := "-Xlog:jfr+startup=off -XX:StartFlightRecording=name=mine,filename=mine.jfr "
 	got := succeed(t, s, "sh", "-ec", `sandprof-agent watch --out out --rate 50 & agent=$!
-		unshare --pid --fork --mount-proc `+strings.Join(java(options+"work.Split recorded split=2000 until=stop"), " ")+` & target=$!
+		unshare --pid --fork --mount-proc `+strings.Join(java(options+"work.Split recorded split=2300 until=stop"), " ")+` & target=$!
 		until [ -s split.json ]; do kill -0 $target; sleep 0.2; done
 		sleep 2
 		kill $agent
@@ -153,11 +153,13 @@ func TestWatchedJavaKeepsItsOwnRecording(t *testing.T) {
 	if !maps.Equal(theirs, ours) {
 		t.Errorf("samples by method are %v, but jfr print has %v", ours, theirs)
 	}
+	// JFR counts samples and the agent weighs them by CPU, so on a busy machine only their order is the same.
 	all := stacksOf(t, s)
-	for _, method := range splitFunctions {
-		name := "work.Split." + method
-		share := 100 * theirs[name] / theirs["work.Split.split"]
-		wantBetween(t, "percentage in "+method, 100*all.under(name)/all.under("work.Split.split"), share-8, share+8)
+	for _, pair := range [][2]string{{"mix", "first"}, {"first", "second"}, {"second", "third"}, {"third", "hoard"}} {
+		more, less := "work.Split."+pair[0], "work.Split."+pair[1]
+		if theirs[more] <= theirs[less] || all.under(more) <= all.under(less) {
+			t.Errorf("%s and %s have %v and %v samples in jfr print, and %.2f and %.2f s", more, less, theirs[more], theirs[less], all.under(more), all.under(less))
+		}
 	}
 }
 

@@ -9,9 +9,9 @@ import (
 )
 
 const (
-	// Loading JFR takes the JVM about 0.9 s of CPU, on threads of its own. With a processor to spare the program hardly
-	// slows, and only the briefest are left alone. Without one, loading waits until it is 2% of the work done.
-	startBeside, startInstead = time.Second, 45 * time.Second
+	// Loading JFR takes the JVM about 0.9 s of CPU, or 2.4 s in gVisor, on threads of its own. With a processor to spare
+	// the program hardly slows, and only the briefest are left alone. Without one, loading waits until it is 2% of the work done.
+	startBeside, usualStart, gVisorStart = time.Second, 45 * time.Second, 2 * time.Minute
 
 	// The JVM's use of processors is measured over loadSpan. It is busy above busyLoad, which an idle one that is
 	// being sampled stays under even in gVisor, and has a processor to spare if spareLoad of one is unused.
@@ -27,11 +27,19 @@ const (
 // pace decides when a JVM is sampled.
 type pace struct {
 	processors float64
-	period     time.Duration
+	// period is that of sampling, and start the CPU after which JFR is loaded without a processor to spare.
+	period, start time.Duration
 	// load is in processors, over the span that ended with the reading of at and used.
 	load     float64
 	at, used time.Duration
 	workedAt time.Duration
+}
+
+func newPace(processors float64, gVisor bool) pace {
+	if gVisor {
+		return pace{processors: processors, period: gVisorPeriod, start: gVisorStart}
+	}
+	return pace{processors: processors, period: usualPeriod, start: usualStart}
 }
 
 func (p *pace) observe(m *stacks.Moment) {
@@ -49,7 +57,7 @@ func (p *pace) observe(m *stacks.Moment) {
 // due reports whether loading JFR is now worth its cost.
 func (p *pace) due(m *stacks.Moment) bool {
 	spare := p.processors-p.load >= spareLoad && p.processors > 1
-	return m.Fixed || p.load >= busyLoad && (m.Used >= startInstead || spare && m.Used >= startBeside)
+	return m.Fixed || p.load >= busyLoad && (m.Used >= p.start || spare && m.Used >= startBeside)
 }
 
 // wanted is the period to sample at, or 0 to rest.

@@ -19,7 +19,7 @@ const (
 	waitLag = 2500 * time.Millisecond
 
 	noteNoCounters = "the JVM keeps no counters in /tmp/hsperfdata; start it without -XX:-UsePerfData or -XX:+PerfDisableSharedMem, and with a writable /tmp"
-	noteTooBrief   = "the JVM ended before it was recorded: that costs it 0.9 s of CPU, so it waits until the JVM has used 1 s, or 45 s if no processor is spare; --rate starts it at once"
+	noteTooBrief   = "the JVM ended before it was recorded: starting JFR costs it about a second of CPU, so that waits until it has used 1 s, or %d s if no processor is spare; --rate starts it at once"
 	noteNoTime     = "the JVM ended while its recording was starting, which takes about half a second"
 	noteTightHeap  = "the JVM's heap has under 16 MiB to spare, which a recording could exhaust; raise -Xmx to get Java stacks"
 	noteOldJDK     = "a JVM before version 16 has no allocation samples that are cheap enough to leave on"
@@ -45,10 +45,7 @@ type reader struct {
 func newReader(runtime *Runtime, t *target) *reader {
 	r := &reader{
 		runtime: runtime, target: t, counters: findCounters(t), noted: map[string]bool{},
-		pace: pace{processors: runtime.processors(), period: usualPeriod}, listener: listener{target: t}, threads: threads{target: t},
-	}
-	if runtime.gVisor {
-		r.pace.period = gVisorPeriod
+		pace: newPace(runtime.processors(), runtime.gVisor), listener: listener{target: t}, threads: threads{target: t},
 	}
 	r.recording = recording{listener: &r.listener, engine: &flightRecorder{target: t}, repository: repository{target: t}}
 	return r
@@ -112,7 +109,7 @@ func (r *reader) noteEnd(sink stacks.Sink, starting bool) {
 	case r.listener.doubts > 0 && !r.listening:
 		r.note(sink, window.TopicStacks, errUncertain.Error())
 	case !r.recording.asked:
-		r.note(sink, window.TopicStacks, noteTooBrief)
+		r.note(sink, window.TopicStacks, fmt.Sprintf(noteTooBrief, r.pace.start/time.Second))
 	}
 }
 

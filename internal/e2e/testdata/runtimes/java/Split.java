@@ -8,9 +8,9 @@ import java.lang.management.ThreadMXBean;
 /**
  * Split STEP...: takes each step in turn.
  *
- * <p>"recorded" works until a recording runs, "split=N" spends N ms in three methods and leaves their
- * true CPU in split.json, "hoard" keeps 64 MiB and allocates more, "until=FILE" works until the file
- * appears, and "say=TEXT" prints on both streams.
+ * <p>"recorded" works until a recording runs, "split=N" spends N ms in three methods by turns and
+ * leaves their true CPU in split.json, "phases=N" does so with one long turn each, "hoard" keeps 64 MiB
+ * and allocates as much again, "until=FILE" works until the file appears, and "say=TEXT" prints on both streams.
  */
 public class Split {
     static final ThreadMXBean THREADS = ManagementFactory.getThreadMXBean();
@@ -26,12 +26,13 @@ public class Split {
         return x;
     }
 
+    /** Goes by both clocks, because on a busy host gVisor's CPU clock runs fast. */
     static double burn(long milliseconds) {
-        long start = THREADS.getCurrentThreadCpuTime(), now;
+        long start = THREADS.getCurrentThreadCpuTime(), now, began = System.nanoTime();
         do {
             result = mix(2_000_000);
             now = THREADS.getCurrentThreadCpuTime();
-        } while (now - start < milliseconds * 1_000_000);
+        } while (Math.min(now - start, System.nanoTime() - began) < milliseconds * 1_000_000);
         return (now - start) / 1e9;
     }
 
@@ -44,10 +45,29 @@ public class Split {
     static void split(long milliseconds) throws Exception {
         double first = 0, second = 0, third = 0;
         while (first + second + third < milliseconds / 1e3) {
-            first += first(190);
-            second += second(130);
-            third += third(70);
+            first += first(240);
+            second += second(120);
+            third += third(40);
         }
+        leave(first, second, third);
+    }
+
+    static void phases(long milliseconds) throws Exception {
+        settle();
+        double first = first(milliseconds / 2);
+        settle();
+        double second = second(milliseconds / 3);
+        settle();
+        leave(first, second, third(milliseconds / 6));
+    }
+
+    /** A window that closed by itself just after a change of phase would put the new phase down to the old. */
+    static void settle() throws Exception {
+        Thread.sleep(1200);
+        new ProcessBuilder("sandprof-agent", "flush").start().waitFor();
+    }
+
+    static void leave(double first, double second, double third) throws Exception {
         try (PrintWriter out = new PrintWriter("split.json")) {
             out.print("{\"first\":" + first + ",\"second\":" + second + ",\"third\":" + third + "}");
         }
@@ -96,6 +116,8 @@ public class Split {
                 hoard();
             } else if (step.startsWith("split=")) {
                 split(Long.parseLong(argument));
+            } else if (step.startsWith("phases=")) {
+                phases(Long.parseLong(argument));
             } else if (step.startsWith("until=")) {
                 while (!new File(argument).exists()) {
                     potter();
