@@ -26,7 +26,7 @@ func (g *ground) uploads() ([]stacks.Runtime, error) {
 	runtimes := []stacks.Runtime{receiver}
 	targets, err := g.config.goTargets()
 	if len(targets) > 0 {
-		runtimes = append(runtimes, upload.Scraper{ProcRoot: g.fs.Root(), Targets: targets})
+		runtimes = append(runtimes, upload.Scraper{ProcRoot: g.fs.Root(), Targets: targets, FromStart: g.wrapping})
 	}
 	if g.config.Uploads == "" || err != nil {
 		return runtimes, err

@@ -26,6 +26,9 @@ type Sandbox struct {
 	Start    time.Time         `json:"start,omitzero"`
 	End      time.Time         `json:"end,omitzero"`
 
+	// WithoutAgent means that all came from other tools, so figures that only an agent has, such as idle time, are unknown.
+	WithoutAgent bool `json:"without_agent,omitempty"`
+
 	// Runs counts the starts of an agent. Program, ExitCode and ExitSignal are the last run's.
 	Runs       int    `json:"runs,omitempty"`
 	Program    string `json:"program,omitempty"`

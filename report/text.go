@@ -116,6 +116,10 @@ func (s *Sandbox) outcome() string {
 }
 
 func (s *Sandbox) timeSection() []string {
+	if s.WithoutAgent && s.CPU.TotalSeconds == 0 {
+		// A profile of a heap is of a moment.
+		return labelled("Wall", when(s.WallSeconds >= leastSeconds, seconds(s.WallSeconds)), 1)
+	}
 	wall := join(", ", seconds(s.WallSeconds), s.idleTime())
 	if outside := join(" and ",
 		when(s.PausedSeconds > 0, seconds(s.PausedSeconds)+" paused"),
@@ -137,7 +141,7 @@ func (s *Sandbox) timeSection() []string {
 func (s *Sandbox) idleTime() string {
 	if s.IdleSeconds == 0 {
 		// Missing windows do not say whether they were idle.
-		return when(s.WallSeconds >= tooShortForRates && s.Delivery.Missing == 0, "never idle")
+		return when(s.WallSeconds >= tooShortForRates && s.Delivery.Missing == 0 && !s.WithoutAgent, "never idle")
 	}
 	return fmt.Sprintf("idle for %s (%s)", seconds(s.IdleSeconds), share(s.IdleSeconds, s.WallSeconds))
 }
@@ -185,7 +189,7 @@ func (s *Sandbox) trendLines() []string {
 }
 
 func (s *Sandbox) agentCost() string {
-	if s.Host != nil && s.Runs == 0 {
+	if s.Host != nil && s.Runs == 0 || s.WithoutAgent {
 		return ""
 	}
 	cpu := seconds(s.CPU.AgentSeconds) + " of CPU"

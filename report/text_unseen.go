@@ -55,7 +55,7 @@ func (s *Sandbox) unseen() []string {
 			share(float64(a.TornSamples), float64(a.Samples))))
 	}
 	if samples := s.Agent.Samples; samples > 0 && samples < fewSamples && len(s.Functions) > 0 {
-		gaps = append(gaps, "The functions' shares are rough, being from "+count(samples, "stack sample")+"; --rate takes more")
+		gaps = append(gaps, "The functions' shares are rough, being from "+count(samples, "stack sample")+when(!s.WithoutAgent, "; --rate takes more"))
 	} else if matters(s.Agent.ThrottledSeconds, s.WallSeconds) {
 		gaps = append(gaps, "Fewer samples for "+seconds(s.Agent.ThrottledSeconds)+", to keep within --cpu-budget")
 	}

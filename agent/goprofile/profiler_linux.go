@@ -20,9 +20,11 @@ const (
 	// The program has grace to start a profile of its own. Ours then double in length, so that a brief program loses little.
 	grace, longestProfile = 50 * time.Millisecond, time.Second
 	// A profile goes on until it has busyCPU, which is far more than an upload costs.
-	busyCPU      = 30 * time.Millisecond
-	heapInterval = 3 * time.Second
-	stopPatience = 2 * time.Second
+	// Up to idleCPU between two looks is taken for their own cost.
+	busyCPU, idleCPU = 50 * time.Millisecond, 5 * time.Millisecond
+	// A heap profile costs in proportion to its size, so a large one is made less often.
+	heapInterval, heapIntervalPerByte = time.Second, 300 * time.Microsecond
+	stopPatience                      = 2 * time.Second
 )
 
 // running is nil unless there is an agent.
@@ -74,6 +76,11 @@ func (c *cpuProfile) Write(data []byte) (int, error) {
 	return c.data.Write(data)
 }
 
+func (c *cpuProfile) isWorthSending(used time.Duration) bool {
+	c.used = min(c.used+idleCPU, used)
+	return used-c.used >= busyCPU
+}
+
 func (p *profiler) run() {
 	defer close(p.done)
 	timer := time.NewTimer(grace)
@@ -88,7 +95,7 @@ func (p *profiler) run() {
 		length = min(2*length, longestProfile)
 		if p.cpu == nil {
 			p.startCPU()
-		} else if usedCPU()-p.cpu.used >= busyCPU || p.cpu.ended.Load() {
+		} else if p.cpu.isWorthSending(usedCPU()) || p.cpu.ended.Load() {
 			ended := p.endCPU()
 			if ended != nil {
 				p.startCPU()
@@ -130,17 +137,14 @@ func (p *profiler) upload(cpu *cpuProfile, last bool) {
 	held, live := heapSize()
 	p.link.send(cpu.data.Bytes(), cpu.started, held, live)
 	if p.heap == nil {
-		p.heap, p.heapNext = godeltaprof.NewHeapProfiler(), time.Now().Add(longestProfile)
+		p.heap, p.heapNext = godeltaprof.NewHeapProfiler(), time.Now().Add(heapInterval)
 	}
 	if last || time.Now().After(p.heapNext) {
 		var data bytes.Buffer
-		before := time.Now()
 		if p.heap.Profile(&data) == nil {
 			p.link.send(data.Bytes(), cpu.started, held, live)
 		}
-		// A large profile is made less often.
-		const share = 200
-		p.heapNext = time.Now().Add(min(max(heapInterval, share*time.Since(before)), time.Minute))
+		p.heapNext = time.Now().Add(max(heapInterval, time.Duration(data.Len())*heapIntervalPerByte))
 	}
 }
 

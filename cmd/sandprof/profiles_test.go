@@ -35,6 +35,7 @@ func TestOtherToolsProfilesAreSources(t *testing.T) {
 		{graph + "--diff plain other", "parse (a.py) 20000000 50000000\n", ""},
 		{"report --as-sandbox box plain other", "Sandbox box", ""},
 		{"report --json zipped", "100 Hz", ""},
+		{"report plain", "Wall     30 ms\n", ""},
 		{"report cut", "", "cut short"},
 		{"report idle", "", "no samples"},
 		{"report .", "", "no windows in this folder"},

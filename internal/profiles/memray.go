@@ -43,7 +43,7 @@ func memrayCSV(data []byte, options Options) (*Profile, error) {
 		}
 		if stackAt < 0 {
 			if sizeAt, stackAt = slices.Index(row, "size"), slices.Index(row, "stack_trace"); min(sizeAt, stackAt) < 0 {
-				p.failf("it needs the columns size and stack_trace")
+				p.failf("its first line must name the columns size and stack_trace, between commas, as Memray writes it")
 			}
 			continue
 		}
@@ -51,6 +51,9 @@ func memrayCSV(data []byte, options Options) (*Profile, error) {
 		size, err := strconv.ParseInt(strings.TrimSpace(row[sizeAt]), 10, 64)
 		if err != nil || size < 0 {
 			p.failf("the size on line %d is %.32q, not a number of bytes", line, row[sizeAt])
+		}
+		if row[0] == "" || strings.HasPrefix(strings.ToLower(row[0]), "total") {
+			p.failf("line %d names no allocator; take out any row of totals", line)
 		}
 		stack = stack[:0]
 		// A C++ name may hold the separator, as operator| does.
@@ -146,6 +149,7 @@ func memrayStats(data []byte, options Options) (*Profile, error) {
 }
 
 func isMemrayCSV(text []byte) bool {
-	header, _, _ := bytes.Cut(text, []byte("\n"))
-	return bytes.Contains(header, []byte("num_allocations")) && bytes.Contains(header, []byte("stack_trace"))
+	_, rest, _ := bytes.Cut(bytes.ToLower(text[:min(len(text), 256)]), []byte("num_allocations"))
+	header, _, _ := bytes.Cut(rest, []byte("\n"))
+	return bytes.Contains(header, []byte("stack_trace"))
 }

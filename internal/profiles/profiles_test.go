@@ -141,6 +141,8 @@ func TestBadFilesNameTheCause(t *testing.T) {
 		sharedAB + `{"type":"evented","unit":"s","events":[{"type":"C"}]}]}`:       "event 0",
 		v8Nodes + `"samples":[9],"timeDeltas":[1]}`:                                "node 9",
 		csvHeader + "MALLOC,1,1 kB,1,0x1,\n":                                       "line 2",
+		csvHeader + "Total,,9,,,\n":                                                "row of totals",
+		"a;b 1\ra;c 2\r":                                                           "carriage returns",
 		"memray\x00\x0c":                                                           "memray transform csv",
 		smallSnapshot[:100]:                                                        "cut short",
 		"\x80\x05\x8c\x0btracemalloc\x8c\x06system\x93)R.":                         "opcode 0x52",

@@ -33,6 +33,8 @@ func Recognize(data []byte) Decoder {
 		return refusal("this is pprof's old text format; convert it with: go tool pprof -proto FILE")
 	case bytes.ContainsRune(start, 0):
 		return nil
+	case isFolded(start) && hasBareReturn(text), isStatistics(start) && hasBareReturn(text):
+		return refusal("its lines end in carriage returns alone; make them line feeds")
 	case isFolded(start):
 		return Folded
 	case isStatistics(start):
@@ -43,4 +45,8 @@ func Recognize(data []byte) Decoder {
 
 func refusal(reason string) Decoder {
 	return func([]byte, Options) (*Profile, error) { return nil, errors.New(reason) }
+}
+
+func hasBareReturn(text []byte) bool {
+	return bytes.ContainsRune(text, '\r') && !bytes.ContainsRune(text, '\n')
 }

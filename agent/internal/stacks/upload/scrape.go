@@ -39,19 +39,20 @@ type scraped struct {
 
 	// The process had used usedThen at since.
 	since, usedThen time.Duration
-	begun           bool
 	notBefore       time.Duration
+
+	// unsettled means that a round has been started whose end Collect has yet to see.
+	unsettled bool
 
 	// The rest is the goroutine's while it is fetching.
 	fetching atomic.Bool
 	retry    time.Duration
 	heap     heapScraper
-	// unsettled means that a round has been started whose end Collect has yet to see.
-	unsettled bool
 }
 
-func newScraped(procRoot string, pid int, target Target) *scraped {
-	s := &scraped{weighed: weighed{pid: pid, source: "Go, from net/http/pprof", tray: &tray{}}, procRoot: procRoot, target: target}
+func newScraped(from Scraper, pid int, target Target) *scraped {
+	s := &scraped{weighed: weighed{pid: pid, source: "Go, from net/http/pprof", tray: &tray{}}, procRoot: from.ProcRoot, target: target}
+	s.heap.fromStart = from.FromStart
 	s.ended, s.end = context.WithCancel(context.Background())
 	return s
 }
@@ -60,10 +61,6 @@ func newScraped(procRoot string, pid int, target Target) *scraped {
 func (s *scraped) Close() { s.end() }
 
 func (s *scraped) Collect(moment stacks.Moment, sink stacks.Sink) error {
-	if !s.begun {
-		// What a process allocated long before it was met is not this run's.
-		s.begun, s.since, s.heap.fromStart = true, moment.Now, moment.Used < time.Second
-	}
 	switch {
 	case s.fetching.Load():
 	case s.unsettled:
@@ -106,19 +103,16 @@ func (s *scraped) fetchWhileBusy() error {
 		return err
 	}
 	defer c.close()
-	c.ask(cpuPath)
-	c.ask(cpuPath)
-	for asked := 2; asked > 0; asked-- {
+	for asked, busy := 0, true; (busy || asked > 0) && !c.closing; asked-- {
+		for ; busy && asked < 2; asked++ {
+			c.ask(cpuPath)
+		}
 		profile, err := c.profile()
 		if err != nil {
 			return err
 		}
 		s.tray.put(&report{pid: s.pid, profile: profile})
-		if busy := profile.Total.CPU >= busyCPU; c.closing {
-			return nil
-		} else if busy {
-			asked++
-			c.ask(cpuPath)
+		if busy = profile.Total.CPU >= busyCPU; busy {
 			s.fetchHeap(address)
 		}
 	}

@@ -64,6 +64,8 @@ func (t Target) servedBy(procRoot string, links []string) (_ netip.AddrPort, ok 
 type Scraper struct {
 	ProcRoot string
 	Targets  []Target
+	// FromStart means that no process is older than the run, so all that one has allocated is the run's.
+	FromStart bool
 }
 
 // Attach implements stacks.Runtime.
@@ -73,7 +75,7 @@ func (s Scraper) Attach(pid int) (stacks.Reader, error) {
 		if len(links) == 0 {
 			break
 		} else if _, ok := target.servedBy(s.ProcRoot, links); ok {
-			return newScraped(s.ProcRoot, pid, target), nil
+			return newScraped(s, pid, target), nil
 		}
 	}
 	return nil, stacks.ErrOtherRuntime

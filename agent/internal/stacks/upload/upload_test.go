@@ -199,7 +199,7 @@ func TestScrapingFollowsTheProcess(t *testing.T) {
 		}
 	}))
 	defer server.Close()
-	scraper := Scraper{"/proc", []Target{must(ParseTarget(server.URL))}}
+	scraper := Scraper{"/proc", []Target{must(ParseTarget(server.URL))}, true}
 	if _, err := scraper.Attach(os.Getppid()); !errors.Is(err, stacks.ErrOtherRuntime) {
 		t.Fatalf("a process that does not listen: %v", err)
 	}

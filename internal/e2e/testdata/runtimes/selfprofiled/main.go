@@ -65,7 +65,6 @@ func hoard() {
 
 func work(length time.Duration) {
 	runtime.LockOSThread()
-	hoard()
 	var inHeavy, inLight time.Duration
 	for inHeavy+inLight < length {
 		inHeavy, inLight = inHeavy+heavy(), inLight+light()
@@ -77,15 +76,18 @@ func main() {
 	const length = 3 * time.Second
 	switch os.Args[1] {
 	case "import":
+		hoard()
 		work(length)
 	case "scrape":
 		listener, err := net.Listen("tcp", os.Args[2])
 		must(err)
+		hoard()
 		go http.Serve(listener, nil)
 		work(length)
 	case "sdk":
 		profiler, err := pyroscope.Start(pyroscope.Config{ApplicationName: "app", ServerAddress: "http://" + os.Args[2], UploadRate: time.Second})
 		must(err)
+		hoard()
 		work(length * 2 / 3)
 		profiler.Flush(true)
 	case "exec":
