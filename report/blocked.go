@@ -46,7 +46,7 @@ func (h *history) blocked() *Blocked {
 			}
 			stack = window.AppendFrames(stack[:0], sample)
 			at := place{program: stack[0].Function}
-			if calls := slices.DeleteFunc(stack[1:], isBracketed); len(calls) > 0 {
+			if calls := slices.DeleteFunc(stack[1:], origin.IsUnknown); len(calls) > 0 {
 				own := innermostOwn(calls, isLibrary)
 				if at.frame = calls[own].Plain(); own < len(calls)-1 {
 					at.in = calls[len(calls)-1].Function
@@ -70,10 +70,6 @@ func (h *history) blocked() *Blocked {
 		b.Places = append(b.Places, place)
 	}
 	return b
-}
-
-func isBracketed(frame window.Frame) bool {
-	return frame.File == "" && window.IsBracketed(frame.Function)
 }
 
 // innermostOwn passes over libraries, since every wait ends in the same few of their functions.

@@ -40,12 +40,13 @@ func TestNativeFunctionsHaveTheirFileAndTheirTimeInTheKernel(t *testing.T) {
 	write, unnamed := in("write", "/lib/libc.so.6", 0), window.Unnamed{File: "/bin/gzip", BuildID: "0a1b", Offset: 0x40}.Frame()
 	r := Build([]*window.Window{record(t, "a", 0).window(busy(10*sec), running(
 		stack{sec, "gzip", write}, stack{3 * sec, "gzip", slices.Concat(write, in(window.FrameKernel, "", 0))},
-		stack{5 * sec, "gzip", []window.Frame{unnamed}}, stack{sec, "cp", in(window.FrameKernel, "", 0)},
+		stack{4500 * ms, "gzip", []window.Frame{unnamed}}, stack{500 * ms, "node", in(window.FrameCollector, "", 0)},
+		stack{sec, "cp", in(window.FrameKernel, "", 0)},
 	), func(w *window.Window) {
 		w.Agent.PeakBuffers = 3 * mib
 		w.Allocations = []window.Allocation{{Program: "node", Stack: write, Sampled: 900 * mib, Rises: 9}}
 	})}, 0)
-	wantText(t, r, "Share File gzip+0x40 5.00 s 50% bin/gzip write 4.00 s 40% lib/libc.so.6, 75% in the kernel",
+	wantText(t, r, "Share File gzip+0x40 4.50 s 45% bin/gzip write 4.00 s 40% lib/libc.so.6, 75% in the kernel [garbage collector] 500 ms",
 		"10% of CPU ran in the kernel", "up to 3.00 MiB in buffers and symbols")
 	if s := r.Sandboxes[0]; len(s.GrowingSites) > 0 || s.Agent.PeakBuffersBytes != 3*mib {
 		t.Errorf("the growing sites are %v, and the agent %+v", s.GrowingSites, s.Agent)

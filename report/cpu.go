@@ -8,6 +8,7 @@ import (
 
 	"github.com/google/pprof/profile"
 
+	"github.com/sandprof/sandprof/internal/origin"
 	"github.com/sandprof/sandprof/window"
 )
 
@@ -85,7 +86,7 @@ func (h *history) functions() ([]Function, []Unresolved) {
 			cpu := time.Duration(sample.Value[window.ValueCPU])
 			switch {
 			case cpu == 0 || window.IsBracketed(program):
-			case isBracketed(leaf):
+			case origin.IsUnknown(leaf):
 				if unresolved[leaf.Function] == nil {
 					unresolved[leaf.Function] = map[string]time.Duration{}
 				}

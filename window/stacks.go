@@ -37,6 +37,12 @@ const (
 	FrameTruncated = "[truncated]"
 )
 
+// Frames that stand for a part of a runtime that has no function of its own.
+const (
+	FrameCollector = "[garbage collector]"
+	FrameEventLoop = "[event loop]"
+)
+
 // Frame is one level of a stack. A program's frame and a bracketed one have no File.
 type Frame struct {
 	Function string `json:"function"`

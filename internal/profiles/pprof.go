@@ -233,7 +233,7 @@ func (p *pprof) unnamed(location [7]uint64) window.Frame {
 	if file == "" || address < mapping[mappingStart] {
 		return window.Frame{Function: fmt.Sprintf("%#x", address)}
 	}
-	return window.Unnamed{File: file, BuildID: p.text(mapping[mappingBuildID]), Offset: address - mapping[mappingStart] + mapping[mappingOffset]}.Frame()
+	return window.Unnamed{File: file, BuildID: p.text(mapping[mappingBuildID]), Segment: mapping[mappingOffset], Offset: address - mapping[mappingStart] + mapping[mappingOffset]}.Frame()
 }
 
 // isPprof wants data to start with a profile's fields. A line of text can pass for one, but has no small bytes.

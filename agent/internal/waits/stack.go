@@ -62,7 +62,7 @@ func (w *Watcher) runtimeStack(p *process, th *thread) ([]*window.Frame, error) 
 }
 
 func (w *Watcher) nativeStack(p *process, th *thread) []*window.Frame {
-	if w.config.Sleepers == nil || !th.first && (th.worked == 0 || w.now-th.worked > workedLately) {
+	if w.config.Sleepers == nil || !th.first && th.credit < leastCredit {
 		return nil
 	}
 	if w.spend(nativeCalls); !p.unwound {

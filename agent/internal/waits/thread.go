@@ -12,8 +12,9 @@ const (
 	longSleep = 30 * time.Millisecond
 	// A thread that used more than wakingCPU has set off the agent's timer, so it was asleep until shortly before the look.
 	wakingCPU = 10 * time.Millisecond
-	// A thread works if it uses one part in workingShare of the time. One with none of the runtime's frames counts for workedLately after that.
-	workingShare, leastWork, workedLately = 20, time.Millisecond, 5 * time.Second
+	// A thread other than the first, with none of a runtime's frames, counts for creditFactor times as long
+	// as it has worked, and mostCredit at a stretch. So pools and service threads do not drown the rest.
+	creditFactor, leastCredit, mostCredit = 5, 10 * time.Millisecond, 5 * time.Second
 	// clockLag is how far a CPU clock may be behind.
 	clockLag = 20 * time.Millisecond
 	// Sleeps that no look saw are seldom longer in all than so many gaps between looks. More than that is time stolen by a host.
@@ -26,8 +27,8 @@ type thread struct {
 	first, seen, ownClock, gone bool
 	// at is the time up to which it is accounted for.
 	at, cpu, delayed time.Duration
-	// ran is when its clock last moved, and worked when it was last busy.
-	ran, worked time.Duration
+	// ran is when its clock last moved.
+	ran, credit time.Duration
 	checked     int
 
 	// These describe the present sleep. slept is what has not been handed over.
@@ -54,6 +55,10 @@ func (th *thread) needsStack() bool { return th.asleep && !th.read }
 
 func (th *thread) isLong() bool { return th.at-th.fell >= longSleep }
 
+func (th *thread) earn(cpu time.Duration) {
+	th.credit = min(th.credit+creditFactor*min(cpu, mostCredit), mostCredit)
+}
+
 // sleepOn takes a thread that was asleep to be so still.
 func (th *thread) sleepOn(until time.Duration) {
 	if th.asleep && !th.gone && until > th.at {
@@ -72,8 +77,8 @@ func (th *thread) useClock(own bool, cpu, gained time.Duration) {
 func (w *Watcher) observe(p *process, th *thread, state State) bool {
 	if !th.seen {
 		th.seen, th.cpu, th.delayed = true, state.CPU, state.Delayed
-		if th.at = w.now; state.CPU >= wakingCPU && !p.Preexisting {
-			th.worked = w.now
+		if th.at = w.now; !p.Preexisting {
+			th.earn(state.CPU)
 		}
 	}
 	if th.asleep && !state.Running && state.CPU == th.cpu {
@@ -84,11 +89,9 @@ func (w *Watcher) observe(p *process, th *thread, state State) bool {
 	if gained > 0 {
 		th.ran = w.now
 	}
-	if gained >= max(gap/workingShare, leastWork) {
-		th.worked = w.now
-	}
 	th.unseen -= max(state.Delayed-th.delayed, 0)
 	th.at, th.cpu, th.delayed = w.now, state.CPU, state.Delayed
+	defer th.earn(gained) // for the waits to come
 	if !wasAsleep && state.Running {
 		th.unseen, th.gapTime, th.gaps = th.unseen+gap-gained, th.gapTime+gap, th.gaps+1
 		return false
@@ -151,14 +154,15 @@ func (w *Watcher) settle(p *process, th *thread, now time.Duration) {
 	}
 }
 
-// hand gives away a time that ends at th.at, or the part of it that counts.
+// hand gives away a time, or the part of it that counts.
 func (w *Watcher) hand(p *process, th *thread, frames []*window.Frame, owed *time.Duration) {
 	wait := *owed
 	if *owed = 0; !th.first && !th.hasRuntimeFrames {
-		if th.worked == 0 {
+		if th.credit < leastCredit {
 			return
 		}
-		wait -= max(th.at-th.worked-workedLately, 0)
+		wait = min(wait, th.credit)
+		th.credit -= wait
 	}
 	if wait > 0 {
 		w.config.Add(p.Process, th.id, frames, wait)

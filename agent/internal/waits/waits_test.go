@@ -75,10 +75,10 @@ func TestWaitsGoWhereTheyWere(t *testing.T) {
 }
 
 func TestIdlePoolsDoNotCountButThreadsThatWorkedDo(t *testing.T) {
-	threads := append([]script{{{"native main", forever}}, {{running, sec}, {"native worker", forever}}}, slices.Repeat([]script{{{"native pool", forever}}}, 40)...)
+	threads := append([]script{{{"native main", forever}}, {{running, 2 * sec}, {"native worker", forever}}}, slices.Repeat([]script{{{"native pool", forever}}}, 40)...)
 	m := newMachine(t, 0, threads)
 	m.run(time.Minute, 20*ms)
-	m.want(t, map[string]time.Duration{"native main": time.Minute, "native worker": workedLately}, 300*ms)
+	m.want(t, map[string]time.Duration{"native main": time.Minute, "native worker": mostCredit}, 300*ms)
 	if m.stacksRead != 2 {
 		t.Errorf("%d native stacks were read", m.stacksRead)
 	}

@@ -89,7 +89,7 @@ func (p *Profile) painter() func(stack []window.Frame, node *tree.Node) paint {
 			return paint{swatch: kindProgram}
 		case frame.Function == window.FrameKernel:
 			return paint{swatch: kindLibrary}
-		case window.IsBracketed(frame.Function):
+		case origin.IsUnknown(frame):
 			return paint{swatch: kindUnknown}
 		case len(stack) == 1:
 			return paint{swatch: kindProgram}

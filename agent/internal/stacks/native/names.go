@@ -117,7 +117,7 @@ func (s *Store) readFrame(i *image, offset uint64) *window.Frame {
 func (s *Store) unnamed(i *image, offset uint64) *window.Frame {
 	const noSymbol = -1
 	return s.intern(i, offset, noSymbol, func() window.Frame {
-		u := window.Unnamed{File: i.key.path, Offset: offset}
+		u := window.Unnamed{File: i.key.path, Segment: min(i.mapping.Offset, offset), Offset: offset}
 		if i.headers != nil {
 			u.BuildID = i.headers.BuildID
 		}

@@ -9,8 +9,8 @@ import (
 )
 
 const (
-	frameEventLoop = "[event loop]"
-	frameCollector = "[garbage collector]"
+	frameEventLoop = window.FrameEventLoop
+	frameCollector = window.FrameCollector
 )
 
 // report is a line of JSON from the hook. It stands alone, so the hook may drop any. Its numbers are not to be trusted.
