@@ -56,7 +56,10 @@ func (f Frame) Plain() Frame {
 }
 
 // The bounds of every file's mapping in an exported profile. Where a process had it is not kept.
-const MappingStart, MappingLimit = 1 << 32, 2 << 32
+const (
+	MappingStart = 1 << 32
+	MappingLimit = 2 << 32
+)
 
 // Address is where the code lies if its segment is mapped at MappingStart.
 func (u Unnamed) Address() uint64 {

@@ -74,7 +74,7 @@ func TestWaitsAreConservedByProgram(t *testing.T) {
 			t.Fatalf("%d blocks: %v", len(blocks), err)
 		}
 		rolled, _ := window.Decode(blocks[0].Record)
-		streams, _, _ := window.Gather(filed("box", all...), func(*window.Window) bool { return false })
+		streams, _, _ := window.Gather(filed("waiter", all...), func(*window.Window) bool { return false })
 		merged := block(t, windows)
 		for way, got := range map[string][]*profile.Profile{
 			"merged": {merged.Stacks}, "thinned": {window.Thin(merged, 1).Stacks}, "folded": {total.Stacks}, "rolled up": {rolled.Stacks}, "gathered": streams[0].Sums,

@@ -35,18 +35,18 @@ type phase struct {
 type script []phase
 
 // at returns the place at a time. It tells spent how long each phase has lasted in all, and how often it has begun.
-func (s script) at(now time.Duration, spent func(place string, length, starts time.Duration)) (place string) {
+func (s script) at(now time.Duration, spent func(place string, length time.Duration, starts int64)) (place string) {
 	var cycle time.Duration
 	for _, p := range s {
 		cycle += p.length
 	}
-	left, cycles := now%cycle, now/cycle
+	left, cycles := now%cycle, int64(now/cycle)
 	for _, p := range s {
 		starts := cycles
 		if left >= 0 {
 			place, starts = p.place, starts+1
 		}
-		spent(p.place, cycles*p.length+min(max(left, 0), p.length), starts)
+		spent(p.place, time.Duration(cycles)*p.length+min(max(left, 0), p.length), starts)
 		left -= p.length
 	}
 	return place
@@ -130,8 +130,8 @@ func (m *machine) run(length, interval time.Duration) {
 
 func (m *machine) state(s script) State {
 	var state State
-	place := s.at(m.now, func(place string, length, starts time.Duration) {
-		switch state.CPU += starts * time.Microsecond; place {
+	place := s.at(m.now, func(place string, length time.Duration, starts int64) {
+		switch state.CPU += time.Duration(starts) * time.Microsecond; place {
 		case running:
 			state.CPU += length
 		case inLine:
@@ -169,7 +169,7 @@ func (m *machine) Read(pid, tid int) (State, bool) {
 func (m *machine) stack(tid int, native bool, buffer []*window.Frame) []*window.Frame {
 	m.calls++
 	pid := (tid-firstPID)/1000*1000 + firstPID
-	place := m.processes[pid][tid-pid].at(m.now, func(string, time.Duration, time.Duration) {})
+	place := m.processes[pid][tid-pid].at(m.now, func(string, time.Duration, int64) {})
 	if strings.HasPrefix(place, nativePrefix) != native {
 		return buffer
 	}
@@ -233,7 +233,7 @@ func (m *machine) wantTrueWaits(t *testing.T, share float64) {
 	want := map[string]time.Duration{"": 0}
 	for _, threads := range m.processes {
 		for _, s := range threads {
-			s.at(m.now, func(place string, length, _ time.Duration) { want[place] += length })
+			s.at(m.now, func(place string, length time.Duration, _ int64) { want[place] += length })
 		}
 	}
 	want[running], want[inLine] = 0, 0

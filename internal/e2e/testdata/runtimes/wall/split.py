@@ -1,5 +1,6 @@
-"""Sleeps, reads a socket, waits for a lock in a second thread and computes, and writes the seconds of each to "split"."""
+"""Sleeps, reads a socket, awaits a lock in a second thread and computes. The seconds of each go to "split"."""
 
+import contextlib
 import json
 import socket
 import threading
@@ -28,11 +29,8 @@ def nap() -> None:
 def receive() -> None:
     near, far = socket.socketpair()
     near.settimeout(2.5)
-    with near, far:
-        try:
-            near.recv(1)
-        except TimeoutError:
-            pass
+    with near, far, contextlib.suppress(TimeoutError):
+        near.recv(1)
 
 
 def queue() -> None:
