@@ -17,7 +17,7 @@ func (s *Store) readMappings(path string, found func(Mapping)) {
 		return
 	}
 	defer maps.Close()
-	buffer, kept := s.buffer(), 0
+	buffer, kept, afterClockData := s.buffer(), 0, false
 	for range maxMapsReads {
 		n, _ := maps.Read(buffer[kept:])
 		if n == 0 {
@@ -26,8 +26,12 @@ func (s *Store) readMappings(path string, found func(Mapping)) {
 		text := buffer[:kept+n]
 		for end := bytes.IndexByte(text, '\n'); end >= 0; end = bytes.IndexByte(text, '\n') {
 			if m, ok := parseMapping(text[:end]); ok {
+				if afterClockData && m.Path == "" { // gVisor may give it no name.
+					m.Path, m.Offset = vdsoPath, 0
+				}
 				found(m)
 			}
+			afterClockData = bytes.HasSuffix(text[:end], []byte(" [vvar]"))
 			text = text[end+1:]
 		}
 		kept = copy(buffer, text)

@@ -40,35 +40,33 @@ func whileStopped(tid int, read func()) (attached bool, err error) {
 	return false, nil
 }
 
-// childInfo is siginfo_t as waitid fills it.
-type childInfo struct {
-	_, _, code, _  int32
-	pid, _, status int32
-	_              [100]byte
-}
-
 // awaitStop returns the signal that the thread was about to take when it stopped, if any.
 func awaitStop(tid int) (signal uintptr, err error) {
 	// WNOWAIT leaves an exit status to the parent, and a signal to the thread even if the agent dies before it detaches.
-	const options, trapped = unix.WSTOPPED | unix.WEXITED | unix.WNOHANG | unix.WNOWAIT | unix.WALL, 4
+	const options = unix.WSTOPPED | unix.WEXITED | unix.WNOHANG | unix.WNOWAIT | unix.WALL
+	var info unix.Siginfo
 	start := time.Now()
-	for pause := 50 * time.Microsecond; time.Since(start) < patience; pause = min(2*pause, 2*time.Millisecond) {
+	for pause := 50 * time.Microsecond; info.Signo == 0; pause = min(2*pause, 2*time.Millisecond) {
+		if time.Since(start) > patience {
+			return 0, errSlow
+		}
 		// The stop sends SIGCHLD, which cuts this short.
 		length := unix.NsecToTimespec(int64(pause))
 		_, _, _ = syscall.RawSyscall(unix.SYS_NANOSLEEP, uintptr(unsafe.Pointer(&length)), 0, 0)
-		var info childInfo
 		_, _, errno := syscall.RawSyscall6(unix.SYS_WAITID, unix.P_PID, uintptr(tid), uintptr(unsafe.Pointer(&info)), options, 0, 0)
-		switch rawsys.Count(2); {
-		case errno != 0, info.pid != 0 && info.code != trapped:
+		if rawsys.Count(2); errno != 0 {
 			return 0, errEnded
-		case info.pid == 0:
-		case info.status>>8 == unix.PTRACE_EVENT_STOP: // ours, or job control's, which outlasts the detaching
-			return 0, nil
-		default:
-			return uintptr(info.status), nil
 		}
 	}
-	return 0, errSlow
+	// Older gVisor's waitid calls every stop a death, so the thread is asked.
+	_, _, errno := syscall.RawSyscall6(unix.SYS_PTRACE, unix.PTRACE_GETSIGINFO, uintptr(tid), 0, uintptr(unsafe.Pointer(&info)), 0, 0)
+	switch rawsys.Count(1); {
+	case errno != 0:
+		return 0, errEnded
+	case info.Code>>8 == unix.PTRACE_EVENT_STOP: // ours, or job control's, which outlasts the detaching
+		return 0, nil
+	}
+	return uintptr(info.Signo), nil
 }
 
 func request(what, tid int, address, data uintptr) error {
