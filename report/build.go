@@ -100,7 +100,7 @@ func (h *history) sandbox(corrupt int) Sandbox {
 		Agent:     h.agent(),
 		Delivery:  h.delivery(corrupt),
 	}
-	s.WithoutAgent = len(h.ledgers) == 0 && !slices.ContainsFunc(h.runs, func(r *run) bool { return r.Windows[0].Foreign == "" })
+	s.WithoutAgent = len(h.ledgers) == 0 && !slices.ContainsFunc(h.runs, func(r run) bool { return r.Windows[0].Foreign == "" })
 	s.CPU, s.Programs = h.programs()
 	s.Functions, s.CPU.WithoutFunction = h.functions()
 	s.Blocked = h.blocked()
