@@ -9,24 +9,23 @@ import (
 	"github.com/sandprof/sandprof/internal/rig"
 )
 
-// The rate is fixed because an emulated agent is so slow that it would lower it. A warm-up has eBPF loaded before the storm.
+// The rate is fixed because an emulated agent is so slow that it would lower it. The stranger shares the agent's PID namespace.
 const ebpfScript = `
 mount -t tmpfs none /sys/kernel/btf
-for name in storm untraced; do ln /bin/measure /bin/$name; done
-each() { mkdir /work/$1; cd /work/$1; }
-profile="sandprof-agent run --out out --rate 100 -- measure"
+for name in storm untraced warm brief briefer; do ln /bin/measure /bin/$name; done
+cp /bin/split-go /bin/stranger
+export profile="sandprof-agent run --out out --rate 100 -- measure"
 
-each c; $profile split-c 1.2
-each rust; $profile split-rust 1.2
-each untraced; untraced $profile split-go 1.2
+mkdir /work/traced; cd /work/traced
+cat >/tmp/traced <<'EOF'
+(cd /tmp; while [ ! -e /work/traced/go ]; do usleep 300000; done; while :; do stranger 0.1 0.3; done) &
+$profile sh -c 'warm $AGENT; split-c 1; split-rust 1; : >go; split-go 1.2 1; storm 30'
+kill $!
+EOF
+unshare -pf --mount-proc sh /tmp/traced
 
-cd /tmp; cp /bin/split-go stranger
-while :; do ./stranger 0.4 0.1; done & outside=$!
-each go; $profile split-go 1.2 1
-each storm; cp /bin/measure brief; cp brief briefer
-unshare -pf --mount-proc $profile sh -c 'split-c 0.6; storm 40'
-rm brief briefer
-kill $outside
+mkdir /work/untraced; cd /work/untraced
+untraced $profile sh -c 'warm $AGENT; split-go 1.2; :'
 
 cd /work; echo BEGIN; tar cz . | base64; echo END
 `
@@ -57,49 +56,44 @@ func TestEBPFInAVirtualMachine(t *testing.T) {
 	unpack := exec.Command("tar", "xzm", "--no-same-owner", "-C", s.Dir)
 	unpack.Stdin = strings.NewReader(string(archive))
 	must(t, unpack.Run())
-	in := func(name string, test func(*testing.T, *rig.Sandbox)) {
-		part := *s
-		part.Dir += "/" + name
-		t.Run(name, func(t *testing.T) { test(t, &part) })
-	}
+	traced, untraced := *s, *s
+	traced.Dir, untraced.Dir = s.Dir+"/traced", s.Dir+"/untraced"
 
 	// Without frame pointers, the program in the kernel must let every sample through.
-	in("c", func(t *testing.T, s *rig.Sandbox) { wantKernelSplit(t, s, "split-c", "", "perf events") })
-	in("rust", func(t *testing.T, s *rig.Sandbox) { wantKernelSplit(t, s, "split-rust", "split::", "perf events") })
-	in("untraced", func(t *testing.T, s *rig.Sandbox) {
-		if got := wantKernelSplit(t, s, "split-go", "main.", "eBPF on perf events"); !hasNoteSaying(got, "tracepoints") {
+	t.Run("C", func(t *testing.T) { wantKernelSplit(t, &traced, "split-c", "", "perf events") })
+	t.Run("Rust", func(t *testing.T) { wantKernelSplit(t, &traced, "split-rust", "split::", "perf events") })
+	t.Run("Go", func(t *testing.T) { wantKernelSplit(t, &traced, "split-go", "main.", "eBPF on perf events") })
+	t.Run("without tracepoints", func(t *testing.T) {
+		if got := wantKernelSplit(t, &untraced, "split-go", "main.", "eBPF on perf events"); !hasNoteSaying(got, "tracepoints") {
 			t.Errorf("no note says that tracepoints are missing: %s", asJSON(got.Notes))
 		}
 	})
-	in("go", func(t *testing.T, s *rig.Sandbox) {
-		wantKernelSplit(t, s, "split-go", "main.", "eBPF on perf events")
-		wall, cpu := stacksOf(t, s, "--type", "wall", "out"), stacksOf(t, s)
-		for _, function := range []string{"naps", "slumber"} {
-			// The program cannot tell blocking from waiting for the processor, which the stranger makes it do.
-			wantBetween(t, "share of the time off the processor in "+function,
-				(wall.under("main."+function)-cpu.under("main."+function))/truth(t, s, "split")[function], 0.8, 1.05)
-		}
-		wantNoStranger(t, wall)
-	})
-	in("storm", func(t *testing.T, s *rig.Sandbox) {
-		got := wantBalancedBooks(t, s)
-		for program, cpu := range truth(t, s, "split") {
-			wantNear(t, "CPU of "+program, got.CPU.ByProgram[program], cpu, 0.02)
-		}
-		for _, program := range got.Programs {
-			if strings.HasPrefix(program.Name, "brief") && program.Processes != 40 {
-				t.Errorf("%s ran %d times, want 40", program.Name, program.Processes)
-			}
-		}
-		wantNoStranger(t, stacksOf(t, s))
-	})
+	t.Run("waits", func(t *testing.T) { wantTimedWaits(t, &traced) })
+	t.Run("storm", func(t *testing.T) { wantExactStorm(t, &traced) })
 }
 
-func wantNoStranger(t *testing.T, all stacks) {
-	t.Helper()
-	for stack := range all {
+func wantTimedWaits(t *testing.T, s *rig.Sandbox) {
+	wall, cpu := stacksOf(t, s, "--type", "wall", "out"), stacksOf(t, s)
+	for _, function := range []string{"naps", "slumber"} {
+		// The program cannot tell blocking from being preempted, and the CPU under a function is only sampled.
+		wantBetween(t, "share of the time off the processor in "+function,
+			(wall.under("main."+function)-cpu.under("main."+function))/truth(t, s, "split-go.json")[function], 0.8, 1.05)
+	}
+	for stack := range wall {
 		if strings.Contains(stack, "stranger") {
 			t.Errorf("a process outside the tree shows: %s", stack)
+		}
+	}
+}
+
+func wantExactStorm(t *testing.T, s *rig.Sandbox) {
+	got := reportOf(t, s, "out")
+	for program, cpu := range truth(t, s, "storm.json") {
+		wantNear(t, "CPU of "+program, got.CPU.ByProgram[program], cpu, 0.02)
+	}
+	for _, program := range got.Programs {
+		if strings.HasPrefix(program.Name, "brief") && program.Processes != 30 {
+			t.Errorf("%s ran %d times, want 30", program.Name, program.Processes)
 		}
 	}
 }

@@ -54,7 +54,8 @@ func withPerfEvents(t *testing.T, workloads ...string) *rig.Sandbox {
 // wantKernelSplit checks a run of one of the split programs, whose functions' names have a prefix.
 func wantKernelSplit(t *testing.T, s *rig.Sandbox, program, prefix, source string) *report.Sandbox {
 	t.Helper()
-	got, all, split := wantBalancedBooks(t, s), stacksOf(t, s), truth(t, s, "split")
+	got, all, split := wantBalancedBooks(t, s), stacksOf(t, s), truth(t, s, program+".json")
+	maps.DeleteFunc(all, func(stack string, _ float64) bool { return !strings.HasPrefix(stack, program+";") })
 	for _, function := range []string{"heavy", "light"} {
 		want := 100 * split[function] / got.CPU.ByProgram[program]
 		wantBetween(t, "percent under "+function, 100*all.under(prefix+function)/got.CPU.ByProgram[program], want-5, want+5)
@@ -110,7 +111,7 @@ func TestRefusedPerfEventsAreExplained(t *testing.T) {
 func TestTopFunctionsAgreeWithPerfRecord(t *testing.T) {
 	t.Parallel()
 	for program, job := range map[string]string{
-		"compile": "go build -p 1 math unicode container/heap",
+		"compile": "go build generated.go",
 		"cc1":     "gcc -O2 -c generated.c",
 	} {
 		t.Run(program, func(t *testing.T) {
@@ -118,12 +119,14 @@ func TestTopFunctionsAgreeWithPerfRecord(t *testing.T) {
 			tool := rig.Need(t, strings.Fields(job)[0])
 			s.Tools = append(s.Tools, filepath.Dir(tool))
 			s.Env = []string{"GOCACHE=" + filepath.Join(s.Dir, "cache"), "GOTOOLCHAIN=local", "GOPROXY=off", "CGO_ENABLED=0"}
-			must(t, os.WriteFile(filepath.Join(s.Dir, "generated.c"), generatedC(60), 0o644))
-			record := []string{perf, "record", "-q", "-N", "-B", "--no-bpf-event", "-e", "cpu-clock:u", "-F", "999", "--"}
+			for name, source := range generatedLoops(40) {
+				must(t, os.WriteFile(filepath.Join(s.Dir, name), source, 0o644))
+			}
+			record := []string{perf, "record", "-o", "perf.data", "-q", "-N", "-B", "--no-bpf-event", "-e", "cpu-clock:u", "-F", "999", "--"}
 			succeed(t, s, append(record, profiled("--rate 500", append([]string{"./measure"}, strings.Fields(job)...)...)...)...)
 			wantBalancedBooks(t, s)
 
-			theirs := leavesByPerf(succeed(t, s, perf, "script", "-F", "comm,ip,sym").Stdout, program)
+			theirs := leavesByPerf(succeed(t, s, perf, "script", "-i", "perf.data", "-F", "comm,ip,sym").Stdout, program)
 			ours := leavesOf(stacksOf(t, s), program)
 			delete(theirs, "[unknown]")
 			if len(theirs) < 20 {
@@ -141,16 +144,24 @@ func TestTopFunctionsAgreeWithPerfRecord(t *testing.T) {
 	}
 }
 
-// generatedC gives the optimiser something to do.
-func generatedC(functions int) (source []byte) {
+// generatedLoops gives the optimisers something to do. Go's is the quicker.
+func generatedLoops(functions int) map[string][]byte {
+	c, golang := []byte{}, []byte("package generated\n")
 	for i := range functions {
-		source = fmt.Appendf(source, "long f%d(long *v, long n) {\n  long a = 1, b = 2;\n", i)
+		c = fmt.Appendf(c, "long f%d(long *v, long n) {\nlong a = 1, b = 2;\n", i)
 		for j := range 12 {
-			source = fmt.Appendf(source, "  for (long i = %d; i < n; i++) { a += v[i] * %d ^ b; if (a %% %d) b -= v[i - 1]; else v[i] = a; }\n", j, i+j, j+2)
+			c = fmt.Appendf(c, "for (long i = %d; i < n; i++) { a += v[i] * %d ^ b; if (a %% %d) b -= v[i-1]; else v[i] = a; }\n", j, i+j, j+2)
 		}
-		source = append(source, "  return a + b;\n}\n"...)
+		c = append(c, "return a + b;\n}\n"...)
 	}
-	return source
+	for i := range 4 * functions {
+		golang = fmt.Appendf(golang, "func F%d(v []int, a, b int) int {\n", i)
+		for j := range 12 {
+			golang = fmt.Appendf(golang, "for i := %d; i < len(v); i++ { if a += v[i]*%d ^ b; a%%%d != 0 { b -= v[i-1] } else { v[i] = a } }\n", j, i+j, j+2)
+		}
+		golang = append(golang, "return a + b\n}\n"...)
+	}
+	return map[string][]byte{"generated.c": c, "generated.go": golang}
 }
 
 // leavesByPerf reads lines of a command, an address and a function, and gives each function's percent of the program.

@@ -56,6 +56,7 @@ type run struct {
 
 	origins   map[uint64]*origin
 	processes map[int]*process
+	ending    []ending
 	// room is the number of descriptors left for origins, and threads the number that are known.
 	room, threads int
 	// confused means that records were lost, so that what is known of the processes may be wrong.
@@ -118,6 +119,7 @@ func (f *Feed) Collect(moment stacks.Moment, members []*tree.Process, sink stack
 	f.setPace()
 	f.rings.read(f.take)
 	f.collectProbes()
+	f.reportExits()
 	if !moment.Last {
 		// An event that has been inherited cannot be given a program, so eBPF needs new ones too.
 		if f.loadProbes() || f.confused && moment.Now-f.begunAfreshAt >= time.Second {

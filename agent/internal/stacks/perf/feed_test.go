@@ -228,6 +228,9 @@ func TestMembersComeAndGo(t *testing.T) {
 	}
 	_ = unix.Waitid(unix.P_PID, b.members[1].PID, nil, unix.WEXITED|unix.WNOWAIT, nil)
 	b.members = b.members[:1]
+	if b.look(); len(b.exited) != 0 {
+		t.Errorf("an exit was told while the tree could still find the process: %+v", b.exited)
+	}
 	if b.look(); b.room != room || len(b.exited) != 1 || b.exited[0].CPU != 0 {
 		t.Errorf("%d descriptors were not given back; exits: %+v", room-b.room, b.exited)
 	}

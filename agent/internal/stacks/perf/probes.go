@@ -60,15 +60,6 @@ func (f *Feed) loadProbes() bool {
 	return true
 }
 
-// takeUsage is exact if the kernel has summed every thread that the process had.
-func (f *Feed) takeUsage(p *process) (cpu time.Duration, exact bool) {
-	if f.probes == nil {
-		return 0, false
-	}
-	usage := f.probes.TakeUsage(p.pid)
-	return usage.CPU, usage.CPU > 0 && usage.Threads == int64(p.begun)
-}
-
 // judge compares the sample that was just unwound with what eBPF would have made of it.
 func (f *Feed) judge(p *process, whole, inKernel bool) {
 	if f.probes == nil {

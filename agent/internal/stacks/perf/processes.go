@@ -7,15 +7,12 @@ import (
 
 	"github.com/sandprof/sandprof/agent/internal/stacks/native"
 	"github.com/sandprof/sandprof/agent/internal/stacks/perf/event"
-	"github.com/sandprof/sandprof/agent/internal/tree"
 )
 
 const (
 	mostThreads = 16384
 	// The kernel cuts a name to kernelNameLength.
 	kernelNameLength, longestName = 15, 128
-	// startCost is about what it takes to start and end a small program.
-	startCost = time.Millisecond
 )
 
 // process is what the records have told of one. Its times are the kernel's unless they say otherwise.
@@ -135,32 +132,6 @@ func (p *process) mapped(mapping native.Mapping) {
 		}
 		p.cutName = ""
 	}
-}
-
-func (f *Feed) exited(p *process, at time.Duration) {
-	exit := tree.Exit{PID: p.pid, Parent: p.parent, Program: p.program}
-	cpu, exact := f.takeUsage(p)
-	if p.bornAt != 0 {
-		if exit.Life, exit.CPU, exit.Exact = at-p.bornAt, cpu, exact; !exact {
-			exit.CPU = estimate(exit.Life, p.samples, f.sampler.Period)
-		}
-	}
-	if f.forget(p); !p.partial {
-		f.sink.Exited(exit)
-		f.exits++
-	}
-}
-
-// estimate guesses a process's CPU. Each thread's first sample comes after a whole period, so a process
-// with none has used less than that on each processor. If it lived much longer, it has mostly waited.
-func estimate(life time.Duration, samples int, period time.Duration) time.Duration {
-	switch sampled := time.Duration(samples) * period; {
-	case samples > 0:
-		return max(min(sampled+period/2, life), sampled)
-	case life > 2*period:
-		return min(startCost, period)
-	}
-	return min(life, period)
 }
 
 func (f *Feed) spaceOf(p *process) *native.Space {

@@ -1,7 +1,8 @@
 // Small tools for a guest that has no Python, chosen by the name of the file:
-//   measure COMMAND...     leaves the kernel's count of its CPU and the command's in "truth"
+//   measure COMMAND...     leaves the kernel's count of its CPU and the command's in "truth", and sets AGENT to its parent
 //   untraced COMMAND...    runs it as if the kernel had no tracepoints
-//   storm COUNT            runs ./brief and ./briefer in turn, and leaves each one's CPU in "split"
+//   warm PID               works until that agent has loaded eBPF
+//   storm COUNT            runs brief and briefer in turn, and leaves each one's CPU in "storm.json"
 //   brief, briefer         use a little CPU
 #include <errno.h>
 #include <libgen.h>
@@ -27,7 +28,7 @@ static double used(void) {
 
 // run returns a command's CPU, and exits if it fails.
 static double run(char **command) {
-  pid_t child = fork();
+  pid_t child = vfork();
   if (child == 0) {
     execvp(command[0], command);
     _exit(127);
@@ -39,6 +40,9 @@ static double run(char **command) {
 }
 
 static int measure(char **command) {
+  char parent[16];
+  snprintf(parent, sizeof parent, "%d", getppid());
+  setenv("AGENT", parent, 1);
   double cpu = run(command);
   FILE *out = fopen("truth", "w");
   return !out || fprintf(out, "{\"cpu\": %f}\n", cpu + used()) < 0 || fclose(out);
@@ -61,11 +65,32 @@ static int untraced(char **command) {
 static int storm(int count) {
   double brief = 0, briefer = 0;
   for (int i = 0; i < count; i++) {
-    brief += run((char *[]){"./brief", NULL});
-    briefer += run((char *[]){"./briefer", NULL});
+    brief += run((char *[]){"brief", NULL});
+    briefer += run((char *[]){"briefer", NULL});
   }
-  FILE *out = fopen("split", "w");
+  FILE *out = fopen("storm.json", "w");
   return !out || fprintf(out, "{\"brief\": %f, \"briefer\": %f}\n", brief, briefer) < 0 || fclose(out);
+}
+
+static void spin(double seconds) {
+  for (double start = used(); used() - start < seconds;) {
+    for (volatile int i = 0; i < 20000; i++) continue;
+  }
+}
+
+static int has_ebpf(const char *pid) {
+  for (int fd = 3; fd < 100; fd++) {
+    char path[64], target[64] = "";
+    snprintf(path, sizeof path, "/proc/%s/fd/%d", pid, fd);
+    if (readlink(path, target, sizeof target - 1) > 0 && strstr(target, "bpf-prog")) return 1;
+  }
+  return 0;
+}
+
+static int warm(const char *pid) {
+  while (!has_ebpf(pid) && used() < 20) spin(0.05);
+  spin(0.3);  // The agent goes on to attach its programs, and to open new events.
+  return !has_ebpf(pid);
 }
 
 int main(int argc, char **argv) {
@@ -73,10 +98,7 @@ int main(int argc, char **argv) {
   if (argc > 1 && strcmp(name, "measure") == 0) return measure(argv + 1);
   if (argc > 1 && strcmp(name, "untraced") == 0) return untraced(argv + 1);
   if (argc > 1 && strcmp(name, "storm") == 0) return storm(atoi(argv[1]));
-  if (strcmp(name, "brief") == 0) {
-    for (double start = used(); used() - start < 0.005;) {
-      for (volatile int i = 0; i < 20000; i++) continue;
-    }
-  }
+  if (argc > 1 && strcmp(name, "warm") == 0) return warm(argv[1]);
+  if (strcmp(name, "brief") == 0) spin(0.005);
   return 0;
 }

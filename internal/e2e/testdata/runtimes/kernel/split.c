@@ -1,4 +1,4 @@
-// split SECONDS: uses that much CPU, 60% under heavy and 40% under light, and leaves the true split in "split".
+// split SECONDS: uses that much CPU, 60% under heavy and 40% under light, and leaves the true split in "split-c.json".
 // Only unwinding can tell them apart, since both spend it in churn.
 #include <stdio.h>
 #include <stdlib.h>
@@ -29,6 +29,6 @@ int main(int argc, char **argv) {
   if (argc != 2) return 2;
   double in_heavy = heavy(0.6 * atof(argv[1]));
   double in_light = light(0.4 * atof(argv[1]));
-  FILE *out = fopen("split", "w");
+  FILE *out = fopen("split-c.json", "w");
   return !out || fprintf(out, "{\"heavy\": %f, \"light\": %f}\n", in_heavy, in_light) < 0 || fclose(out);
 }

@@ -78,7 +78,7 @@ func main() {
 		seconds, _ = strconv.ParseFloat(os.Args[2], 64)
 		split += fmt.Sprintf(`, "naps": %f, "slumber": %f`, naps(0.3*seconds), slumber(0.7*seconds))
 	}
-	if err := os.WriteFile("split", []byte("{"+split+"}\n"), 0o644); err != nil {
+	if err := os.WriteFile("split-go.json", []byte("{"+split+"}\n"), 0o644); err != nil {
 		panic(err)
 	}
 }

@@ -38,5 +38,5 @@ phase!(light, 2);
 fn main() {
     let seconds: f64 = std::env::args().nth(1).unwrap().parse().unwrap();
     let split = format!("{{\"heavy\": {}, \"light\": {}}}\n", heavy(0.6 * seconds), light(0.4 * seconds));
-    std::fs::write("split", split).unwrap();
+    std::fs::write("split-rust.json", split).unwrap();
 }
