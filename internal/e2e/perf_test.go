@@ -122,8 +122,8 @@ func TestTopFunctionsAgreeWithPerfRecord(t *testing.T) {
 			for name, source := range generatedLoops(40) {
 				must(t, os.WriteFile(filepath.Join(s.Dir, name), source, 0o644))
 			}
-			record := []string{perf, "record", "-o", "perf.data", "-q", "-N", "-B", "--no-bpf-event", "-e", "cpu-clock:u", "-F", "999", "--"}
-			succeed(t, s, append(record, profiled("--rate 500", append([]string{"./measure"}, strings.Fields(job)...)...)...)...)
+			record := []string{perf, "record", "-o", "perf.data", "-q", "-N", "-B", "--no-bpf-event", "-e", "cpu-clock:u", "-F", "1499", "--"}
+			succeed(t, s, append(record, profiled("--rate 1000", append([]string{"./measure"}, strings.Fields(job)...)...)...)...)
 			wantBalancedBooks(t, s)
 
 			theirs := leavesByPerf(succeed(t, s, perf, "script", "-i", "perf.data", "-F", "comm,ip,sym").Stdout, program)
@@ -154,7 +154,7 @@ func generatedLoops(functions int) map[string][]byte {
 		}
 		c = append(c, "return a + b;\n}\n"...)
 	}
-	for i := range 4 * functions {
+	for i := range 8 * functions {
 		golang = fmt.Appendf(golang, "func F%d(v []int, a, b int) int {\n", i)
 		for j := range 12 {
 			golang = fmt.Appendf(golang, "for i := %d; i < len(v); i++ { if a += v[i]*%d ^ b; a%%%d != 0 { b -= v[i-1] } else { v[i] = a } }\n", j, i+j, j+2)
@@ -187,9 +187,9 @@ func leavesOf(all stacks, program string) map[string]float64 {
 	return asPercent(leaves)
 }
 
-// plainName drops what the two spell differently: the arguments of a template, and Go's mark on assembly.
+// plainName drops what the two spell differently: the arguments of a template, a symbol's version, and Go's mark on assembly.
 func plainName(function string) string {
-	if at := strings.IndexAny(function, "<["); at > 0 {
+	if at := strings.IndexAny(function, "<[@"); at > 0 {
 		function = function[:at]
 	}
 	return strings.TrimSuffix(function, ".abi0")

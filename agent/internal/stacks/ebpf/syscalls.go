@@ -30,7 +30,7 @@ func objectName(text string) (name [unix.BPF_OBJ_NAME_LEN]byte) {
 
 func cString(text string) *byte { return &append([]byte(text), 0)[0] }
 
-func loadProgram(kind uint32, instructions code) (loaded rawsys.File, err error) {
+func loadProgram(kind uint32, instructions code) (rawsys.File, error) {
 	var encoded bytes.Buffer
 	if err := instructions.Marshal(&encoded, binary.LittleEndian); err != nil {
 		return rawsys.NoFile, err
@@ -44,12 +44,23 @@ func loadProgram(kind uint32, instructions code) (loaded rawsys.File, err error)
 		// The kernel lets only a program with such a licence walk a stack.
 		kind: kind, count: uint32(encoded.Len() / 8), code: &encoded.Bytes()[0], licence: cString("Dual MIT/GPL"), name: objectName("sandprof"),
 	}
-	for range 8 { // A signal interrupts the verifier.
-		if loaded, err = bpf(unix.BPF_PROG_LOAD, &request); !errors.Is(err, unix.EAGAIN) {
-			break
-		}
+	fd, errno := loadUndisturbed(unsafe.Pointer(&request), unsafe.Sizeof(request))
+	if errno != 0 {
+		return rawsys.NoFile, errno
 	}
-	return loaded, err
+	return rawsys.File(fd), nil
+}
+
+// loadUndisturbed blocks signals, since the verifier gives up at any, and Go sends one to a goroutine that
+// takes long. Nothing here can be preempted, so it stays on its thread without the extra one that locking would start.
+//
+//go:nosplit
+func loadUndisturbed(request unsafe.Pointer, size uintptr) (fd uintptr, errno syscall.Errno) {
+	all, usual := ^uint64(0), uint64(0)
+	_, _, _ = syscall.RawSyscall6(unix.SYS_RT_SIGPROCMASK, unix.SIG_BLOCK, uintptr(unsafe.Pointer(&all)), uintptr(unsafe.Pointer(&usual)), 8, 0, 0)
+	fd, _, errno = syscall.RawSyscall(unix.SYS_BPF, unix.BPF_PROG_LOAD, uintptr(request), size)
+	_, _, _ = syscall.RawSyscall6(unix.SYS_RT_SIGPROCMASK, unix.SIG_SETMASK, uintptr(unsafe.Pointer(&usual)), 0, 8, 0, 0)
+	return fd, errno
 }
 
 func openTracepoint(name string, program rawsys.File) (rawsys.File, error) {

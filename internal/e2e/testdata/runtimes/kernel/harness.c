@@ -1,5 +1,5 @@
 // Small tools for a guest that has no Python, chosen by the name of the file:
-//   measure COMMAND...     leaves the kernel's count of its CPU and the command's in "truth", and sets AGENT to its parent
+//   measure COMMAND...     leaves the kernel's count of its CPU and the command's in "truth", and sets AGENT to the agent's pid
 //   untraced COMMAND...    runs it as if the kernel had no tracepoints
 //   warm PID               works until that agent has loaded eBPF
 //   storm COUNT            runs brief and briefer in turn, and leaves each one's CPU in "storm.json"
@@ -40,9 +40,11 @@ static double run(char **command) {
 }
 
 static int measure(char **command) {
-  char parent[16];
-  snprintf(parent, sizeof parent, "%d", getppid());
-  setenv("AGENT", parent, 1);
+  // The parent is the agent's keeper, and the sampler is above that.
+  char path[32], sampler[16];
+  snprintf(path, sizeof path, "/proc/%d/stat", getppid());
+  FILE *stat = fopen(path, "re");
+  if (stat && fscanf(stat, "%*d (%*[^)]) %*c %15s", sampler) == 1) setenv("AGENT", sampler, 1);
   double cpu = run(command);
   FILE *out = fopen("truth", "w");
   return !out || fprintf(out, "{\"cpu\": %f}\n", cpu + used()) < 0 || fclose(out);

@@ -1,9 +1,10 @@
-// As split.c. A second argument has it sleep afterwards, that many seconds in all, and adds the true waits.
+// As split.c, in a file named after itself. A second argument has it sleep afterwards, that many seconds in all, and adds the true waits.
 package main
 
 import (
 	"fmt"
 	"os"
+	"path/filepath"
 	"runtime"
 	"strconv"
 	"syscall"
@@ -78,7 +79,7 @@ func main() {
 		seconds, _ = strconv.ParseFloat(os.Args[2], 64)
 		split += fmt.Sprintf(`, "naps": %f, "slumber": %f`, naps(0.3*seconds), slumber(0.7*seconds))
 	}
-	if err := os.WriteFile("split-go.json", []byte("{"+split+"}\n"), 0o644); err != nil {
+	if err := os.WriteFile(filepath.Base(os.Args[0])+".json", []byte("{"+split+"}\n"), 0o644); err != nil {
 		panic(err)
 	}
 }
