@@ -51,9 +51,8 @@ func newConstants(p *pages, b bounds, start int64) *constants {
 	}
 }
 
-// index notes where the constants of a checkpoint event are.
+// index notes where the constants of a checkpoint event are. The cursor is past its time.
 func (k *constants) index(c *cursor, classes map[uint64]*class) {
-	c.number() // its time
 	c.number() // its duration
 	c.number() // the way to the one before
 	c.byte()   // its purpose

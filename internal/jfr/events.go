@@ -163,16 +163,16 @@ func (f *Follower) visitSample(c *cursor, of *class, what sort, visit func(*Even
 	case what == sortAllocationSample || what == sortAllocation:
 		e.Kind, e.Weight = Allocation, min(s.bytes, maxWeight)
 	case what == sortWait:
-		e.Kind, e.Weight = Wait, max(int64(f.header.span(s.span)), 0)
+		e.Kind, e.Weight = Wait, max(int64(f.clock.span(s.span)), 0)
 	case what == sortCPUTime:
-		e.Weight = max(int64(f.header.span(s.span)), 0)
+		e.Weight = max(int64(f.clock.span(s.span)), 0)
 	case what == sortNative:
 		e.Kind = Native
 	case s.asleep:
 		e.Kind = Wait
 	}
 	if e.Frames = f.constants.stack(s.stack, e.Frames[:0]); len(e.Frames) > 0 {
-		e.Thread, e.Time = f.constants.thread(s.thread), f.header.time(s.ticks)
+		e.Thread, e.Time = f.constants.thread(s.thread), f.clock.time(s.ticks)
 		visit(e)
 	}
 }

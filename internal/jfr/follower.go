@@ -46,6 +46,8 @@ type chunk struct {
 	// Constants are known up to indexed, and samples were visited up to visited.
 	indexed, visited int64
 	header           header
+	clock            clock
+	lastTicks        int64
 	classes          map[uint64]*class
 	constants        *constants
 	present          [sorts]bool
@@ -150,6 +152,7 @@ func (f *Follower) index() error {
 	for f.indexed < f.pages.end {
 		c, id := f.eventAt(f.indexed)
 		if of := f.classes[id]; id == typeCheckpoint {
+			f.lastTicks = max(f.lastTicks, int64(c.number()))
 			f.constants.index(&c, f.classes)
 		} else if of != nil {
 			what := sortOf(of.name)
@@ -162,6 +165,7 @@ func (f *Follower) index() error {
 		}
 		f.indexed = c.end
 	}
+	f.clock = f.header.clock(f.lastTicks)
 	return nil
 }
 

@@ -19,6 +19,7 @@ const (
 type header struct {
 	size, metadata             int64
 	startNanos, startTicks, hz int64
+	duration                   time.Duration
 	// generation is 0 once the chunk is finished.
 	generation byte
 }
@@ -39,7 +40,7 @@ func readHeader(file io.ReaderAt, at int64) (header, error) {
 		return header{}, fmt.Errorf("JFR format %d.%d cannot be read, only those of OpenJDK 8u262 and later", major, binary.BigEndian.Uint16(raw[6:]))
 	}
 	word := func(offset int) int64 { return int64(binary.BigEndian.Uint64(raw[offset:])) }
-	h := header{size: word(8), metadata: word(24), startNanos: word(32), startTicks: word(48), hz: word(56), generation: raw[64]}
+	h := header{size: word(8), metadata: word(24), startNanos: word(32), startTicks: word(48), hz: word(56), duration: time.Duration(word(40)), generation: raw[64]}
 	const beingRewritten = 255
 	if h.generation == beingRewritten || h.metadata == 0 {
 		return header{}, nil
@@ -51,10 +52,27 @@ func (h *header) valid() bool {
 	return h.metadata >= headerSize && h.metadata < h.size && h.size <= math.MaxUint32 && h.hz > 0
 }
 
-func (h *header) span(ticks int64) time.Duration {
-	return time.Duration(min(max(float64(ticks)*1e9/float64(h.hz), -maxWeight), maxWeight))
+// clock turns a chunk's ticks into time.
+type clock struct {
+	startNanos, startTicks int64
+	nanosPerTick           float64
 }
 
-func (h *header) time(ticks uint64) time.Time {
-	return time.Unix(0, h.startNanos).Add(h.span(int64(ticks) - h.startTicks))
+// clock takes the ticks of the chunk's latest checkpoint, which the JVM writes just before it sets the duration.
+// Where ticks are the processor's cycles their stated rate is an estimate, whose error would grow through the chunk.
+func (h *header) clock(lastTicks int64) clock {
+	c := clock{h.startNanos, h.startTicks, 1e9 / float64(h.hz)}
+	measured := float64(h.duration) / float64(lastTicks-h.startTicks)
+	if h.hz != 1e9 && h.duration > 5*time.Second && math.Abs(measured/c.nanosPerTick-1) < 0.1 {
+		c.nanosPerTick = measured
+	}
+	return c
+}
+
+func (c *clock) span(ticks int64) time.Duration {
+	return time.Duration(min(max(float64(ticks)*c.nanosPerTick, -maxWeight), maxWeight))
+}
+
+func (c *clock) time(ticks uint64) time.Time {
+	return time.Unix(0, c.startNanos).Add(c.span(int64(ticks) - c.startTicks))
 }

@@ -89,6 +89,15 @@ func TestReadsAsyncProfilersEvents(t *testing.T) {
 	wantEvents(t, slices.Concat(first.Bytes(true), second.Bytes(true)), "execution 1 0s 10000000"+frame, "wait 1 0s 300"+frame, "allocation 1 0s 512"+frame)
 }
 
+func TestRateOfTicksIsMeasured(t *testing.T) {
+	h := header{hz: 2e9, duration: 100 * time.Second}
+	for lastTicks, want := range map[int64]time.Duration{202e9: 100 * time.Second, 0: 101 * time.Second} {
+		if c := h.clock(lastTicks); c.span(202e9).Round(time.Millisecond) != want {
+			t.Errorf("with a checkpoint at %d the ticks span %v, want %v", lastTicks, c.span(202e9), want)
+		}
+	}
+}
+
 func TestDeepStackIsCut(t *testing.T) {
 	c := jfrtest.New(epoch)
 	c.Event("jdk.NativeMethodSample", 0, 0, c.Stack(false, slices.Repeat([]jfrtest.Method{run}, 2*MaxDepth)...))

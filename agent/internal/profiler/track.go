@@ -117,7 +117,11 @@ func (t *track) stacksFor(c *credit, interval time.Duration) sightings {
 		}
 		return t.paid
 	}
-	return t.spares.during(c, reach)
+	if found := t.spares.during(c, reach); len(found) > 0 {
+		return found
+	}
+	// On a busy machine a runtime's sampler thread waits for a processor while the sampled thread runs on.
+	return t.seen.during(c, 8*leastReach)
 }
 
 // forget drops the first credits, and the stacks that only they could use.

@@ -13,6 +13,7 @@ var (
 	errAttachOff  = errors.New("the JVM lets no tool attach; start it without -XX:+DisableAttachMechanism to get Java stacks")
 	errUncertain  = errors.New("it is not certain that the JVM would take a signal as a request to attach, so none was sent; start it with -XX:+StartAttachListener to get Java stacks")
 	errOtherUser  = errors.New("the JVM runs as another user; run the agent as that user, or as root, to get Java stacks")
+	errArchiving  = errors.New("the JVM is making an archive of its classes, which a recording would change, so it gives no Java stacks")
 	errLostSocket = errors.New("the JVM's attach socket in /tmp has been deleted, so it gives no Java stacks")
 )
 
@@ -44,6 +45,9 @@ func (l *listener) open(p *perfData) (bool, error) {
 	t := l.target
 	if self := os.Geteuid(); self != 0 && (self != t.uid || os.Getegid() != t.gid) {
 		return false, errOtherUser
+	}
+	if p.archiving() {
+		return false, errArchiving
 	}
 	running, hasSocket := t.services(), l.hasSocket()
 	l.foundRecorder = running.recorder

@@ -3,6 +3,7 @@ package jvm
 import (
 	"bytes"
 	"encoding/binary"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -84,6 +85,12 @@ func (p *perfData) takeNumber(name string, value int64, offset int) {
 	case "sun.gc.generation.0.space.0.used", "sun.gc.generation.0.space.1.used", "sun.gc.generation.0.space.2.used":
 		p.used = append(p.used, offset)
 	}
+}
+
+// archiving reports whether the JVM saves the classes that it loads. It would warn on stdout of each of JFR's.
+func (p *perfData) archiving() bool {
+	return slices.ContainsFunc([]string{"ArchiveClassesAtExit", "+AutoCreateSharedArchive", "DumpLoadedClassList", "AOTCacheOutput", "AOTMode=record", "AOTMode=create"},
+		func(option string) bool { return strings.Contains(p.arguments, "-XX:"+option) })
 }
 
 // sumCounters gives 0 for a counter that is beyond the data, or beyond belief.

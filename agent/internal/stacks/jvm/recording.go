@@ -11,8 +11,8 @@ const (
 	samplingLease, restingLease = 2 * time.Minute, 20 * time.Minute
 	// unflushedLife is how long a recording lasts that can be read only when it has ended.
 	unflushedLife = 2 * time.Second
-	// shortestLife keeps a recording from being replaced at every look.
-	shortestLife = time.Second
+	// These keep a recording from being replaced at every look, which would also split the user's own into small chunks.
+	shortestLife, shortestFullLife = time.Second, 10 * time.Second
 	// leavingTime bounds the wait for a JVM that lives on to stop its recording.
 	leavingTime = 2 * time.Second
 )
@@ -86,8 +86,10 @@ func (r *recording) stale(now, period time.Duration) bool {
 		return true
 	}
 	unflushed := r.period > 0 && isUnflushed(r.repository.name)
-	return age >= shortestLife &&
-		(period != r.period || r.lapsed || r.repository.full() || age >= leaseFor(r.period)*3/4 || unflushed && age >= unflushedLife)
+	return age >= leaseFor(r.period)*3/4 ||
+		age >= shortestLife && (period != r.period || r.lapsed) ||
+		age >= shortestFullLife && r.repository.full() ||
+		age >= unflushedLife && unflushed
 }
 
 // stop asks for the end of the recording that is running.
