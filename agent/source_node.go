@@ -2,10 +2,13 @@ package agent
 
 import (
 	"os"
+	"os/exec"
 	"strings"
 
+	"github.com/sandprof/sandprof/agent/internal/control"
 	"github.com/sandprof/sandprof/agent/internal/stacks"
 	"github.com/sandprof/sandprof/agent/internal/stacks/node"
+	"github.com/sandprof/sandprof/internal/proc"
 )
 
 // nodeHookFolder installs the Node hook, or says why not. The supervisor and the sampler come to the same answer.
@@ -47,4 +50,22 @@ func (g *ground) node() stacks.Runtime {
 	return runtime
 }
 
-func checkNode(Config) []check { return nil }
+func checkNode(config Config) []check {
+	c := check{Name: "Node, through the hook"}
+	folder, whyNot := nodeHookFolder(config)
+	program, err := exec.LookPath("node")
+	switch {
+	case whyNot != "":
+		c.Detail = whyNot
+	case err != nil:
+		c.Detail = "there is no node on the PATH to try"
+	default:
+		address := control.WellKnown + "/" + randomName()
+		child := exec.Command(program)
+		child.Env = withNodeHook(config, withVariable(withoutSecrets(os.Environ()), control.Variable, address), nil)
+		runtime := node.Listen(proc.New("/proc"), folder, address)
+		defer runtime.Close()
+		c = checkOf(c.Name, program+" gave stacks and its heap, with the hook in "+folder, runtime.Try(child, probePatience))
+	}
+	return []check{c}
+}

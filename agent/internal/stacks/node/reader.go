@@ -27,8 +27,9 @@ const (
 )
 
 const (
-	notLoaded = "the Node hook is not running in it; it needs Node 16, " + Variable + " and SANDPROF_AGENT as the agent set them, " +
+	needs = "the hook needs Node 18.16, " + Variable + " and SANDPROF_AGENT as the agent set them, " +
 		"and none of --inspect, the permission model and ulimit -v"
+	notLoaded    = "it has no JavaScript stacks; " + needs
 	lostReports  = "the Node hook's reports came faster than they were read, and some were dropped; try a lower --rate"
 	unread       = "its last allocations were left out, since V8 gives them only after a full collection, which would have delayed its exit"
 	sharedThread = "it uses the inspector itself, so its allocations were not sampled"

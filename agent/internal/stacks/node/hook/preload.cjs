@@ -7,7 +7,11 @@ try {
   const foreign = versions.electron || versions.bun || versions.deno;
   // The permission model forbids the inspector, and a snapshot cannot hold a worker.
   const forbidden = process.permission || flags.indexOf("--build-snapshot") >= 0;
-  if (parseInt(versions.node, 10) >= 16 && process.env.SANDPROF_AGENT && !foreign && !forbidden) {
+  // Before 18.16 and 19.8, Node aborts when a worker ends a session with the main thread.
+  const major = Number(versions.node.split(".")[0]);
+  const minor = Number(versions.node.split(".")[1]);
+  const sound = major >= 20 || (major === 18 && minor >= 16) || (major === 19 && minor >= 8);
+  if (sound && process.env.SANDPROF_AGENT && !foreign && !forbidden) {
     require("./thread.cjs").install(flags);
   }
 } catch (ignored) { // eslint-disable-line no-unused-vars

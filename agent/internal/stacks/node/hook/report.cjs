@@ -14,7 +14,7 @@ const RESTING_SAMPLES = 3;
 /** @param {string} url */
 const isOurs = (url) => url.includes(__dirname);
 
-class Report {
+class ThreadReport {
   /** @param {number} tid */
   constructor(tid) {
     this.fields = {
@@ -98,16 +98,33 @@ class Report {
   /** Records the caller's stack as the one in which the thread is about to block. */
   addBlockingCall() {
     let node = ROOT;
-    for (const site of callSites().reverse()) {
-      const url = site.getFileName() ?? "";
-      const line = site.getEnclosingLineNumber?.() ?? site.getLineNumber() ?? 0;
-      if (!isOurs(url)) node = this.addNode(node, { functionName: site.getFunctionName() ?? "", url, lineNumber: line - 1 });
-    }
+    for (const frame of callers().reverse()) node = this.addNode(node, frame);
     if (node !== ROOT) this.fields.blocked = node;
   }
 }
 
-/** @returns {(NodeJS.CallSite & {getEnclosingLineNumber?: () => number | null})[]} innermost first */
+/**
+ * Reports whether most samples are in one place, yet none has the function that is running now.
+ * @param {import("inspector").Profiler.Profile} profile
+ */
+function missesHotLoop({ nodes, samples = [] }) {
+  if (samples.length < RESTING_SAMPLES || !nodes.some(({ hitCount = 0 }) => 2 * hitCount >= samples.length)) return false;
+  const [running] = callers();
+  return running !== undefined && !nodes.some(({ callFrame }) => callFrame.lineNumber === running.lineNumber);
+}
+
+/** @returns {CallFrame[]} the program's own, innermost first */
+function callers() {
+  return callSites()
+    .map((site) => ({
+      functionName: site.getFunctionName() ?? "",
+      url: site.getFileName() ?? "",
+      lineNumber: (site.getEnclosingLineNumber() ?? 0) - 1,
+    }))
+    .filter(({ url }) => url !== "" && !isOurs(url));
+}
+
+/** @returns {NodeJS.CallSite[]} */
 function callSites() {
   // The program may have frozen Error, or be watching it through accessors.
   const settings = ["prepareStackTrace", "stackTraceLimit"].map((name) => Object.getOwnPropertyDescriptor(Error, name));
@@ -125,4 +142,4 @@ function callSites() {
   }
 }
 
-module.exports = { Report };
+module.exports = { ThreadReport, missesHotLoop };

@@ -2,7 +2,7 @@
 "use strict";
 
 const inspector = require("inspector");
-const { Report } = require("./report.cjs");
+const { ThreadReport, missesHotLoop } = require("./report.cjs");
 const { NAME } = require("./shared.cjs");
 
 // Taken now, since a test may fake them.
@@ -39,6 +39,7 @@ class Sampler {
     this.interval = 0;
     this.suspended = 0;
     this.startCost = 0;
+    this.recompiled = false;
     this.allowance = RESTART_ALLOWANCE_MS;
     this.allowanceAt = 0;
     // It is 0 while allocations are not sampled.
@@ -68,17 +69,20 @@ class Sampler {
     return answer;
   }
 
-  /** @param {import("./shared.cjs").Order} order */
-  obey({ interval, fixed }) {
+  /**
+   * @param {import("./shared.cjs").Order} order
+   * @param {boolean} interrupting whether the program is in the middle of its own code
+   */
+  obey({ interval, fixed }, interrupting) {
     if (this.finished) return;
-    const report = new Report(this.tid);
+    const report = new ThreadReport(this.tid);
     const ratio = interval / this.interval;
     if (!this.interval) {
       if (interval) this.start(interval);
     } else if (!interval || (fixed && ratio !== 1) || ((ratio >= 4 || ratio <= 1 / 4) && this.mayRestart())) {
       this.restart(report, interval);
     } else if (!this.shared && !inspector.url()) {
-      this.rotate(report);
+      this.rotate(report, interrupting);
     } else if (this.mayRestart()) {
       this.restart(report, interval);
     }
@@ -92,10 +96,11 @@ class Sampler {
     this.ask("Profiler.setSamplingInterval", { interval });
     if (this.ask("Profiler.start")) this.interval = interval;
     this.startCost = now() - began;
+    this.recompiled = false;
   }
 
   /**
-   * @param {Report} report
+   * @param {ThreadReport} report
    * @param {number} interval or 0 to stay stopped
    */
   restart(report, interval) {
@@ -111,14 +116,26 @@ class Sampler {
   /**
    * Takes the samples without a restart: V8 keeps its list of code while any profile is open, and the console's
    * is the only other that a session can have. Every session hears of that one, so it is not for a shared inspector.
-   * @param {Report} report
+   * @param {ThreadReport} report
+   * @param {boolean} interrupting
    */
-  rotate(report) {
+  rotate(report, interrupting) {
     beginBridge(NAME);
     const taken = this.ask("Profiler.stop");
     this.ask("Profiler.start");
     endBridge(NAME);
-    if (taken) report.addSamples(taken.profile, this.interval);
+    if (!taken) return;
+    report.addSamples(taken.profile, this.interval);
+    if (interrupting && !this.recompiled && missesHotLoop(taken.profile) && this.mayRestart()) this.recompile();
+  }
+
+  /** V8 does not list a loop that it optimised while it ran. A moment of coverage has it compiled again, and so listed. */
+  recompile() {
+    const began = now();
+    this.ask("Profiler.startPreciseCoverage");
+    this.ask("Profiler.stopPreciseCoverage");
+    this.recompiled = true;
+    this.allowance -= now() - began;
   }
 
   mayRestart() {
@@ -129,7 +146,7 @@ class Sampler {
   }
 
   /**
-   * @param {Report} report
+   * @param {ThreadReport} report
    * @param {number} spacing
    */
   readMemory(report, spacing) {
@@ -150,7 +167,7 @@ class Sampler {
     }
   }
 
-  /** @param {Report} report */
+  /** @param {ThreadReport} report */
   stopAllocations(report) {
     const taken = this.ask("HeapProfiler.stopSampling");
     this.allocationsSince = 0;
@@ -161,7 +178,7 @@ class Sampler {
   share() {
     this.shared = true;
     if (this.allocationsSince) {
-      const report = new Report(this.tid);
+      const report = new ThreadReport(this.tid);
       this.stopAllocations(report);
       this.reply(report);
     }
@@ -169,7 +186,7 @@ class Sampler {
 
   /** Precedes a wait for a child, in which no order can arrive, so that the sampler could not be stopped later. */
   block() {
-    const report = new Report(this.tid);
+    const report = new ThreadReport(this.tid);
     if (this.interval && this.mayRestart()) {
       this.suspended = this.interval;
       this.restart(report, 0);
@@ -184,7 +201,7 @@ class Sampler {
       this.allowance -= this.startCost;
       this.suspended = 0;
     }
-    this.reply(new Report(this.tid));
+    this.reply(new ThreadReport(this.tid));
   }
 
   /**
@@ -195,7 +212,7 @@ class Sampler {
     if (this.finished) return false;
     this.finished = true;
     if (!this.session) return false;
-    const report = new Report(this.tid);
+    const report = new ThreadReport(this.tid);
     const taken = this.interval && this.ask("Profiler.stop");
     if (taken) report.addSamples(taken.profile, this.interval);
     this.readMemory(report, LAST_ALLOCATION_SPACING);
@@ -223,7 +240,7 @@ class Sampler {
   }
 
   /**
-   * @param {Report} report
+   * @param {ThreadReport} report
    * @param {Partial<import("./shared.cjs").Reply>} [more]
    */
   reply(report, more) {

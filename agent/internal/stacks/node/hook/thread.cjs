@@ -37,10 +37,10 @@ function install(flags) {
     busy = false;
   }
 
-  port.addEventListener("message", (event) => guarded(() => sampler.obey(/** @type {MessageEvent} */ (event).data)));
+  port.addEventListener("message", (event) => guarded(() => sampler.obey(/** @type {MessageEvent} */ (event).data, false)));
   port.unref();
   const interrupted = () => {
-    for (let order; (order = threads.receiveMessageOnPort(port)); ) sampler.obey(order.message);
+    for (let order; (order = threads.receiveMessageOnPort(port)); ) sampler.obey(order.message, true);
     if (threads.isMainThread && words.subarray(FIRST_WORKER).some(Boolean)) sampler.tellWorkers("Runtime.evaluate", INTERRUPT);
   };
   Object.defineProperty(process, Symbol.for(NAME), { value: () => guarded(interrupted) });
