@@ -53,8 +53,6 @@ func TestNodeKnownSplit(t *testing.T) {
 				wantBetween(t, "points of "+function, 100*got[function]/sum(got), points-5, points+5)
 			}
 			wantBetween(t, "share of their CPU that the functions got", sum(got)/sum(want), 0.8, 1.1)
-			// V8 optimises this loop before the sampler starts, and then leaves it out of stacks unless the hook sees to it.
-			wantBetween(t, "share of it in the loop", all.under("spin")/sum(got), 0.5, 1.0001)
 			if folded := strings.Join(slices.Collect(maps.Keys(all)), "\n"); !strings.Contains(folded, "inWorker ("+filepath.Join(s.Dir, nodeScripts, "split.cjs")) {
 				t.Errorf("no frame has the script's path:\n%s", folded)
 			}
@@ -72,10 +70,10 @@ func TestNodeReportsDuringASynchronousLoop(t *testing.T) {
 			s := nodeSandbox(t, place)
 			p := s.Start(t, profiled("--idle-window 4s", "node", nodeScripts+"until.cjs")...)
 			got := awaitReport(t, s, p, "the loop and its heap", func(r *report.Sandbox) bool {
-				return r.Memory.HeapLiveBytes != nil && *r.Memory.HeapLiveBytes >= 32*mebibyte && stacksOf(t, s).under("endless") > 0
+				return r.Memory.HeapLiveBytes >= 32*mebibyte && stacksOf(t, s).under("endless") > 0
 			})
-			wantBetween(t, "MiB of heap in use", mebibytes(*got.Memory.HeapLiveBytes), 32, 128)
-			if got.Memory.HeapHeldBytes == nil || *got.Memory.HeapHeldBytes < 32*mebibyte {
+			wantBetween(t, "MiB of heap in use", mebibytes(got.Memory.HeapLiveBytes), 32, 128)
+			if got.Memory.HeapHeldBytes < 32*mebibyte {
 				t.Errorf("too little heap is held: %s", asJSON(got.Memory))
 			}
 			must(t, p.Until("the allocation site", func() bool {
@@ -94,6 +92,18 @@ func TestNodeIsNotSampledWhileItRests(t *testing.T) {
 	s := nodeSandbox(t, rig.Native)
 	succeed(t, s, profiled("", "node", nodeScripts+"rests.cjs")...)
 	wantBetween(t, "CPU after the rest", stacksOf(t, s).under("afterRest"), 0.2, 60)
+}
+
+// V8 optimises the loop before the sampler starts, and then leaves it out of stacks unless the hook sees to it.
+func TestNodeNamesALoopFromTheFirstLine(t *testing.T) {
+	t.Parallel()
+	s := nodeSandbox(t, rig.Native)
+	const script = `function hot() {
+			while (process.cpuUsage().user < 1.2e6) for (let i = 0; i < 1e7; i++);
+		}
+		hot()`
+	succeed(t, s, profiled("", "node", "-e", "\n"+script)...)
+	wantBetween(t, "CPU in the loop", stacksOf(t, s).under("hot"), 0.3, 1.5)
 }
 
 func TestNodeBehavesAsWithoutTheHook(t *testing.T) {

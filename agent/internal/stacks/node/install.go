@@ -4,6 +4,7 @@ import (
 	_ "embed"
 	"os"
 	"path"
+	"slices"
 	"strings"
 
 	"github.com/sandprof/sandprof/agent/internal/hookdir"
@@ -53,6 +54,7 @@ func Options(folder, users string) string {
 
 // Forbids reports whether a command or options name Node's permission model or a policy, which may refuse the preload.
 func Forbids(text string) bool {
-	return strings.Contains(text, "--permission") && !strings.Contains(text, "--permission-") ||
-		strings.Contains(text, "--experimental-permission") || strings.Contains(text, "--experimental-policy")
+	return slices.ContainsFunc(strings.FieldsFunc(text, func(c rune) bool { return c != '-' && (c < 'a' || c > 'z') }), func(word string) bool {
+		return word == "--permission" || word == "--experimental-permission" || word == "--experimental-policy"
+	})
 }

@@ -16,9 +16,11 @@ const LONGEST_GAP_MS = 700;
 const ANSWER_MS = 10;
 // Sampling stops after this long without work, or after longer where starting again is dear.
 const IDLE_MS = 1000;
-const LONGEST_IDLE_MS = 10_000;
+const LONGEST_IDLE_MS = 5000;
 // Less CPU than this in about a second is no work.
 const WORK_MS = 20;
+const STILL_WORK_MS = 100;
+const UNSEEN_WORK_MS = 400;
 const BACKLOG_BYTES = 1 << 20;
 const CONNECT_TRIES = 6;
 
@@ -49,7 +51,8 @@ class Thread {
     this.lookedAt = this.workedAt = now();
     // Recent CPU in milliseconds, which fades over a second.
     this.load = 0;
-    this.sampling = this.varied = this.begun = false;
+    this.sampling = this.begun = false;
+    this.moves = 0;
     this.gap = FIRST_GAP_MS;
     this.reportAt = this.startCost = 0;
     // They are 0 unless an order is unanswered.
@@ -78,7 +81,7 @@ class Thread {
     }
     this.sampling = reply.sampling;
     if (reply.answers) {
-      this.varied = Boolean(reply.varied);
+      this.moves = reply.moves ?? 0;
       this.startCost = reply.startCost ?? 0;
       this.orderedAt = this.interruptAt = 0;
       if (!this.sampling) {
@@ -99,8 +102,8 @@ class Thread {
     const [used, passed] = [cpu - this.cpu, time - this.lookedAt];
     [this.cpu, this.lookedAt] = [cpu, time];
     this.load = this.load * Math.exp(-passed / 1000) + used * Math.min(1, 1000 / (passed + 1));
-    // Being sampled costs a waiting thread some CPU too, but then all its samples are alike.
-    const working = (used >= WORK_MS && used >= passed / 10) || (this.load >= WORK_MS && (this.sampling ? this.varied : used > 0));
+    // Being sampled costs a waiting thread CPU too, above all in gVisor. So the less its samples move, the more it must use.
+    const working = used > 0 && this.load >= (!this.sampling || this.moves > 1 ? WORK_MS : this.moves ? STILL_WORK_MS : UNSEEN_WORK_MS);
     if (working) this.workedAt = time;
 
     if (this.orderedAt) return this.interruptAt;
@@ -113,7 +116,7 @@ class Thread {
     } else if (working || !this.begun) {
       [this.begun, this.workedAt, this.gap] = [true, time, FIRST_GAP_MS];
       this.order(time, true);
-    } else if (cpu - this.reportedCPU >= WORK_MS && passed < 1000) {
+    } else if (cpu - this.reportedCPU >= WORK_MS && used === 0) {
       this.order(time, false); // for its heap
     } else {
       return used === 0 ? Infinity : time + (passed < 1000 ? LOOK_MS : SOON_MS);

@@ -31,7 +31,8 @@ class ThreadReport {
     };
     /** @type {Map<string, number>} */
     this.numbers = new Map();
-    this.varied = false;
+    // How often the samples came to another place in the program's code.
+    this.moves = 0;
   }
 
   /** @param {string} text */
@@ -55,7 +56,7 @@ class ThreadReport {
    * @param {number} interval in microseconds
    */
   addSamples({ nodes, samples = [], timeDeltas = [], startTime }, interval) {
-    /** @type {Map<number, {node: number, waiting: boolean}>} */
+    /** @type {Map<number, {node: number, waiting: boolean, outside: boolean}>} */
     const places = new Map();
     /** @type {Map<number, number>} */
     const parents = new Map(nodes[0].children?.map((child) => [child, ROOT]));
@@ -64,7 +65,8 @@ class ThreadReport {
       const parent = parents.get(id);
       if (parent === undefined || isOurs(callFrame.url)) continue;
       const node = this.addNode(parent, callFrame);
-      places.set(id, { node, waiting: callFrame.functionName === "(idle)" });
+      const waiting = callFrame.functionName === "(idle)";
+      places.set(id, { node, waiting, outside: waiting || callFrame.functionName === "(program)" });
       if (children) for (const child of children) parents.set(child, node);
     }
     let [at, keptAt, previous, repeats] = [startTime, 0, ROOT, 0];
@@ -72,7 +74,7 @@ class ThreadReport {
       at += timeDeltas[i];
       const place = places.get(samples[i]);
       if (!place) continue;
-      this.varied ||= previous !== ROOT && place.node !== previous;
+      if (!place.outside && place.node !== previous) this.moves++;
       repeats = place.node === previous ? repeats + 1 : 1;
       previous = place.node;
       // V8 adds a sample at each deoptimisation, out of step with the others.
@@ -104,13 +106,13 @@ class ThreadReport {
 }
 
 /**
- * Reports whether most samples are in one place, yet none has the function that is running now.
+ * Reports whether most samples end in a caller of the function that is running now, as if that were not on the stack.
  * @param {import("inspector").Profiler.Profile} profile
  */
-function missesHotLoop({ nodes, samples = [] }) {
-  if (samples.length < RESTING_SAMPLES || !nodes.some(({ hitCount = 0 }) => 2 * hitCount >= samples.length)) return false;
-  const [running] = callers();
-  return running !== undefined && !nodes.some(({ callFrame }) => callFrame.lineNumber === running.lineNumber);
+function missesHotLoop({ nodes }) {
+  const hits = nodes.reduce((sum, { hitCount = 0 }) => sum + hitCount, 0);
+  const hot = nodes.find(({ hitCount = 0 }) => hitCount >= RESTING_SAMPLES && 2 * hitCount > hits);
+  return hot !== undefined && callers().findIndex(({ lineNumber }) => lineNumber === hot.callFrame.lineNumber) > 0;
 }
 
 /** @returns {CallFrame[]} the program's own, innermost first */

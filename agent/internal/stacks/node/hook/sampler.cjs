@@ -5,6 +5,8 @@ const inspector = require("inspector");
 const { ThreadReport, missesHotLoop } = require("./report.cjs");
 const { NAME } = require("./shared.cjs");
 
+/** @typedef {InstanceType<typeof ThreadReport>} Draft */
+
 // Taken now, since a test may fake them.
 const { uptime } = process;
 const { stringify } = JSON;
@@ -87,7 +89,7 @@ class Sampler {
       this.restart(report, interval);
     }
     this.readMemory(report, interval ? ALLOCATION_SPACING : LAST_ALLOCATION_SPACING);
-    this.reply(report, { answers: true, varied: report.varied, startCost: this.startCost });
+    this.reply(report, { answers: true, moves: report.moves, startCost: this.startCost });
   }
 
   /** @param {number} interval */
@@ -100,7 +102,7 @@ class Sampler {
   }
 
   /**
-   * @param {ThreadReport} report
+   * @param {Draft} report
    * @param {number} interval or 0 to stay stopped
    */
   restart(report, interval) {
@@ -116,7 +118,7 @@ class Sampler {
   /**
    * Takes the samples without a restart: V8 keeps its list of code while any profile is open, and the console's
    * is the only other that a session can have. Every session hears of that one, so it is not for a shared inspector.
-   * @param {ThreadReport} report
+   * @param {Draft} report
    * @param {boolean} interrupting
    */
   rotate(report, interrupting) {
@@ -146,7 +148,7 @@ class Sampler {
   }
 
   /**
-   * @param {ThreadReport} report
+   * @param {Draft} report
    * @param {number} spacing
    */
   readMemory(report, spacing) {
@@ -167,7 +169,7 @@ class Sampler {
     }
   }
 
-  /** @param {ThreadReport} report */
+  /** @param {Draft} report */
   stopAllocations(report) {
     const taken = this.ask("HeapProfiler.stopSampling");
     this.allocationsSince = 0;
@@ -240,7 +242,7 @@ class Sampler {
   }
 
   /**
-   * @param {ThreadReport} report
+   * @param {Draft} report
    * @param {Partial<import("./shared.cjs").Reply>} [more]
    */
   reply(report, more) {

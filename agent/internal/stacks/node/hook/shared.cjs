@@ -14,7 +14,7 @@
  * @property {string} line for the agent; report.go describes it
  * @property {boolean} sampling
  * @property {boolean} [answers] whether it follows an order
- * @property {boolean} [varied] whether the samples showed more than one stack
+ * @property {number} [moves] how often the samples came to another place in the program's code
  * @property {number} [startCost] how long the sampler took to start, in milliseconds
  * @property {boolean} [last] whether the process is ending
  */

@@ -4,7 +4,7 @@
 // sampler.cjs or in report.cjs loads a module late, or uses a regular expression or Buffer's pool.
 "use strict";
 
-const { readFileSync, readlinkSync } = require("fs");
+const { existsSync, readFileSync, readlinkSync } = require("fs");
 const inspector = require("inspector");
 const threads = require("worker_threads");
 const { Sampler } = require("./sampler.cjs");
@@ -95,8 +95,7 @@ function around(owner, method, before, after) {
  * @returns {Link | undefined}
  */
 function startHelper(pid, tid) {
-  // V8 aborts the process if it cannot reserve a second heap.
-  if (readFileSync("/proc/self/limits", "utf8").split("Max address space")[1]?.trimStart().startsWith("unlimited") === false) return;
+  if (addressesAreLimited()) return; // V8 aborts the process if it cannot reserve a second heap
   const words = new Int32Array(new SharedArrayBuffer(4 * WORDS));
   const { port1, port2 } = new threads.MessageChannel();
   const socket = `${__dirname}/${process.env.SANDPROF_AGENT?.split("/").pop()}.sock`;
@@ -119,6 +118,11 @@ function startHelper(pid, tid) {
   }
   threads.setEnvironmentData(NAME, words);
   return { port: port1, words };
+}
+
+function addressesAreLimited() {
+  const path = "/proc/self/limits"; // which gVisor may lack
+  return existsSync(path) && !readFileSync(path, "utf8").split("Max address space")[1].trimStart().startsWith("unlimited");
 }
 
 /**

@@ -5,7 +5,8 @@ const { execSync } = require("node:child_process");
 const inspector = require("node:inspector");
 
 function work(seconds) {
-  for (const start = process.cpuUsage().user; process.cpuUsage().user - start < seconds * 1e6; ) {
+  const used = () => process.cpuUsage().user + process.cpuUsage().system;
+  for (const start = used(); used() - start < seconds * 1e6; ) {
     debugger; // eslint-disable-line no-debugger
   }
 }

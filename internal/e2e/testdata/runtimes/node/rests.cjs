@@ -1,18 +1,10 @@
 // Waits for V8's sampling thread to come and to go, and then works until it has come again.
 "use strict";
 
-const fs = require("node:fs");
 const { setTimeout: sleep } = require("node:timers/promises");
+const samplers = require("./samplers.cjs");
 
-function sampled() {
-  return fs.readdirSync("/proc/self/task").some((tid) => {
-    try {
-      return fs.readFileSync(`/proc/self/task/${tid}/comm`, "utf8").startsWith("v8:ProfEvntProc");
-    } catch {
-      return false;
-    }
-  });
-}
+const sampled = () => samplers().length > 0;
 
 function compute() {
   let sum = 0;
