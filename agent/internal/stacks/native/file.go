@@ -32,6 +32,7 @@ func (id identity) has(m *Mapping) bool { return uint32(id.inode) == uint32(m.In
 func identify(path string) (identity, bool) {
 	var stat unix.Stat_t
 	err := unix.Stat(path, &stat)
+	rawsys.Count(1)
 	return identityOf(&stat), err == nil && stat.Mode&unix.S_IFMT == unix.S_IFREG
 }
 
@@ -61,7 +62,7 @@ func (s *Store) locate(pid int, m *Mapping) (route string, id identity, ok bool)
 	return inRoot, atPath, exists && atPath.device != unix.Mkdev(m.Major, m.Minor) && !strings.HasSuffix(m.Path, deletedSuffix)
 }
 
-// file is opened when a block is missing from the cache, and closed at the end of the call.
+// file is opened when a block is missing from the cache.
 // It is never mapped, as that would crash the agent if it were truncated.
 type file struct {
 	store  *Store

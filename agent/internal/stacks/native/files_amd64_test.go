@@ -119,6 +119,7 @@ func TestFileRewrittenInPlaceIsReadAgain(t *testing.T) {
 		if got := nameAt(space, functionsOf(t, path)[name]); got.Function != name {
 			t.Errorf("%s is named %v", name, got)
 		}
+		space.Close()
 	}
 	entries, err := os.ReadDir("/proc/self/fd")
 	must(t, err)

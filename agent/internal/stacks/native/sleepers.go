@@ -47,7 +47,12 @@ func (s *Sleepers) Waiting(pid, tid int, buffer []*window.Frame) []*window.Frame
 }
 
 // Forget implements stacks.Sleepers.
-func (s *Sleepers) Forget(pid int) { delete(s.spaces, pid) }
+func (s *Sleepers) Forget(pid int) {
+	if space := s.spaces[pid]; space != nil {
+		space.Close()
+		delete(s.spaces, pid)
+	}
+}
 
 func (s *Sleepers) take(pid, tid int, snapshot *Snapshot) bool {
 	file, err := rawsys.Open(s.store.pathOf(pid, "task/"+strconv.Itoa(tid)+"/syscall"))

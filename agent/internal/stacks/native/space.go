@@ -103,7 +103,10 @@ func (s *Space) Fork(pid int) *Space {
 }
 
 // Close ends its use.
-func (s *Space) Close() { s.mappings, s.reads = nil, false }
+func (s *Space) Close() {
+	s.mappings, s.reads = nil, false
+	s.store.closeFiles()
+}
 
 // IsGo reports whether the program is written in Go.
 func (s *Space) IsGo() bool {

@@ -8,10 +8,13 @@
 package native
 
 import (
+	"slices"
 	"time"
 	"unsafe"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/sandprof/sandprof/internal/rawsys"
 )
 
 // With the caches of blocks and of rules, which take under 1 MiB each, these come to less than 8 MiB.
@@ -23,7 +26,10 @@ const (
 	imageBytes = 2 << 10
 )
 
-// Store holds what has been read of executable files, for all processes. It keeps no file open between calls.
+// maxOpen bounds the descriptors that are kept between calls.
+const maxOpen = 8
+
+// Store holds what has been read of executable files, for all processes.
 type Store struct {
 	procRoot string
 	now      func() time.Time
@@ -33,8 +39,10 @@ type Store struct {
 	serial     uint32
 	clock      uint64
 	indexBytes int
-	// opened are the files that the present call has tried to open.
+	// opened are the files that are open, or that the present call has failed to open.
 	opened []*file
+	// rootDevice is that of the agent's root folder, once it has been needed.
+	rootDevice uint64
 
 	blocks blockCache
 	rules  ruleCache
@@ -59,6 +67,7 @@ func (s *Store) AddHeld(bytes int64) { s.added += bytes }
 // Release gives back its memory: the tables to the system, and the names to the garbage collector.
 // Spaces stay usable, and read their files again.
 func (s *Store) Release() {
+	s.closeFiles()
 	for _, image := range s.images {
 		s.evict(image)
 	}
@@ -67,15 +76,34 @@ func (s *Store) Release() {
 	*s = Store{procRoot: s.procRoot, now: s.now, serial: s.serial, added: s.added}
 }
 
-// settle ends a call. An open file would keep its file system from being unmounted, and its space from being freed.
+// settle ends a call. An open file would keep the workload from unmounting its file system, so only some on the root's stay open.
 func (s *Store) settle() {
-	for _, f := range s.opened {
-		if f.fd.Close(); f.failed && !f.denied {
+	excess := len(s.opened) - maxOpen
+	s.opened = slices.DeleteFunc(s.opened, func(f *file) bool {
+		if f.failed && !f.denied {
 			s.evict(f.image) // What has been learnt of it meanwhile may be wrong.
 		}
+		if excess--; excess >= 0 || f.image.evicted || !s.isOnRoot(f) {
+			f.fd.Close()
+		}
+		return f.fd == rawsys.NoFile
+	})
+}
+
+func (s *Store) isOnRoot(f *file) bool {
+	if s.rootDevice == 0 {
+		root, _ := identify("/")
+		s.rootDevice = root.device
 	}
-	clear(s.opened)
-	s.opened = s.opened[:0]
+	return f.device == s.rootDevice
+}
+
+// closeFiles follows the end of any process, since an open file that has been deleted keeps its room on the disk.
+func (s *Store) closeFiles() {
+	for _, f := range s.opened {
+		f.fd.Close()
+	}
+	s.opened = nil
 }
 
 func (s *Store) nextSerial() uint32 {
