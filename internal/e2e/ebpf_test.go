@@ -9,13 +9,12 @@ import (
 	"github.com/sandprof/sandprof/internal/rig"
 )
 
-// The rate is fixed because an emulated agent is so slow that it would lower it, and Go's
-// signals are off because they are so slow that they would take a share of their own. The stranger shares the agent's PID namespace.
+// The rate is fixed because an emulated agent is so slow that it would lower it. The stranger shares the agent's PID namespace.
 const ebpfScript = `
 mount -t tmpfs none /sys/kernel/btf
 for name in storm untraced warm brief briefer; do ln /bin/measure /bin/$name; done
 for name in stranger sleeper; do ln /bin/split-go /bin/$name; done
-export GODEBUG=asyncpreemptoff=1 profile="sandprof-agent run --out out --rate 60 -- measure"
+export profile="sandprof-agent run --out out --rate 100 -- measure"
 
 mkdir /work/traced; cd /work/traced
 cat >/tmp/traced <<'EOF'
@@ -34,7 +33,10 @@ cd /work; echo BEGIN; tar cz . | base64; echo END
 func TestEBPFInAVirtualMachine(t *testing.T) {
 	t.Parallel()
 	s, programs := rig.New(t, rig.Native), t.TempDir()
-	vm := rig.VM{Files: map[string]string{}}
+	// The guest's clock counts instructions, at 4 ns each. Otherwise it would take the host's other work for the workload's CPU.
+	vm := rig.VM{Files: map[string]string{}, Flags: []string{
+		"-icount", "shift=2,sleep=off", "-append", "console=ttyS0 loglevel=0 panic=-1 reboot=t tsc=reliable no_timer_check tsc_early_khz=1000000",
+	}}
 	for _, name := range []string{"measure", "split-go"} {
 		vm.Files["/bin/"+name] = buildKernelWorkload(t, programs, name)
 	}
@@ -92,9 +94,9 @@ func wantTimedWaits(t *testing.T, s *rig.Sandbox) {
 
 func wantExactStorm(t *testing.T, s *rig.Sandbox) {
 	got := reportOf(t, s, "out")
-	// What a look finds a child to have used before its exec stays with its parent's program. But
-	// estimates could only move CPU from one of the two to the other, and neither may have too much.
+	// wait4 misses the moment that a child runs on after it has been reaped, which is slow here.
+	const children, lastMoment = 20, 200e-6
 	for program, cpu := range truth(t, s, "storm.json") {
-		wantBetween(t, "CPU of "+program, got.CPU.ByProgram[program], 0.9*cpu, 1.02*cpu)
+		wantBetween(t, "CPU of "+program, got.CPU.ByProgram[program], 0.98*cpu, 1.02*cpu+children*lastMoment)
 	}
 }

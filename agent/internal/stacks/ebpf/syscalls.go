@@ -136,13 +136,14 @@ func (t *table[K, V]) batches(command uintptr, visit func(*K, *V)) error {
 	for ; ; request.from = request.next {
 		request.count = batch
 		_, err := bpf(command, &request)
-		if err != nil && !errors.Is(err, unix.ENOENT) {
+		last := errors.Is(err, unix.ENOENT)
+		if err != nil && !last {
 			return err
 		}
 		for i := range request.count {
 			visit(&t.keys[i], &t.values[i])
 		}
-		if err != nil {
+		if last {
 			return nil
 		}
 	}

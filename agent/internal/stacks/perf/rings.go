@@ -109,7 +109,9 @@ func (r *rings) capacity(stack int) int { return r.size / (stack + sampleOverhea
 func (r *rings) sampler(moment stacks.Moment) event.Sampler {
 	s := event.Sampler{Period: moment.Interval, Stack: min(event.StackBytes, max(r.size/16, 4<<10)-sampleOverhead)}
 	if !moment.Fixed {
-		s.Period = fastestPeriod * (1 + leastSpan/(fastestPeriod*time.Duration(r.capacity(s.Stack))))
+		for s.Period = fastestPeriod; s.Period*time.Duration(r.capacity(s.Stack)) < leastSpan; {
+			s.Period += fastestPeriod
+		}
 	}
 	return s
 }

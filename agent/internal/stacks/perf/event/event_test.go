@@ -14,8 +14,10 @@ import (
 	"github.com/sandprof/sandprof/internal/rig"
 )
 
+var sum int
+
 //go:noinline
-func spin(cpu time.Duration) (sum int) {
+func spin(cpu time.Duration) {
 	var start, now unix.Timespec
 	_ = unix.ClockGettime(unix.CLOCK_THREAD_CPUTIME_ID, &start)
 	for now.Nano()-start.Nano() < int64(cpu) {
@@ -24,7 +26,6 @@ func spin(cpu time.Duration) (sum int) {
 		}
 		_ = unix.ClockGettime(unix.CLOCK_THREAD_CPUTIME_ID, &now)
 	}
-	return sum
 }
 
 func TestShotSamplesOnceForEachArm(t *testing.T) {

@@ -3,7 +3,7 @@
 //   untraced COMMAND...    runs it as if the kernel had no tracepoints
 //   warm PID               works until that agent has loaded eBPF
 //   storm COUNT            runs brief and briefer in turn, and leaves each one's CPU in "storm.json"
-//   brief, briefer         use a little CPU
+//   brief, briefer         work or sleep for 5 ms, which no estimate could tell apart
 #include <errno.h>
 #include <libgen.h>
 #include <linux/bpf.h>
@@ -102,5 +102,6 @@ int main(int argc, char **argv) {
   if (argc > 1 && strcmp(name, "storm") == 0) return storm(atoi(argv[1]));
   if (argc > 1 && strcmp(name, "warm") == 0) return warm(argv[1]);
   if (strcmp(name, "brief") == 0) spin(0.005);
+  if (strcmp(name, "briefer") == 0) usleep(5000);
   return 0;
 }
