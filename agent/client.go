@@ -49,6 +49,8 @@ type Mark struct {
 	WholeSandbox bool
 	// Traceparent is the place in a trace that the call is made from, if any.
 	Traceparent string
+	// Cost is what the call cost in US dollars, as a model's does.
+	Cost float64
 }
 
 // Check reports a kind that does not exist.
@@ -82,6 +84,9 @@ func (m Mark) send(verb marks.Verb, owner string) error {
 	}
 	if caller := window.ParseTraceparent(m.Traceparent); !caller.IsZero() {
 		line += "\ttraceparent=" + caller.String()
+	}
+	if m.Cost > 0 {
+		line += "\tcost=" + strconv.FormatFloat(min(m.Cost, marks.MostDollars), 'g', -1, 64)
 	}
 	patience := markPatience
 	if m.Kind == string(window.KindCheckpoint) {

@@ -9,6 +9,7 @@ import (
 	"os"
 	"runtime"
 	"slices"
+	"strconv"
 	"syscall"
 	"time"
 
@@ -23,6 +24,7 @@ import (
 	"github.com/sandprof/sandprof/agent/internal/transfers"
 	"github.com/sandprof/sandprof/agent/internal/tree"
 	"github.com/sandprof/sandprof/agent/internal/wake"
+	"github.com/sandprof/sandprof/internal/cgroup"
 	"github.com/sandprof/sandprof/internal/proc"
 	"github.com/sandprof/sandprof/platforms"
 	"github.com/sandprof/sandprof/window"
@@ -116,7 +118,9 @@ func newSession(config Config, target target) (*session, error) {
 		Flusher:   place.flusher(len(servers.each) > 0),
 		Self:      newSelf(fs, gVisor, target.helpers),
 	}
-	place.sandbox.CPUs = scope.CPUs
+	if place.sandbox.CPUs = scope.CPUs; place.Tier == platforms.Container {
+		place.sandbox.CPULimit = cgroup.CPULimit("/proc/" + strconv.Itoa(resident) + "/root/sys/fs/cgroup")
+	}
 	var epoch unix.Timespec
 	s.started, _ = time.Now(), unix.ClockGettime(unix.CLOCK_MONOTONIC, &epoch)
 	parts.Marks = marks.New(markedSystem{meter, fs, threads}, scope.Root, processes.Members(), time.Duration(epoch.Nano()))

@@ -26,6 +26,10 @@ type Graph struct {
 // will do if it has kept apart the stacks of the windows that are selected only in part.
 func Build(all []*window.Stream, selection Selection) (*Graph, error) {
 	streams, hosts := window.Sides(all)
+	allHosts := hosts // they price the bill, whatever part of it is drawn
+	if selection.Branch != "" {
+		allHosts = nil
+	}
 	if selection.filters() || selection.Branch != "" {
 		hosts = nil // a host does not know which call its work was for
 	}
@@ -46,6 +50,7 @@ func Build(all []*window.Stream, selection Selection) (*Graph, error) {
 	}
 
 	var builder tree.Builder
+	var cards []string
 	measure := render.CPU
 	switch selection.Type {
 	case Alloc:
@@ -57,6 +62,11 @@ func Build(all []*window.Stream, selection Selection) (*Graph, error) {
 		if err := addWaits(&builder, streams, chosen, &selection); err != nil {
 			return nil, err
 		}
+	case Cost:
+		measure = render.Cost
+		if cards, err = addCost(&builder, streams, allHosts, chosen, &selection); err != nil {
+			return nil, err
+		}
 	default:
 		addCPU(&builder, streams, chosen, &selection)
 		addOverhead(&builder, hosts, chosen)
@@ -64,6 +74,7 @@ func Build(all []*window.Stream, selection Selection) (*Graph, error) {
 	root := builder.Tree()
 	return &Graph{render.Profile{Root: root, Measure: measure, Timeline: timelineOf(streams, chosen, &selection), Source: render.Source{
 		Filters:   selection.describe(),
+		Cards:     cards,
 		Sandboxes: sandboxIDs(streams),
 		Start:     max(chosen.from, recorded.from).Time(),
 		End:       min(chosen.to, recorded.to).Time(),
@@ -90,7 +101,7 @@ func Diff(base, current *Graph, normalize bool) (*Graph, error) {
 	}}, nil
 }
 
-// Total is the graph's nanoseconds or bytes, and for a diff the current side's.
+// Total is the graph's nanoseconds, bytes or billionths of a dollar, and for a diff the current side's.
 func (g *Graph) Total() int64 { return g.profile.Source.Value }
 
 // sandboxIDs returns the distinct ids, sorted.

@@ -21,6 +21,8 @@ const (
 	// Alloc is the bytes that were allocated while allocations were traced, and not freed
 	// meanwhile. For a runtime that is sampled it is all that was allocated, under a frame that says so.
 	Alloc Type = "alloc"
+	// Cost is the estimated bill, in billionths of a dollar. It needs Selection.Pricer.
+	Cost Type = "cost"
 )
 
 // Selection says what is drawn. Its zero value selects all CPU.
@@ -31,6 +33,7 @@ type Selection struct {
 	Tool, Phase string
 	// Branch names a segment in the report's tree of branches. Its past is selected with it.
 	Branch string
+	Pricer Pricer
 }
 
 // namesShown bounds the list in an error.
@@ -69,7 +72,7 @@ func (s *Selection) describe() (facts [][2]string) {
 // check refuses a name that was never marked, which would otherwise draw an empty graph.
 func (s *Selection) check(streams []*window.Stream) error {
 	switch {
-	case s.Type != "" && s.Type != CPU && s.Type != Wall && s.Type != Alloc:
+	case s.Type != "" && s.Type != CPU && s.Type != Wall && s.Type != Alloc && s.Type != Cost:
 		return fmt.Errorf("unknown type of flame graph %q", s.Type)
 	case s.Type == Alloc && s.filters():
 		return errors.New("allocations are not recorded by tool or phase; narrow them by time")

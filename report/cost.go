@@ -121,8 +121,19 @@ func (s *Sandbox) functionCPU() map[string]float64 {
 	return cpu
 }
 
-// divided returns the bill's lines, with the workload's shared out by CPU. What has no part in cpu goes to rest.
+// divided returns the bill's lines, with the workload's shared out by CPU.
 func (c *Cost) divided(cpu map[string]float64, whole float64, rest string) []price.Line {
+	parts := sharedByCPU(c.Line(price.LineWorkload), cpu, whole, rest)
+	for _, line := range c.Lines {
+		if line.Name != price.LineWorkload {
+			parts.add(line.Name, line.USD)
+		}
+	}
+	return parts.lines()
+}
+
+// sharedByCPU gives to rest the part of whole that has no name in cpu.
+func sharedByCPU(amount price.USD, cpu map[string]float64, whole float64, rest string) sums {
 	names := slices.Sorted(maps.Keys(cpu))
 	weights, named := make([]float64, len(names)+1), 0.0
 	for i, name := range names {
@@ -132,16 +143,11 @@ func (c *Cost) divided(cpu map[string]float64, whole float64, rest string) []pri
 	if left := whole - named; left > 1e-9 || named <= 0 {
 		weights[len(names)] = max(left, 1e-9)
 	}
-	sums, names := sums{}, append(names, rest)
-	for i, part := range c.Line(price.LineWorkload).Split(weights) {
-		sums.add(names[i], part)
+	parts, names := sums{}, append(names, rest)
+	for i, part := range amount.Split(weights) {
+		parts.add(names[i], part)
 	}
-	for _, line := range c.Lines {
-		if line.Name != price.LineWorkload {
-			sums.add(line.Name, line.USD)
-		}
-	}
-	return sums.lines()
+	return parts
 }
 
 // sums holds amounts by name.

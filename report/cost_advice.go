@@ -114,16 +114,30 @@ func (s *Sandbox) timeAdvice() (all []Advice) {
 	for _, a := range s.Waits {
 		unnamed -= a.WallSeconds
 	}
-	for _, a := range first(s.Tools, maxNamed) {
+	// A tool that used much CPU may have lacked a processor for the rest of its time, so those that used least come first.
+	busy := func(a Activity) float64 { return a.CPUSeconds / max(a.WallSeconds, 1e-9) }
+	for _, a := range slices.SortedStableFunc(slices.Values(first(s.Tools, maxNamed)), func(a, b Activity) int { return cmp.Compare(busy(a), busy(b)) }) {
 		if blocked := min(a.WallSeconds-a.CPUSeconds, unnamed); blocked > a.WallSeconds/10 && a.Name != window.OtherMarks {
 			unnamed -= blocked
 			add(Advice{Kind: AdviceBlocking, Name: a.Name, Calls: a.Calls, Seconds: blocked})
 		}
 	}
 	if unnamed > 0 {
-		add(Advice{Kind: AdviceBlocking, Seconds: unnamed})
+		add(Advice{Kind: AdviceBlocking, Name: s.longestBlock(), Seconds: unnamed})
 	}
 	return all
+}
+
+// longestBlock names the function in which threads were blocked longest, unless marked waits could account for it.
+func (s *Sandbox) longestBlock() string {
+	if s.Blocked != nil && len(s.Waits) == 0 {
+		for _, place := range first(s.Blocked.Places, fewestRows) {
+			if place.Frame != nil {
+				return place.Function + when(place.File != "", " ("+place.File+")")
+			}
+		}
+	}
+	return ""
 }
 
 // hotCode proposes to halve the hottest functions, or the hottest program if that has no stacks.
@@ -193,8 +207,9 @@ func (a Advice) worded() Advice {
 		a.Summary, why = "bake "+name+" into the image", fmt.Sprintf("it ran %s, for %s and %s of CPU", count(a.Calls, "time"), seconds(a.Seconds), seconds(a.CPUSeconds))
 	case a.Kind == AdvicePause:
 		a.Summary, why = "pause the sandbox during "+name, fmt.Sprintf("it ran on through %s of waiting in %s, and paused time is not billed", seconds(a.Seconds), calls)
-	case a.Name == "":
-		a.Summary, why = "cut the idle time, or pause in it", fmt.Sprintf("%s passed with next to no CPU, and time is billed; flamegraph --type wall shows where", seconds(a.Seconds))
+	case a.Calls == 0:
+		a.Summary = "cut the idle time" + when(a.Name != "", " in "+name) + ", or pause in it"
+		why = fmt.Sprintf("%s passed with next to no CPU, and time is billed; flamegraph --type wall shows where", seconds(a.Seconds))
 	default:
 		a.Summary, why = "unblock "+name, fmt.Sprintf("it was blocked for %s in %s, and time is billed; flamegraph --type wall shows where", seconds(a.Seconds), calls)
 	}

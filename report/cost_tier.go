@@ -22,7 +22,7 @@ const (
 	// fewestForRisk is the runs from which their spread says anything.
 	fewestForRisk = 3
 	// smallestTier starts the doubling sizes that stand in for those of a card which lists none.
-	smallestTier = 128 * mebibyte
+	smallestTier = 256 * mebibyte
 )
 
 // tierAdvice is for sandboxes with the same card and memory size.

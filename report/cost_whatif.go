@@ -13,6 +13,8 @@ type WhatIf struct {
 	// Concurrency is how many such sandboxes exist at every moment of the month.
 	Concurrency float64  `json:"concurrency"`
 	Assumed     []string `json:"assumed"`
+	// Size is that of a lone sandbox, and otherwise what was given for all.
+	Size price.Size `json:"size,omitzero"`
 	// Quotes has the cheapest first, and those that are unknown last.
 	Quotes []Quote `json:"quotes"`
 }
@@ -43,8 +45,11 @@ func (r *Report) Project(terms price.Terms, concurrency float64) {
 	r.WhatIf = &WhatIf{Concurrency: concurrency, Assumed: []string{
 		fmt.Sprintf("%g at a time for all of a month's %d hours, each starting as another ends", concurrency, price.HoursPerMonth),
 		"the same size, speed and memory use on every provider",
-		"list prices, without plans, credits or taxes",
+		"list prices, without plans, credits or taxes, and without disk and egress where a card has no rate",
 	}}
+	if r.WhatIf.Size = terms.Size; len(r.Sandboxes) == 1 {
+		r.WhatIf.Size = r.Sandboxes[0].sizeGiven(terms.Size)
+	}
 	cards := price.Builtins()
 	if terms.Card != nil && !slices.Contains(cards, terms.Card) {
 		cards = append(slices.Clone(cards), terms.Card)
@@ -64,6 +69,14 @@ func (r *Report) Project(terms price.Terms, concurrency float64) {
 	})
 }
 
+// sizeGiven falls back on the size at which a collector has priced the sandbox.
+func (s *Sandbox) sizeGiven(given price.Size) price.Size {
+	if s.Cost != nil {
+		given = given.Or(s.Cost.Size)
+	}
+	return given.Or(s.Metering.Size)
+}
+
 func (r *Report) quote(card *price.Card, given price.Size) Quote {
 	q := Quote{Card: card, Total: new(price.USD)}
 	var standby float64
@@ -72,11 +85,7 @@ func (r *Report) quote(card *price.Card, given price.Size) Quote {
 		if s.Metering == nil {
 			continue
 		}
-		size := given
-		if s.Cost != nil {
-			size = size.Or(s.Cost.Size)
-		}
-		bill, err := card.Bill(size.Or(s.Metering.Size), &s.Metering.Usage)
+		bill, err := card.Bill(s.sizeGiven(given), &s.Metering.Usage)
 		if err != nil {
 			return Quote{Card: card, Unknown: err.Error()}
 		}

@@ -59,7 +59,7 @@ func (b *books) size() (size price.Size) {
 		if w.Host.Source == window.SourceHost {
 			from = "the host"
 		}
-		size = size.Or(sizeFrom(from, cmp.Or(float64(levels[window.LevelCPULimit])/1000, float64(w.Sandbox.CPUs)),
+		size = size.Or(sizeFrom(from, cmp.Or(float64(w.Sandbox.CPULimit)/1000, float64(w.Sandbox.CPUs)),
 			cmp.Or(levels[window.LevelRAM], levels[window.LevelMemoryLimit]), levels[window.LevelDiskLimit]))
 	}
 	if p := b.latest(func(w *window.Window) bool { return w.Foreign == "" && w.Evicted == nil }); p.Window != nil {

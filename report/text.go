@@ -61,7 +61,7 @@ func (s *Sandbox) page(rows int) (lines []string) {
 		s.heading(),
 		s.oomSection(rows),
 		s.findingSection(rows),
-		s.timeSection(),
+		slices.Concat(s.timeSection(), s.costSection(rows)),
 		s.hostSection(),
 		s.callSection(rows),
 		s.programSection(rows),

@@ -47,6 +47,9 @@ func (r *Report) overview() []string {
 		lines = append(lines, fmt.Sprintf("and %d more that used less CPU, which --json lists", more))
 	}
 	lines = append(lines, "")
+	if cost := r.costOverview(); len(cost) > 0 {
+		lines = append(append(lines, cost...), "")
+	}
 	if corrupt := r.Sandboxes[0].Delivery.Corrupt; corrupt > 0 {
 		lines = append(lines, corruption(corrupt)+".")
 	}

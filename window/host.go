@@ -23,7 +23,6 @@ const LevelMemoryLimit = "memory_limit_bytes"
 const (
 	LevelRAM       = "ram_bytes"
 	LevelDiskLimit = "disk_limit_bytes"
-	LevelCPULimit  = "cpu_limit_millicores"
 )
 
 // CountUnmeasured is the time, among Host.Counts, for which a provider gave no CPU.

@@ -107,7 +107,7 @@ type Sandbox struct {
 	Labels   map[string]string `json:"labels,omitempty"`
 	// CPUs is how many processors the workload may run on.
 	CPUs int `json:"cpus,omitempty"`
-	// CPULimit is its cgroup's quota in thousandths of a processor, if it has one.
+	// CPULimit is its quota in thousandths of a processor, if it has one that CPUs does not tell.
 	CPULimit int `json:"cpu_limit,omitempty"`
 	// Checkpoints is CheckpointsFull or CheckpointsIncremental, if the agent was told.
 	Checkpoints string `json:"checkpoints,omitempty"`

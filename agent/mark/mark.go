@@ -35,6 +35,8 @@ type Call struct {
 	kind     Kind
 	name, id string
 	open     atomic.Bool
+	// cost is in billionths of a dollar.
+	cost atomic.Int64
 }
 
 type (
@@ -68,10 +70,24 @@ func Begin(ctx context.Context, kind Kind, name string) (context.Context, *Call)
 	return context.WithValue(ctx, innermost(kind), call), call
 }
 
+// mostDollars is the agent's limit for one call.
+const mostDollars = 1e6
+
+// AddCost adds to what the call cost, as a model's does, in US dollars. It is sent when the call ends.
+func (c *Call) AddCost(usd float64) {
+	if c != nil && usd > 0 && usd <= mostDollars {
+		c.cost.Add(int64(usd*1e9 + 0.5))
+	}
+}
+
 // End ends the call, if it is open.
 func (c *Call) End() {
 	if c != nil && c.open.Swap(false) && agent.isUp() {
-		send("end", c.kind, c.name, "\tid="+c.id)
+		fields := "\tid=" + c.id
+		if cost := c.cost.Load(); cost > 0 {
+			fields += "\tcost=" + strconv.FormatFloat(min(float64(cost)/1e9, mostDollars), 'g', -1, 64)
+		}
+		send("end", c.kind, c.name, fields)
 	}
 }
 

@@ -9,6 +9,7 @@ import (
 
 	"github.com/sandprof/sandprof/agent"
 	"github.com/sandprof/sandprof/internal/settings"
+	"github.com/sandprof/sandprof/internal/units"
 )
 
 const markUsage = `Usage: sandprof-agent mark [flags] begin|end|event KIND [NAME]
@@ -26,9 +27,14 @@ func markCommand(args []string) error {
 		mark.Traceparent = text
 		return nil
 	})
-	options := settings.Options{Usage: markUsage, Examples: []string{
+	var cost *string
+	flags.Func("cost", "the call cost `USD`, as a model's does", func(text string) error {
+		cost = &text
+		return nil
+	})
+	options := settings.Options{Usage: markUsage, FlagsOnly: []string{"cost"}, Examples: []string{
 		"sandprof-agent mark run tool tests -- pytest -x",
-		"sandprof-agent mark begin wait model; ask-the-model; sandprof-agent mark end wait model",
+		"sandprof-agent mark begin wait model; ask-the-model; sandprof-agent mark end --cost 0.012 wait model",
 		"sandprof-agent mark event ready",
 	}}
 	// Flags stand before the kind, since a name can be any text.
@@ -47,7 +53,12 @@ func markCommand(args []string) error {
 	if len(words) < 2 {
 		return settings.Errorf("mark needs a verb and a kind, as in: sandprof-agent mark begin tool search")
 	}
-	mark.Kind = words[1]
+	if mark.Kind = words[1]; cost != nil {
+		// It may come from a model's answer, which must not fail a script or leave the call open.
+		if mark.Cost, err = units.ParseDollars(*cost); err != nil {
+			fmt.Fprintln(os.Stderr, "sandprof-agent: --cost is left out:", err)
+		}
+	}
 	if words[0] == "run" {
 		return runMarked(mark, words[2:])
 	}

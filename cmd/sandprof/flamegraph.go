@@ -16,6 +16,7 @@ import (
 	"github.com/sandprof/sandprof/exporters/source"
 	"github.com/sandprof/sandprof/flamegraph"
 	"github.com/sandprof/sandprof/internal/settings"
+	"github.com/sandprof/sandprof/report"
 	"github.com/sandprof/sandprof/window"
 )
 
@@ -30,6 +31,7 @@ Draws where the CPU, the wall-clock time or the allocations went, or exports the
 		"sandprof flamegraph --tool search -o search.html profile",
 		"sandprof flamegraph --type wall -o wall.html profile",
 		"sandprof flamegraph --type alloc -o alloc.html profile",
+		"sandprof flamegraph --type cost --price e2b --vcpus 2 --memory 4GiB -o cost.html profile",
 		"sandprof flamegraph --diff before -o diff.html after",
 		"sandprof flamegraph -o cpu.pb.gz profile && go tool pprof -top cpu.pb.gz",
 	},
@@ -48,6 +50,7 @@ type flamegraphFlags struct {
 	kind, format, output, diff string
 	lines, normalize           bool
 	selection                  graphSelection
+	prices                     priceFlags
 	// baseOverrides turn selection into the base's.
 	baseOverrides []func(*graphSelection) error
 	baseLabels    map[string]string
@@ -56,7 +59,8 @@ type flamegraphFlags struct {
 func (f *flamegraphFlags) define() *flag.FlagSet {
 	flags := flag.NewFlagSet("flamegraph", flag.ContinueOnError)
 	f.kind = "cpu"
-	settings.ChoiceVar(flags, &f.kind, "type", []string{"cpu", "wall", "alloc", "cost"}, "the `TYPE` of profile: cpu, wall or alloc")
+	settings.ChoiceVar(flags, &f.kind, "type", []string{"cpu", "wall", "alloc", "cost"}, "the `TYPE` of profile: cpu, wall, alloc or cost")
+	f.prices.define(flags)
 	settings.ChoiceVar(flags, &f.format, "format", []string{"html", "svg", "folded", "pprof", "speedscope"},
 		"write this `FORMAT`: html, svg, folded, pprof or speedscope (default: by -o's extension, else html)")
 	flags.StringVar(&f.output, "output", "", "write to `FILE`, or - for standard output")
@@ -91,8 +95,6 @@ func (f *flamegraphFlags) define() *flag.FlagSet {
 
 func (f *flamegraphFlags) check(sources []string) error {
 	switch {
-	case f.kind == "cost":
-		return settings.Errorf("--type %s is not available: the agent records stacks by CPU time, wall-clock time and allocation only", f.kind)
 	case len(sources) == 0:
 		return settings.Errorf("flamegraph needs a SOURCE: the agent's --out directory, a file, or - for standard input")
 	case f.diff == "" && (f.normalize || len(f.baseOverrides)+len(f.baseLabels) > 0):
@@ -101,6 +103,8 @@ func (f *flamegraphFlags) check(sources []string) error {
 		return settings.Errorf("standard input cannot be both BASE and a SOURCE")
 	case slices.ContainsFunc(append([]string{f.diff}, sources...), func(path string) bool { return isSameFile(path, f.output) }):
 		return settings.Errorf("-o %q would overwrite a source", f.output)
+	case f.kind == string(flamegraph.Cost):
+		return f.prices.load()
 	}
 	return nil
 }
@@ -144,9 +148,12 @@ func flamegraphCommand(args []string, stdin io.Reader, stdout, stderr io.Writer)
 
 func (f *flamegraphFlags) render(out io.Writer, format flamegraph.Format, sources []string, reader *source.Reader, stderr io.Writer) error {
 	s := &f.selection
-	if s.Type = flamegraph.Type(f.kind); f.diff == "" {
+	s.Type, s.Pricer = flamegraph.Type(f.kind), asking(report.Pricer(f.prices.terms))
+	if f.diff == "" && (s.Type != flamegraph.Cost || !f.prices.local()) {
 		query := queryOf(nil, "format", string(format), "type", f.kind, "tool", s.Tool, "phase", s.Phase, "branch", s.Branch, "lines", strconv.FormatBool(f.lines))
-		maps.Copy(query, s.query())
+		if maps.Copy(query, s.query()); s.Type == flamegraph.Cost {
+			maps.Copy(query, f.prices.query())
+		}
 		asked, err := askCollector(reader, sources, pull.FlamegraphPath, query, func(header http.Header, in io.Reader) error {
 			leftOut, _ := strconv.Atoi(header.Get(pull.LeftOutHeader))
 			warnLeftOut(stderr, leftOut)
@@ -213,6 +220,8 @@ func loadGraph(paths []string, selection graphSelection, reader *source.Reader, 
 
 func warnEmpty(stderr io.Writer, kind flamegraph.Type, sources string) {
 	switch kind {
+	case flamegraph.Cost:
+		fmt.Fprintf(stderr, "sandprof: warning: nothing was billed in the chosen part of %s\n", sources)
 	case flamegraph.Wall:
 		fmt.Fprintf(stderr, "sandprof: warning: no thread ran or waited in the chosen part of %s\n", sources)
 	case flamegraph.Alloc:

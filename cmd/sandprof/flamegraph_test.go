@@ -134,7 +134,7 @@ func TestFlamegraphFailsInOneLineAndChangesNoFile(t *testing.T) {
 		want   string
 	}{
 		{"-o kept.html", 2, "needs a SOURCE"},
-		{"-o kept.html --type cost new.log", 2, "--type cost is not available"},
+		{"-o kept.html --type cost new.log", 2, "give --price CARD --vcpus N --memory SIZE"},
 		{"-o kept.html --format png new.log", 2, "png"},
 		{"-o kept.html --from noon new.log", 2, "not an offset"},
 		{"-o kept.html --diff old.log --base-to noon new.log", 2, "not an offset"},

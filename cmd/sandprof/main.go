@@ -24,6 +24,7 @@ func commands() []command {
 	return []command{
 		{"report", "print where the time and memory went, as one screen or as JSON", reportCommand},
 		{"flamegraph", "draw or export the stacks as a flame graph", flamegraphCommand},
+		{"cards", "list the price cards, or print one to edit", cardsCommand},
 		{"collect", "take in many sandboxes' windows, and join them with their host's figures", collectCommand},
 		{"import", "send a folder or a log to a collector", importCommand},
 		{"token", "make a token with which one sandbox writes to a collector", tokenCommand},
@@ -34,11 +35,14 @@ func main() {
 	os.Exit(run(os.Args[1:], os.Stdin, os.Stdout, os.Stderr))
 }
 
-// run returns the exit status: 2 for a mistake in the call, and 1 for any other failure.
+// run returns the exit status: 2 for a mistake in the call, 3 for a budget, and 1 for any other failure.
 func run(args []string, stdin io.Reader, stdout, stderr io.Writer) int {
 	err := dispatch(args, stdin, stdout, stderr)
 	if err != nil && !errors.Is(err, flag.ErrHelp) {
 		fmt.Fprintln(stderr, "sandprof:", err)
+	}
+	if _, over := errors.AsType[overBudget](err); over {
+		return statusOverBudget
 	}
 	return settings.Status(err)
 }

@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"flag"
 	"io"
+	"maps"
 	"net/http"
 
 	"github.com/sandprof/sandprof/exporters/pull"
@@ -15,12 +16,13 @@ import (
 
 const reportUsage = `Usage: sandprof report [flags] SOURCE...
 
-Prints where a sandbox's time, CPU and memory went, and what could not be seen.
+Prints where a sandbox's time, CPU, memory and money went, and what could not be seen.
 ` + sourceUsage + "\n" + timeUsage
 
 func reportCommand(args []string, stdin io.Reader, stdout, stderr io.Writer) error {
 	flags := flag.NewFlagSet("report", flag.ContinueOnError)
-	asJSON := flags.Bool("json", false, "print every figure as JSON")
+	var output reportOutput
+	output.define(flags)
 	var chosen selection
 	flags.StringVar(&chosen.sandbox, "sandbox", "", "show only the sandbox with this `ID`, or whose id starts with it")
 	settings.LabelsVar(flags, &chosen.labels, "label", labelUsage)
@@ -33,6 +35,7 @@ func reportCommand(args []string, stdin io.Reader, stdout, stderr io.Writer) err
 			"sandprof report profile",
 			"docker logs job | sandprof report -",
 			"sandprof report --label team=ml --from -1h http://localhost:4318",
+			"sandprof report --price e2b --vcpus 2 --memory 4GiB --max-cost 0.05 profile",
 			"sandprof report --json profile | jq '.sandboxes[0].cpu.by_program'",
 		},
 		Help:         stdout,
@@ -45,21 +48,25 @@ func reportCommand(args []string, stdin io.Reader, stdout, stderr io.Writer) err
 	if len(paths) == 0 {
 		return settings.Errorf("report needs a SOURCE: the agent's --out directory, a file, or - for standard input")
 	}
-	r, err := loadReport(paths, &chosen, reader)
+	if err := output.check(); err != nil {
+		return err
+	}
+	r, err := loadReport(paths, &chosen, &output.priceFlags, reader)
 	if err != nil {
 		return err
 	}
-	if warnLeftOut(stderr, len(r.LeftOut)); *asJSON {
-		return r.WriteJSON(stdout)
-	}
-	return r.WriteText(stdout)
+	warnLeftOut(stderr, len(r.LeftOut))
+	return output.write(r, stdout, stderr)
 }
 
-func loadReport(paths []string, chosen *selection, reader *source.Reader) (*report.Report, error) {
+func loadReport(paths []string, chosen *selection, prices *priceFlags, reader *source.Reader) (*report.Report, error) {
 	r := &report.Report{}
-	asked, err := askCollector(reader, paths, pull.ReportPath, chosen.query(), func(_ http.Header, in io.Reader) error { return json.NewDecoder(in).Decode(r) })
-	if asked {
-		return r, err
+	if query := chosen.query(); !prices.local() {
+		maps.Copy(query, prices.query())
+		asked, err := askCollector(reader, paths, pull.ReportPath, query, func(_ http.Header, in io.Reader) error { return json.NewDecoder(in).Decode(r) })
+		if asked {
+			return r, err
+		}
 	}
 	contents, err := chosen.read(reader, paths)
 	if err == nil {
@@ -72,7 +79,9 @@ func loadReport(paths []string, chosen *selection, reader *source.Reader) (*repo
 	if err != nil {
 		return nil, err
 	}
-	return report.OfStreams(streams, contents.Corrupt, ofStreams(contents.Backlogs, streams, chosen)...), nil
+	r = report.Metered(streams, contents.Corrupt, ofStreams(contents.Backlogs, streams, chosen)...)
+	r.Price(prices.terms)
+	return r, nil
 }
 
 // ofStreams keeps the backlogs of the chosen streams. That of a stream whose windows are all gone has no sandbox to be chosen by.

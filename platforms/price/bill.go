@@ -29,6 +29,8 @@ type Charge struct {
 	Quantity float64 `json:"quantity"`
 	Unit     string  `json:"unit"`
 	USD      USD     `json:"usd"`
+	// Lines sum to USD.
+	Lines []Line `json:"lines"`
 }
 
 // Line is a named part of a bill.
@@ -66,7 +68,7 @@ func (c *Card) Bill(size Size, usage *Usage) (Bill, error) {
 	if err := c.check(size, usage); err != nil {
 		return Bill{}, err
 	}
-	b := Bill{Card: c, Size: size, Charges: make([]Charge, 0, 2), Lines: make([]Line, 0, lineCount)}
+	b := Bill{Card: c, Size: size, Charges: make([]Charge, 0, 2)}
 	u := *usage
 	b.StandbySeconds = c.standBy(&u)
 
@@ -74,8 +76,12 @@ func (c *Card) Bill(size Size, usage *Usage) (Bill, error) {
 	charge := func(name string, quantity, rate, perUnit float64, unit string, shares shares) {
 		amount := Dollars(quantity * rate)
 		if amount = b.Total.Plus(amount) - b.Total; amount > 0 {
-			b.Total, b.Charges = b.Total+amount, append(b.Charges, Charge{name, quantity / perUnit, unit, amount})
-			for line, part := range amount.Split(shares[:]) {
+			if slices.Max(shares[:]) <= 0 {
+				shares[workload] = 1
+			}
+			parts := amount.Split(shares[:])
+			b.Total, b.Charges = b.Total+amount, append(b.Charges, Charge{name, quantity / perUnit, unit, amount, named(parts)})
+			for line, part := range parts {
 				lines[line] += part
 			}
 		}
@@ -87,11 +93,7 @@ func (c *Card) Bill(size Size, usage *Usage) (Bill, error) {
 	charge("disk", float64(max(size.DiskBytes-c.freeDisk, 0))*u.Seconds, rate(c.disk), gibibyte*hour, "GiB-Hours", shares{disk: 1})
 	charge("egress", u.EgressBytes, rate(c.egress), 1e9, "GB", shares{egress: 1})
 
-	for line, name := range lineNames() {
-		if lines[line] > 0 {
-			b.Lines = append(b.Lines, Line{name, lines[line]})
-		}
-	}
+	b.Lines = named(lines[:])
 	b.BucketError, b.LeftOut = Dollars(cpuDoubt*rate(c.cpu)+memoryDoubt*memoryRate), c.leaves(size, &u)
 	return b, nil
 }

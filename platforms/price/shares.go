@@ -15,8 +15,17 @@ const (
 	lineCount
 )
 
-func lineNames() [lineCount]string {
-	return [...]string{LineWorkload, LineWaiting, LineWarmPool, LineHeadroom, LineCheckpoints, LineOverhead, LineProfiler, LineUnprofiled, LineDisk, LineEgress}
+// named returns the lines whose amounts are not 0.
+func named(amounts []USD) []Line {
+	lines := make([]Line, 0, 4)
+	for line, name := range [lineCount]string{
+		LineWorkload, LineWaiting, LineWarmPool, LineHeadroom, LineCheckpoints, LineOverhead, LineProfiler, LineUnprofiled, LineDisk, LineEgress,
+	} {
+		if amounts[line] > 0 {
+			lines = append(lines, Line{name, amounts[line]})
+		}
+	}
+	return lines
 }
 
 // shares weigh the lines among which one charge is divided.

@@ -132,7 +132,9 @@ func (s *sandbox) give(r *round) {
 	reading := s.last
 	reading.Sandbox, reading.Hostname = s.Sandbox, s.hostname
 	if s.cpuLimit > 0 && s.cpuLimit <= mostCores {
-		reading.Sandbox.CPUs = int(math.Ceil(s.cpuLimit))
+		if reading.Sandbox.CPUs = int(math.Ceil(s.cpuLimit)); s.cpuLimit < math.Ceil(s.cpuLimit) {
+			reading.Sandbox.CPULimit = int(math.Round(s.cpuLimit * 1000))
+		}
 	}
 	reading.Counts, reading.Levels, reading.Overhead = maps.Clone(reading.Counts), maps.Clone(reading.Levels), maps.Clone(reading.Overhead)
 	r.readings, s.announced = append(r.readings, reading), true

@@ -175,6 +175,7 @@ func (b *Book) replay(line *Line) error {
 	default:
 		moment := &call{mark: b.sums.admit(line.Mark), holder: owner, span: span{parent: line.Caller}, since: b.now, over: true}
 		b.sums.event(moment.mark, b.now)
+		b.sums.spend(moment.mark, line.Cost)
 		b.placeInTrace(moment)
 		b.sums.trace(moment)
 		b.toolSeen = b.toolSeen || line.Kind == kinds[kindTool]

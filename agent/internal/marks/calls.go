@@ -61,6 +61,7 @@ func (b *Book) begin(line *Line, owner *node) error {
 	b.cut(c, line)
 	owner.messenger = false // it goes on to run the call's command
 	c.span.parent = line.Caller
+	b.sums.spend(c.mark, line.Cost)
 	b.start(c, b.outerOf(c, line.Parent))
 	if !c.untilExit || c.holder != owner {
 		c.base = b.rssUnder(c, line)
@@ -114,6 +115,7 @@ func (b *Book) end(line *Line, owner *node) error {
 	}
 	b.cut(c, line)
 	c.peak = max(c.peak, b.rssUnder(c, line))
+	b.sums.spend(c.mark, line.Cost)
 	b.stop(c)
 	return nil
 }

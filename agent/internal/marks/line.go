@@ -3,6 +3,7 @@ package marks
 import (
 	"bytes"
 	"fmt"
+	"math"
 	"slices"
 	"strconv"
 	"strings"
@@ -41,6 +42,8 @@ const (
 	mostDrops  = 1 << 32
 
 	mostID = 64
+	// MostDollars bounds the cost on one line.
+	MostDollars = 1_000_000
 )
 
 // Line is one mark, as docs/marks.md describes it.
@@ -61,6 +64,8 @@ type Line struct {
 	// ForParent gives the call to the sender's parent. UntilExit says that no end will follow.
 	ForParent, UntilExit, WholeSandbox bool
 	Dropped                            int64
+	// Cost is what the call is said to have cost, in billionths of a dollar.
+	Cost int64
 
 	// Sender, Trusted and Late are set by whoever received the line, and Refusal by the book.
 	// A late line was answered without a look, and At is when.
@@ -167,6 +172,11 @@ func (l *Line) set(key, value string) (err error) {
 		l.Thread = int(number(mostPID))
 	case "dropped":
 		l.Dropped = number(mostDrops)
+	case "cost":
+		dollars, failure := strconv.ParseFloat(value, 64)
+		if l.Cost = int64(math.Round(dollars * 1e9)); failure != nil || !(dollars >= 0 && dollars <= MostDollars) {
+			err = fmt.Errorf("cost=%.32q is not a number of dollars from 0 to %d", value, MostDollars)
+		}
 	case "owner":
 		l.ForParent = only("parent")
 	case "until":

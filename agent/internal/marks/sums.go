@@ -110,6 +110,13 @@ func (s *sums) event(mark window.Mark, now time.Duration) {
 	s.activity(mark).Calls++
 }
 
+func (s *sums) spend(mark window.Mark, cost int64) {
+	if cost > 0 {
+		a := s.activity(mark)
+		a.Cost = min(a.Cost+cost, mostFigure)
+	}
+}
+
 func (s *sums) ended(c *call) {
 	a := s.activity(c.mark)
 	if a.Calls++; c.unclosed {

@@ -1,6 +1,8 @@
 export type Kind = "tool" | "phase" | "wait" | "checkpoint" | "restore" | "ready";
 
 export interface Call {
+  /** Adds to what the open call cost, as a model's does, in US dollars. */
+  addCost(usd: number): void;
   /** Ends the call, if it is open. */
   end(): void;
 }
@@ -24,5 +26,7 @@ export function checkpoint<T>(name: string, work?: () => T): Promise<Awaited<T> 
 export function begin(kind: Kind, name?: string, options?: Options): Call;
 /** Marks a moment. */
 export function event(kind: Kind, name?: string): void;
+/** Adds to what the call whose `work` is running cost, in US dollars. Outside any, it counts for the wait "model". */
+export function addCost(usd: number): void;
 /** Says that start-up is over and the task begins. */
 export function ready(): void;

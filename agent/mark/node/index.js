@@ -9,7 +9,7 @@ const { threadId } = require("node:worker_threads");
 
 /** @typedef {import("./index").Kind} Kind */
 /** @typedef {import("./index").Options} Options */
-/** @typedef {{kind: Kind, id: string, outer: Open | undefined, end(): void}} Open */
+/** @typedef {{kind: Kind, id: string, outer: Open | undefined, addCost(usd: number): void, end(): void}} Open */
 
 const BACKLOG_BYTES = 1 << 20;
 const RETRY_MS = 1000;
@@ -17,6 +17,7 @@ const EXIT_MS = 500;
 const CHECKPOINT_MS = 5000;
 // Past the agent's limit, so that a name that is too long is counted as such.
 const NAME_CHARACTERS = 160;
+const MOST_DOLLARS = 1e6;
 
 /** @type {AsyncLocalStorage<Open>} */
 const innermost = new AsyncLocalStorage();
@@ -141,13 +142,17 @@ function open(kind, name, announce) {
   let parent = outer;
   while (parent && (parent.kind !== kind || !parent.id)) parent = parent.outer;
   const id = `${threadId}.${++calls}`;
+  let cost = 0;
   /** @type {Open} */
   const call = {
     kind,
     outer,
     id: announce(`\tid=${id}${parent ? `\tparent=${parent.id}` : ""}`) ? id : "",
+    addCost(usd) {
+      cost = Math.min(cost + dollars(usd), MOST_DOLLARS);
+    },
     end() {
-      if (call.id) send("end", kind, name, `\tid=${id}`);
+      if (call.id) send("end", kind, name, `\tid=${id}${cost > 0 ? `\tcost=${cost}` : ""}`);
       call.id = "";
     },
   };
@@ -190,6 +195,23 @@ function event(kind, name = "") {
   send("event", kind, name, "");
 }
 
+/**
+ * What is no amount is 0.
+ * @param {unknown} usd
+ */
+function dollars(usd) {
+  const amount = typeof usd === "number" || typeof usd === "string" ? Number(usd) : 0;
+  return amount > 0 && amount <= MOST_DOLLARS ? amount : 0;
+}
+
+/** @param {number} usd */
+function addCost(usd) {
+  let call = innermost.getStore();
+  while (call && !call.id) call = call.outer;
+  if (call) call.addCost(usd);
+  else if (dollars(usd) > 0) send("event", "wait", "model", `\tcost=${dollars(usd)}`);
+}
+
 function ready() {
   event("ready");
 }
@@ -227,4 +249,4 @@ async function checkpoint(name, work) {
 process.on("exit", () => flush(EXIT_MS));
 
 const [tool, phase, wait, restore] = [around("tool"), around("phase"), around("wait"), around("restore")];
-module.exports = { tool, phase, wait, restore, checkpoint, begin, event, ready };
+module.exports = { tool, phase, wait, restore, checkpoint, begin, event, ready, addCost };

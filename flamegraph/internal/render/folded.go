@@ -10,7 +10,7 @@ import (
 )
 
 // Folded writes one line for each stack: its frames, joined by semicolons, and its
-// nanoseconds or bytes. A diff has the base's first, as flamegraph.pl expects.
+// nanoseconds, bytes or dollars. A diff has the base's first, as flamegraph.pl expects.
 func Folded(w io.Writer, p *Profile) error {
 	out := bufio.NewWriter(w)
 	labels := map[window.Frame]string{}
@@ -26,9 +26,9 @@ func Folded(w io.Writer, p *Profile) error {
 		switch {
 		case weight.Width() == 0:
 		case p.Base != nil:
-			fmt.Fprintln(out, strings.Join(frames, ";"), weight.Base.Value, weight.Value)
+			fmt.Fprintln(out, strings.Join(frames, ";"), p.Measure.number(weight.Base.Value), p.Measure.number(weight.Value))
 		default:
-			fmt.Fprintln(out, strings.Join(frames, ";"), weight.Value)
+			fmt.Fprintln(out, strings.Join(frames, ";"), p.Measure.number(weight.Value))
 		}
 	}
 	return out.Flush()

@@ -43,6 +43,11 @@ func (p *Profile) facts() []fact {
 		facts = append(facts, fact{"Samples", samples})
 	case Wall:
 		facts = append(facts, p.parts("Running", "Waiting", p.under(window.FrameWaiting))...)
+	case Cost:
+		if runs := int64(len(p.Source.Sandboxes)); p.Base == nil && runs > 0 && p.Source.Value < runs*1e8 {
+			facts = append(facts, fact{"Per 1,000 runs", units.Dollars(p.Source.Value * 1000 / runs)})
+		}
+		facts = append(facts, fact{"Card", visible(strings.Join(p.Source.Cards, "; "))})
 	case Allocations:
 		const label = "Allocated, by sampling"
 		if sampled := p.under(FrameSampled); sampled.Width() > 0 && sampled.Width() == p.Root.Total.Width() {

@@ -35,6 +35,8 @@ func Pprof(w io.Writer, p *Profile) error {
 	case CPU:
 	case Wall:
 		retype(out, "nanoseconds", []string{"wall"}, func(*profile.Sample) int { return 0 })
+	case Cost:
+		retype(out, "nanodollars", []string{"cost"}, func(*profile.Sample) int { return 0 })
 	case Allocations:
 		types := []string{"inuse_space"}
 		if sampled := p.under(FrameSampled).Width(); sampled > 0 && sampled == p.Root.Total.Width() {
@@ -53,6 +55,9 @@ func Pprof(w io.Writer, p *Profile) error {
 	out.TimeNanos = p.Source.Start.UnixNano()
 	out.DurationNanos = int64(p.Source.End.Sub(p.Source.Start))
 	out.Comments = []string{"Sandbox: " + p.title()}
+	for _, card := range p.Source.Cards {
+		out.Comments = append(out.Comments, "An estimate on "+visible(card))
+	}
 	return out.Write(w)
 }
 

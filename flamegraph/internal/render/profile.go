@@ -2,6 +2,8 @@
 package render
 
 import (
+	"encoding/json"
+	"strconv"
 	"time"
 
 	"github.com/sandprof/sandprof/flamegraph/internal/tree"
@@ -32,6 +34,7 @@ const (
 	CPU Measure = iota
 	Wall
 	Allocations
+	Cost
 )
 
 // FrameSampled stands between a program and the allocations that were sampled, which may have been freed since.
@@ -51,19 +54,35 @@ var measures = [...]struct{ title, total, unit, empty string }{
 		"Allocation flame graph", "Still held", "bytes",
 		"No allocations were traced or sampled in this time. For Python, run sandprof-agent trace beside the workload, or give the agent --trace always.",
 	},
+	Cost: {
+		"Cost flame graph", "Estimated cost", "nanodollars",
+		"Nothing was billed in this time. Widen --from and --to, or see the bill with sandprof report --bill.",
+	},
 }
 
 func (m Measure) format(value int64) string {
 	if m == Allocations {
 		return units.Bytes(value)
+	} else if m == Cost {
+		return units.Dollars(value)
 	}
 	return units.Duration(time.Duration(value))
+}
+
+// number writes a value for other programs. Those that have no units get cost in dollars.
+func (m Measure) number(value int64) json.Number {
+	if m == Cost {
+		return json.Number(units.ExactDollars(value))
+	}
+	return json.Number(strconv.FormatInt(value, 10))
 }
 
 // Source says what one profile covers.
 type Source struct {
 	Sandboxes  []string
 	Start, End time.Time
+	// Cards are the titles of the price cards in a graph of cost.
+	Cards []string
 	// Filters are the labels and values of what it was narrowed to.
 	Filters [][2]string
 	// Usage is the total as measured, before any normalizing.

@@ -27,24 +27,32 @@ type speedscopeFrame struct {
 }
 
 type speedscopeProfile struct {
-	Type       string  `json:"type"`
-	Name       string  `json:"name"`
-	Unit       string  `json:"unit"`
-	StartValue int64   `json:"startValue"`
-	EndValue   int64   `json:"endValue"`
-	Samples    [][]int `json:"samples"`
-	Weights    []int64 `json:"weights"`
+	Type       string        `json:"type"`
+	Name       string        `json:"name"`
+	Unit       string        `json:"unit"`
+	StartValue int64         `json:"startValue"`
+	EndValue   json.Number   `json:"endValue"`
+	Samples    [][]int       `json:"samples"`
+	Weights    []json.Number `json:"weights"`
+
+	measure Measure
+	total   int64
 }
 
 func newSpeedscopeProfile(name string, measure Measure) *speedscopeProfile {
-	return &speedscopeProfile{Type: "sampled", Name: name, Unit: measures[measure].unit, Samples: [][]int{}, Weights: []int64{}}
+	p := &speedscopeProfile{Type: "sampled", Name: name, Unit: measures[measure].unit, Samples: [][]int{}, Weights: []json.Number{}, measure: measure}
+	if measure == Cost {
+		p.Name, p.Unit = name+" (estimate in US dollars)", "none"
+	}
+	return p
 }
 
 func (p *speedscopeProfile) add(stack []int, weight int64) {
 	if weight > 0 {
 		p.Samples = append(p.Samples, stack)
-		p.Weights = append(p.Weights, weight)
-		p.EndValue += weight
+		p.Weights = append(p.Weights, p.measure.number(weight))
+		p.total += weight
+		p.EndValue = p.measure.number(p.total)
 	}
 }
 

@@ -1,6 +1,6 @@
 // The call tree and the questions asked of it. Nothing here touches the page.
 
-import { formatBytes, formatTime } from "./text.js";
+import { formatBytes, formatDollars, formatTime } from "./text.js";
 
 /**
  * @typedef {{name: string, file?: string, line?: number, program?: string}} Frame
@@ -10,7 +10,7 @@ import { formatBytes, formatTime } from "./text.js";
  * @property {string} title
  * @property {{label: string, value: string}[]} facts
  * @property {string} advice Shown when there is nothing to draw.
- * @property {"nanoseconds" | "bytes"} unit
+ * @property {"nanoseconds" | "bytes" | "nanodollars"} unit
  * @property {boolean} diff
  * @property {import("./timeline.js").TimelineData} [timeline]
  * @property {Swatch[]} palette
@@ -32,7 +32,7 @@ export class CallTree {
   constructor(data) {
     const { depth, self, samples, baseSelf } = data.nodes;
     this.data = data;
-    this.format = data.unit === "bytes" ? formatBytes : formatTime;
+    this.format = { nanoseconds: formatTime, bytes: formatBytes, nanodollars: formatDollars }[data.unit];
     this.size = depth.length;
     this.depth = depth;
     this.parent = new Int32Array(this.size);

@@ -21,6 +21,14 @@ export function formatBytes(bytes) {
   return `${unit === 0 || bytes >= 100 ? Math.round(bytes) : bytes.toFixed(bytes >= 10 ? 1 : 2)} ${units[unit]}`;
 }
 
+/** @param {number} nanodollars */
+export function formatDollars(nanodollars) {
+  const dollars = nanodollars / 1e9;
+  if (dollars === 0) return "$0";
+  const digits = dollars >= 0.9995 ? 2 : Math.min(2 - Math.floor(Math.log10(dollars * 1.0005)), 9);
+  return `$${dollars.toLocaleString("en-US", { minimumFractionDigits: digits, maximumFractionDigits: digits })}`;
+}
+
 /**
  * @param {number} part
  * @param {number} whole

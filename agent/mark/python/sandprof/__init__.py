@@ -26,7 +26,7 @@ import threading
 import time
 from typing import Any, Callable, Literal, TypeVar, cast
 
-__all__ = ["Call", "Kind", "begin", "checkpoint", "event", "phase", "ready", "restore", "tool", "wait"]
+__all__ = ["Call", "Kind", "add_cost", "begin", "checkpoint", "event", "phase", "ready", "restore", "tool", "wait"]
 
 Kind = Literal["tool", "phase", "wait", "checkpoint", "restore", "ready"]
 _Function = TypeVar("_Function", bound=Callable[..., Any])
@@ -37,6 +37,7 @@ _RETRY_SECONDS, _EXIT_SECONDS, _CHECKPOINT_SECONDS = 1.0, 0.5, 5.0
 _READING_SHARE, _CHEAP_READING, _READING_RESERVE = 0.05, 100e-6, 0.05
 # Past the agent's limit, so that a name that is too long is counted as such.
 _NAME_CHARACTERS = 160
+_MOST_DOLLARS = 1e6
 _CONTROLS = dict.fromkeys([*range(32), *range(127, 160)], " ")
 
 
@@ -71,12 +72,21 @@ class Call:
 
     def end(self) -> None:
         """Ends the call, if it is open. A forked child leaves that to its parent."""
+        entry = self._entry()
+        if entry and self._entries.pop(entry, False) and entry.id and entry.pid == os.getpid() and _link.is_up():
+            _link.send("end", self.kind, self.name, f"\tid={entry.id}{_cost_field(entry.cost)}")
+
+    def add_cost(self, usd: float) -> None:
+        """Adds to what the open call cost, as a model's does, in US dollars."""
+        entry = self._entry()
+        if entry:
+            entry.cost += _dollars(usd)
+
+    def _entry(self) -> _Entry | None:
         entry = _innermost.get()
         while entry and entry not in self._entries:
             entry = entry.outer
-        entry = entry or next(iter(self._entries.copy()), None)  # it began in another thread or task
-        if entry and self._entries.pop(entry, False) and entry.id and entry.pid == os.getpid() and _link.is_up():
-            _link.send("end", self.kind, self.name, f"\tid={entry.id}")
+        return entry or next(iter(self._entries.copy()), None)  # it began in another thread or task
 
     def __call__(self, function: _Function) -> _Function:
         name = self.name or getattr(function, "__name__", "")
@@ -130,6 +140,15 @@ def event(kind: Kind, name: str = "") -> None:
         _link.send("event", kind, name, "")
 
 
+def add_cost(usd: float) -> None:
+    """Adds to what the innermost open call cost, in US dollars. Outside any, it counts for the wait "model"."""
+    entry = _still_open(_innermost.get())
+    if entry and entry.id:
+        entry.cost += _dollars(usd)
+    elif _dollars(usd) and _link.is_up():
+        _link.send("event", "wait", "model", _cost_field(_dollars(usd)))
+
+
 def ready() -> None:
     """Says that start-up is over and the task begins."""
     event("ready")
@@ -140,6 +159,19 @@ class _Entry:
 
     def __init__(self, call: Call, outer: _Entry | None) -> None:
         self.call, self.outer, self.id, self.pid = call, outer, 0, os.getpid()
+        self.cost = 0.0
+
+
+def _dollars(usd: float) -> float:
+    """What is no amount, such as None, is 0."""
+    with contextlib.suppress(Exception):
+        if 0 < float(usd) <= _MOST_DOLLARS:
+            return float(usd)
+    return 0.0
+
+
+def _cost_field(usd: float) -> str:
+    return f"\tcost={min(usd, _MOST_DOLLARS)!r}" if usd else ""
 
 
 def _still_open(entry: _Entry | None, kind: str = "") -> _Entry | None:
