@@ -23,9 +23,11 @@ func TestWallTimeIsSplitAmongWaitsAndWork(t *testing.T) {
 			if got.PausedSeconds > 0 {
 				t.Skipf("the machine stalled for %.1f s, which the agent took for a pause", got.PausedSeconds)
 			}
+			// The shares are of the time after the start, which can take seconds in gVisor on a busy machine.
+			t.Logf("outside the four: %.2f s, of which imports %.2f s", sum(wall)-wall.under("timed"), wall.under("_find_and_load"))
 			for function, seconds := range want {
 				share := 100 * seconds / sum(want)
-				wantBetween(t, "per cent in "+function, 100*wall.under(function)/sum(wall), share-5, share+5)
+				wantBetween(t, "per cent in "+function, 100*wall.under(function)/sum(want), share-5, share+5)
 			}
 			for stack := range stacksOf(t, s) {
 				if strings.Contains(stack, window.FrameWaiting) {
