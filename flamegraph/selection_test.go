@@ -83,13 +83,13 @@ func TestMarksNarrowTheGraph(t *testing.T) {
 }
 
 func TestAnUnknownNameIsRefusedWithThoseThatExist(t *testing.T) {
-	for selection, want := range map[flamegraph.Selection]string{
+	for selection, want := range map[*flamegraph.Selection]string{
 		{Tool: "serch"}:                          `no tool is named "serch"; the source has "edit", "search"`,
 		{Phase: "search"}:                        `no phase is named "search"`,
 		{Branch: "abc123"}:                       `no branch is named "abc123"; the source has none`,
 		{Type: flamegraph.Alloc, Tool: "search"}: "not recorded by tool",
 	} {
-		if _, err := flamegraph.Build(window.Resolve(markedRecording(t)), selection); !strings.Contains(fmt.Sprint(err), want) {
+		if _, err := flamegraph.Build(window.Resolve(markedRecording(t)), *selection); !strings.Contains(fmt.Sprint(err), want) {
 			t.Errorf("%+v gives the error %v, want %q", selection, err, want)
 		}
 	}
