@@ -19,7 +19,7 @@ export profile="sandprof-agent run --out out --rate 100 -- measure"
 mkdir /work/traced; cd /work/traced
 cat >/tmp/traced <<'EOF'
 (cd /tmp; while [ ! -e /work/traced/go ]; do usleep 300000; done; while :; do stranger 0.1 0.3; done) &
-$profile sh -c 'warm $AGENT || exit; split-c 1.2; split-rust 1.2; split-go 1.2; : >go; sleeper 0.4 1; storm 20'
+$profile sh -c 'warm $AGENT || exit; split-c 1.2; split-rust 1.2; split-go 1.2; : >go; sleeper 0.4 1; storm 60'
 kill $!
 EOF
 unshare -pf --mount-proc sh /tmp/traced
@@ -95,8 +95,9 @@ func wantTimedWaits(t *testing.T, s *rig.Sandbox) {
 func wantExactStorm(t *testing.T, s *rig.Sandbox) {
 	got := reportOf(t, s, "out")
 	// wait4 misses the moment that a child runs on after it has been reaped, which is slow here.
-	const children, lastMoment = 20, 200e-6
+	// And a reaper counts in ticks, so up to two that earlier processes left over may go to either.
+	const children, lastMoment, ticks = 60, 100e-6, 0.02
 	for program, cpu := range truth(t, s, "storm.json") {
-		wantBetween(t, "CPU of "+program, got.CPU.ByProgram[program], 0.98*cpu, 1.02*cpu+children*lastMoment)
+		wantBetween(t, "CPU of "+program, got.CPU.ByProgram[program], 0.98*cpu, 1.02*cpu+children*lastMoment+ticks)
 	}
 }
