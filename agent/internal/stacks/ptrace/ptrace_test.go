@@ -21,6 +21,9 @@ import (
 	"github.com/sandprof/sandprof/window"
 )
 
+// The main thread never ends, so it is kept from the tests.
+func init() { runtime.LockOSThread() }
+
 func must(t *testing.T, err error) {
 	t.Helper()
 	if err != nil {
@@ -37,12 +40,9 @@ type target struct {
 }
 
 func start(t *testing.T, mode string) *target {
-	path := os.Getenv("TEST_TOUCHY")
-	if path == "" {
-		path = filepath.Join(t.TempDir(), "touchy")
-		if output, err := exec.Command(rig.Need(t, "gcc"), "-O2", "-o", path, "testdata/touchy.c").CombinedOutput(); err != nil {
-			t.Fatalf("gcc: %v\n%s", err, output)
-		}
+	path := filepath.Join(t.TempDir(), "touchy")
+	if output, err := exec.Command(rig.Need(t, "gcc"), "-O2", "-o", path, "testdata/touchy.c").CombinedOutput(); err != nil {
+		t.Fatalf("gcc: %v\n%s", err, output)
 	}
 	cmd := exec.Command(path, mode)
 	input, err := cmd.StdinPipe()
@@ -113,8 +113,7 @@ func TestSignalOutlivesATracerThatDies(t *testing.T) {
 		caught := make(chan bool)
 		go func() {
 			runtime.LockOSThread() // so that the thread ends with the goroutine
-			if unix.Gettid() == unix.Getpid() || request(unix.PTRACE_SEIZE, p.pid, 0, 0) != nil {
-				runtime.UnlockOSThread()
+			if request(unix.PTRACE_SEIZE, p.pid, 0, 0) != nil {
 				caught <- false
 				return
 			}

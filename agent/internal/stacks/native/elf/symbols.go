@@ -77,14 +77,12 @@ func (s *Symbols) Find(address uint64) (best Symbol, found bool) {
 		return best, false
 	}
 	after, _ := slices.BinarySearch(s.index, (address-s.base)<<32|math.MaxUint32)
-	bestRank := -1
 	for i := after - 1; i >= max(after-maxAliases, 0) && s.index[i]>>32 == s.index[after-1]>>32; i-- {
-		symbol := s.read(s.index[i] & math.MaxUint32)
-		if rank := s.rank(symbol); rank > bestRank {
-			best, bestRank = symbol, rank
+		if symbol := s.read(s.index[i] & math.MaxUint32); !found || s.rank(symbol) > s.rank(best) {
+			best, found = symbol, true
 		}
 	}
-	return best, bestRank >= 0 && (best.Size == 0 || address-best.Address < best.Size)
+	return best, found && (best.Size == 0 || address-best.Address < best.Size)
 }
 
 func (s *Symbols) read(place uint64) (symbol Symbol) {
@@ -94,18 +92,17 @@ func (s *Symbols) read(place uint64) (symbol Symbol) {
 	return symbol
 }
 
-// rank prefers, among aliases, the name that a programmer would have written: malloc to __libc_malloc.
+// rank prefers, among aliases, the name that a programmer would have written: free to cfree and __libc_free.
 func (s *Symbols) rank(symbol Symbol) (rank int) {
-	if symbol.Size > 0 {
-		rank += 4
+	var start [32]byte
+	s.cursor.Reset(s.table.names.Offset+symbol.name, s.table.names.End())
+	name := s.cursor.Text(start[:0], len(start))
+	for _, merit := range [...]bool{symbol.Size > 0, len(name) > 0 && name[0] != '_', !symbol.local} {
+		if rank *= 2; merit {
+			rank++
+		}
 	}
-	if s.cursor.UintAt(s.table.names.Offset+symbol.name, 1) != '_' {
-		rank += 2
-	}
-	if !symbol.local {
-		rank++
-	}
-	return rank
+	return rank*(len(start)+1) - len(name)
 }
 
 // Name appends a symbol's name, without its version.
