@@ -2,6 +2,7 @@ package e2e
 
 import (
 	"bytes"
+	"net/http"
 	"os"
 	"path/filepath"
 	"runtime"
@@ -59,11 +60,25 @@ func TestProfilesThatRealToolsWrite(t *testing.T) {
 			for file, frame := range c.bytes {
 				wantNear(t, file+": MiB in "+frame, 1e9*stacksOf(t, s, "--type", "alloc", file).through(frame)/mebibyte, 30, 0.05)
 			}
+			if c.tool == "java" {
+				wantJFRUploaded(t, s, "a")
+			}
 			if _, err := trySandprof(s, "", "report", "raw"); c.tool == "memray" && (err == nil || !strings.Contains(err.Error(), "memray transform csv")) {
 				t.Errorf("a raw capture gives %v", err)
 			}
 		})
 	}
+}
+
+func wantJFRUploaded(t *testing.T, s *rig.Sandbox, name string) {
+	file, err := os.Open(filepath.Join(s.Dir, name))
+	must(t, err)
+	defer file.Close()
+	c := startCollector(t)
+	response, err := http.Post(c.url+"/ingest?format=jfr&name=java%7Bsandbox_id=box%7D", "", file)
+	must(t, err)
+	must(t, response.Body.Close())
+	wantNear(t, "CPU of the upload", reportOf(t, s, c.url).CPU.TotalSeconds, reportOf(t, s, name).CPU.TotalSeconds, 1e-4)
 }
 
 //go:noinline

@@ -57,8 +57,8 @@ func memrayCSV(data []byte, options Options) (*Profile, error) {
 		}
 		stack = stack[:0]
 		// A C++ name may hold the separator, as operator| does.
-		for rest, from := strings.TrimSpace(row[stackAt]), 0; rest != "" && p.err == nil; {
-			from = max(strings.IndexByte(rest, ';'), 0)
+		for rest := strings.TrimSpace(row[stackAt]); rest != "" && p.err == nil; {
+			from := max(strings.IndexByte(rest, ';'), 0)
 			tail, next, _ := strings.Cut(rest[from:], "|")
 			frame, valid := placedFrame(rest[:from+len(tail)], ";")
 			if !valid {

@@ -29,25 +29,25 @@ func read(text string) (*Profile, error) {
 }
 
 func show(p *Profile) string {
-	var lines []string
+	var out strings.Builder
 	for s := range p.Stacks {
-		line := s.Program
+		fmt.Fprint(&out, "\n", s.Program)
 		for _, f := range slices.Backward(s.Frames) {
-			if line += ";" + f.Function; f.File != "" {
-				line += fmt.Sprintf("@%s:%d", f.File, f.Line)
+			if fmt.Fprint(&out, ";", f.Function); f.File != "" {
+				fmt.Fprintf(&out, "@%s:%d", f.File, f.Line)
 			}
 		}
-		for i, name := range []string{"cpu", "wait"} {
-			if d := [...]time.Duration{s.CPU, s.Wait}[i]; d != 0 {
-				line += fmt.Sprintf(" %s=%v", name, d)
-			}
+		if s.CPU != 0 {
+			fmt.Fprint(&out, " cpu=", s.CPU)
+		}
+		if s.Wait != 0 {
+			fmt.Fprint(&out, " wait=", s.Wait)
 		}
 		if s.Allocated != 0 || s.Held != 0 {
-			line += fmt.Sprintf(" bytes=%d/%d", s.Held, s.Allocated)
+			fmt.Fprintf(&out, " bytes=%d/%d", s.Held, s.Allocated)
 		}
-		lines = append(lines, line)
 	}
-	return strings.Join(lines, "\n")
+	return strings.TrimPrefix(out.String(), "\n")
 }
 
 // pprofOf has one sample, whose leaf has no function. Types are kind/unit, and the first is also the period's.

@@ -95,7 +95,8 @@ func serve(t *testing.T, network, address string) (*Receiver, func(path string, 
 		if bytes.HasPrefix(body, []byte("--b")) {
 			kind = "multipart/form-data; boundary=b"
 		}
-		response := must(client.Post("http://agent"+path, kind, bytes.NewReader(body)))
+		response, err := client.Post("http://agent"+path, kind, bytes.NewReader(body))
+		must(0, err)
 		defer response.Body.Close()
 		return response.StatusCode, string(must(io.ReadAll(response.Body)))
 	}
