@@ -70,7 +70,7 @@ func pprofOf(types string, values ...int64) string {
 }
 
 const (
-	pprofStack = "app;main@m.go:3;inlined;app+0x110@/bin/app#ab:0 "
+	pprofStack = "app;main@m.go:3;inlined;app+0x110@/bin/app#ab@100:0 "
 	sharedAB   = `{"shared":{"frames":[{"name":"a","file":"x.py","line":2},{"name":"b","col":null}]},"profiles":[`
 	v8Nodes    = `{"nodes":[{"id":1,"callFrame":{"functionName":"(root)"},"children":[2,3]},` +
 		`{"id":2,"hitCount":3,"callFrame":{"url":"file:///a%20b.js","lineNumber":4},"children":[1]},{"id":3,"hitCount":1,"callFrame":{"functionName":"(idle)"}}],`
