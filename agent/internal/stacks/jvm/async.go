@@ -68,7 +68,6 @@ func (a *asyncProfiler) start(period, lease time.Duration) ([]request, error) {
 			return nil, fmt.Errorf("no Java stacks, because async-profiler needs a folder in the JVM's /tmp: %w", err)
 		}
 	}
-	t.remove(a.file(a.serial))
 	a.serial++
 	// Its timer needs no perf events, and so works in any sandbox.
 	start := fmt.Sprintf("start,event=itimer,interval=%d,jfr,file=/%s,timeout=%d", period, a.file(a.serial), lease/time.Second)
@@ -76,6 +75,7 @@ func (a *asyncProfiler) start(period, lease time.Duration) ([]request, error) {
 }
 
 func (a *asyncProfiler) started(reply string) (string, error) {
+	a.target.remove(a.file(a.serial - 1))
 	if reply != "0\n0\n" && !strings.HasPrefix(reply, "0\nreturn code: 0\n") {
 		return "", fmt.Errorf("no Java stacks, because the JVM has no JFR, and async-profiler did not start (%s)", gist(reply))
 	}
@@ -93,6 +93,7 @@ func (a *asyncProfiler) stop() request {
 }
 
 func (a *asyncProfiler) sweep() {
+	a.target.remove(a.file(a.serial - 1))
 	a.target.remove(a.file(a.serial))
 	a.target.remove(a.folder())
 }

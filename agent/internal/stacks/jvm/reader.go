@@ -108,7 +108,7 @@ func (r *reader) noteEnd(sink stacks.Sink, starting bool) {
 		r.note(sink, window.TopicStacks, noteNoTime)
 	case r.listener.doubts > 0 && !r.listening:
 		r.note(sink, window.TopicStacks, errUncertain.Error())
-	case !r.recording.asked:
+	case r.recording.askedAt.IsZero():
 		r.note(sink, window.TopicStacks, fmt.Sprintf(noteTooBrief, r.pace.start/time.Second))
 	}
 }
@@ -199,8 +199,8 @@ func (r *reader) Close() {
 		r.recording.leave()
 	} else {
 		r.listener.sweep()
-		if r.recording.asked {
-			r.recording.repository.sweep(r.counters.temporaryFolder())
+		if !r.recording.askedAt.IsZero() {
+			r.recording.repository.sweep(r.counters.temporaryFolder(), r.recording.askedAt)
 		}
 	}
 	r.recording.engine.sweep()

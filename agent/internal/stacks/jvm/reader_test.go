@@ -113,6 +113,10 @@ func (j *fakeJVM) start(chunk string) (settings, path string) {
 	text, err := os.ReadFile(j.proc + "/root/" + (&flightRecorder{target: j.reader.target}).settingsFile())
 	must(j.T, err)
 	path = filepath.Join(j.tmp, repositoryName, chunk)
+	if old := &j.reader.recording.repository; old.file != nil {
+		_, err = old.file.WriteAt(jfrtest.New(time.Now()).Bytes(true), 0)
+		must(j.T, err)
+	}
 	must(j.T, os.RemoveAll(filepath.Dir(path)))
 	write(j.T, path, "")
 	j.serve("JFR.start", "0\nStarted recording 1.")
@@ -245,6 +249,37 @@ func TestFollowsRecordingsThroughWorkAndRest(t *testing.T) {
 	j.wantTold("seen 108 App.last")
 }
 
+func TestDeletedChunkGetsAStandIn(t *testing.T) {
+	j := newFakeJVM(t, startedJVM())
+	j.listen()
+	j.look(0, true)
+	_, path := j.start("a.jfr")
+	must(t, os.RemoveAll(filepath.Dir(path)))
+	j.look(time.Second, true)
+	if _, err := os.Stat(path); err != nil {
+		t.Error(err)
+	}
+	j.end(".java_pid7")
+}
+
+func TestOnlyARecordingThatRanOutIsReplaced(t *testing.T) {
+	j := newFakeJVM(t, startedJVM())
+	j.listen()
+	j.look(0, true)
+	finished := string(jfrtest.New(time.Now()).Bytes(true))
+	_, path := j.start("a.jfr")
+	write(t, path, finished)
+	j.reader.recording.askedAt = time.Now().Add(-samplingLease)
+	j.look(time.Second, true)
+	_, path = j.start("b.jfr")
+	write(t, path, finished)
+	j.look(time.Second, true)
+	j.look(time.Hour, true)
+	j.wantNoRequest()
+	write(t, j.tmp+"/2026_01_01_00_00_09_7/begun-while-exiting.jfr", "")
+	j.end(".java_pid7")
+}
+
 func TestCorruptRecordingIsStopped(t *testing.T) {
 	j := newFakeJVM(t, startedJVM())
 	j.listen()
@@ -273,11 +308,17 @@ func TestAsyncProfilerStandsInOnlyWhereItIsQuiet(t *testing.T) {
 			j.addThread(108, "main")
 			c := jfrtest.New(time.Now())
 			c.Event("jdk.ExecutionSample", 0, c.Thread(8), c.Stack(false, jfrtest.Method{Class: "App", Name: "work"}), 0)
-			write(t, j.proc+"/root/"+j.reader.recording.engine.(*asyncProfiler).file(1), string(c.Bytes(true)))
+			path := j.proc + "/root/" + j.reader.recording.engine.(*asyncProfiler).file(1)
+			write(t, path, "")
+			file, err := os.OpenFile(path, os.O_WRONLY, 0)
+			must(t, err)
 			j.serve("load\x00"+j.library+"\x00true\x00start,", "0\nreturn code: 0\n")
 			j.look(time.Second, true)
 			j.look(unflushedLife, true)
 			j.serve("stop,log=/dev/null", "0\n0\n")
+			_, err = file.Write(c.Bytes(true))
+			must(t, errors.Join(err, file.Close()))
+			j.look(lookInterval, true)
 			j.serve("start,", "0\n0\n")
 			j.wantTold("seen 108 App.work")
 		} else {

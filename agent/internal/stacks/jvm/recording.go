@@ -24,10 +24,11 @@ type recording struct {
 	repository repository
 	// stopping and starting are calls that have not been answered.
 	stopping, starting *call
-	// asked means that a recording was ever asked for, running that one needs a stop, and lapsed that it has ended by itself.
-	asked, running, lapsed bool
-	period                 time.Duration
-	since                  time.Duration
+	// running means that a recording needs a stop, and dismissed that the user or the JVM's exit has ended it.
+	running, dismissed bool
+	period, since      time.Duration
+	// askedAt is when the latest was asked for, by the wall clock, which is the one that leases go by.
+	askedAt time.Time
 }
 
 func leaseFor(period time.Duration) time.Duration {
@@ -44,8 +45,9 @@ func (r *recording) read(now time.Duration, visit func(*jfr.Event)) error {
 	if answered {
 		return r.begin(now)
 	}
-	if ended && err == nil && r.running && r.starting == nil {
-		r.lapsed = !r.repository.openNext()
+	if ended && err == nil && r.running && r.starting == nil && !r.repository.openNext() {
+		// Only one that ran out, as over a pause, is replaced. A JVM that is exiting has taken its recorder apart.
+		r.running, r.dismissed = false, time.Since(r.askedAt) < leaseFor(r.period)
 	}
 	return err
 }
@@ -54,7 +56,7 @@ func (r *recording) begin(now time.Duration) error {
 	reply := string(r.starting.reply)
 	r.hangUp()
 	folder, err := r.engine.started(reply)
-	r.running, r.lapsed, r.since = err == nil, false, now
+	r.running, r.since = err == nil, now
 	if err != nil || folder == "" {
 		return err
 	}
@@ -63,7 +65,7 @@ func (r *recording) begin(now time.Duration) error {
 
 // keep has the JVM sample at a period, or rest at 0. Its files will be under folder.
 func (r *recording) keep(now, period time.Duration, folder string) error {
-	if r.starting != nil || r.running && !r.stale(now, period) {
+	if r.dismissed || r.starting != nil || r.running && !r.stale(now, period) {
 		return nil
 	}
 	if err := r.repository.target.checkRoom(folder); err != nil {
@@ -75,7 +77,7 @@ func (r *recording) keep(now, period time.Duration, folder string) error {
 	start, err := r.engine.start(period, leaseFor(period))
 	if err == nil {
 		r.starting, err = r.listener.send(start...)
-		r.period, r.asked = period, true
+		r.period, r.askedAt = period, time.Now().Round(0)
 	}
 	return err
 }
@@ -87,7 +89,7 @@ func (r *recording) stale(now, period time.Duration) bool {
 	}
 	unflushed := r.period > 0 && isUnflushed(r.repository.name)
 	return age >= leaseFor(r.period)*3/4 ||
-		age >= shortestLife && (period != r.period || r.lapsed) ||
+		age >= shortestLife && period != r.period ||
 		age >= shortestFullLife && r.repository.full() ||
 		age >= unflushedLife && unflushed
 }

@@ -7,6 +7,7 @@ import (
 	"path"
 	"slices"
 	"strings"
+	"time"
 
 	"golang.org/x/sys/unix"
 
@@ -48,28 +49,30 @@ func (r *repository) chunks() []string {
 func (r *repository) openNewest(folder string) error {
 	r.folder = folder
 	names := r.chunks()
-	// Before JDK 14 the open chunk has a name of its own kind, which may sort before a finished one's.
-	if at := slices.IndexFunc(names, isUnflushed); at >= 0 {
-		names = names[:at+1]
-	}
 	if len(names) == 0 {
 		return errors.New("no Java stacks, because the JVM's recording was not found in its temporary folder")
 	}
-	r.shared = r.shared || len(names) > 1
-	return r.open(names[len(names)-1])
+	newest := names[len(names)-1]
+	r.shared = r.shared || stem(names[0]) != stem(newest)
+	return r.open(newest)
 }
 
 // openNext follows a chunk that the JVM began by itself, as it does when the user starts or dumps a recording.
 func (r *repository) openNext() bool {
-	finished := strings.TrimSuffix(r.name, path.Ext(r.name)) + ".jfr"
-	for _, name := range r.chunks() {
-		if name > finished {
-			r.shared = true
-			return r.open(name) == nil
-		}
+	names := r.chunks()
+	next := slices.IndexFunc(names, func(name string) bool { return stem(name) > stem(r.name) })
+	if next < 0 {
+		return false
 	}
-	return false
+	if next+1 < len(names) && stem(names[next+1]) == stem(names[next]) {
+		next++
+	}
+	r.shared = true
+	return r.open(names[next]) == nil
 }
+
+// stem names a chunk. Before JDK 14 an open one is a .part file, beside an empty .jfr file that it will replace.
+func stem(name string) string { return strings.TrimSuffix(name, path.Ext(name)) }
 
 func (r *repository) open(name string) error {
 	r.close()
@@ -89,6 +92,8 @@ func (r *repository) poll(visit func(*jfr.Event)) (ended bool, err error) {
 	if r.file == nil {
 		return false, nil
 	}
+	var stat unix.Stat_t
+	deleted := unix.Fstat(int(r.file.Fd()), &stat) == nil && stat.Nlink == 0
 	progress := jfr.Behind
 	for polls := 0; progress == jfr.Behind && polls < maxPolls; polls++ {
 		if progress, err = r.follower.Poll(visit); err != nil {
@@ -100,11 +105,24 @@ func (r *repository) poll(visit func(*jfr.Event)) (ended bool, err error) {
 		r.close()
 		return true, nil
 	}
+	if deleted && progress == jfr.Waiting {
+		r.standIn()
+	}
 	if size := r.follower.Size(); size != r.size {
 		r.size = size
 		err = r.keepRoom()
 	}
 	return false, err
+}
+
+// standIn puts a file in the place of an unfinished chunk that something has deleted, such as a script that
+// empties /tmp. The JVM writes on to the deleted one, but complains on stdout if it finds none when it has finished.
+func (r *repository) standIn() {
+	name := path.Join(r.folder, r.name)
+	if _, err := r.target.root.Lstat(name); err != nil {
+		_ = r.target.createFolder(r.folder) // It may still be there.
+		_ = r.target.create(name, "deleted\n")
+	}
 }
 
 // keepRoom fails only for a full disk: not every file system can reserve.
@@ -129,22 +147,26 @@ func (r *repository) close() {
 	}
 }
 
-// sweep removes what a JVM has left by being killed, or by ending as the recording started.
-func (r *repository) sweep(parent string) {
+// sweep removes what a JVM has left by being killed, or by ending as it was asked for a recording.
+func (r *repository) sweep(parent string, askedAt time.Time) {
 	if r.shared {
 		return
 	}
-	if r.folder == "" {
-		for _, name := range r.target.list(parent) {
-			if matches, _ := path.Match(fmt.Sprintf("2???_??_??_??_??_??_%d", r.target.innerPID), name); matches {
-				r.folder = max(r.folder, path.Join(parent, name))
+	r.removeFolder()
+	pattern := fmt.Sprintf("2???_??_??_??_??_??_%d", r.target.innerPID)
+	for _, name := range r.target.list(parent) {
+		if matches, _ := path.Match(pattern, name); matches {
+			r.folder = path.Join(parent, name)
+			if info, err := r.target.root.Lstat(r.folder); err == nil && info.ModTime().After(askedAt.Add(-time.Second)) {
+				r.removeFolder()
 			}
 		}
 	}
-	if r.folder != "" {
-		for _, name := range r.chunks() {
-			r.target.remove(path.Join(r.folder, name))
-		}
-		r.target.remove(r.folder)
+}
+
+func (r *repository) removeFolder() {
+	for _, name := range r.chunks() {
+		r.target.remove(path.Join(r.folder, name))
 	}
+	r.target.remove(r.folder)
 }
