@@ -1,6 +1,7 @@
 package main
 
 import (
+	"slices"
 	"strings"
 	"time"
 
@@ -66,7 +67,7 @@ func rows() []row {
 		return row{name: "mark-" + strings.ToLower(language), what: "a mark from " + language, unit: " µs", limit: 200, ours: figure{trial: t, index: markCost}}
 	}
 
-	return append([]row{
+	return slices.Concat([]row{
 		{
 			name: "depth100", what: "CPU at 100 Hz, stack depth 100", unit: ofACore, limit: 0.35, relative: true,
 			ours: native(sandprof(100), deep, attach, oneWindow), peers: peersAt100Hz(deep),
@@ -117,5 +118,5 @@ func rows() []row {
 		{name: "marks-cpu", what: "at 1,000 marks a second: CPU", unit: ofACore, limit: 2, ours: figure{trial: marks, index: markedCPU}},
 		{name: "marks-memory", what: "the same: anonymous memory, peak", unit: " MiB", limit: 12, ours: figure{trial: marks, index: markedPeakMemory}},
 		{name: "marks-growth", what: "the same: its growth in 10,000 marks", unit: " MiB", limit: 0.5, ours: figure{trial: marks, index: markedGrowth}},
-	}, collectorRows()...)
+	}, runtimeRows(), collectorRows())
 }
