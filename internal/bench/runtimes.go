@@ -214,7 +214,7 @@ func (b *bench) nativeMemory() ([]float64, error) {
 			}
 			const halfASecond = 100
 			return []float64{
-				nativePeak: slices.Max(readings), nativeBuffers: float64(got.Agent.PeakBufferBytes) / mebibyte,
+				nativePeak: slices.Max(readings), nativeBuffers: float64(got.Agent.PeakBuffersBytes) / mebibyte,
 				nativeReleased: readings[len(readings)-halfASecond],
 			}, nil
 		})

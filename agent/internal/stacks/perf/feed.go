@@ -2,7 +2,8 @@
 //
 // Events are opened on the threads that exist, one for each processor, and all that those start inherit
 // them. An heir's rate cannot be changed, and each further event would be copied at every fork. So
-// there is one rate, the fastest, and samples are thinned before the costly part, which is unwinding.
+// the kernel's rate changes seldom, by opening the events again, and between changes samples are
+// thinned before the costly part, which is unwinding.
 package perf
 
 import (
@@ -93,7 +94,7 @@ func (f *Feed) Start(moment stacks.Moment, members []*tree.Process) error {
 		return f.explain(err)
 	}
 	trial.Close()
-	if f.sampler.UserOnly {
+	if f.shortest, f.hurriedAt = f.sampler.Period, moment.Now; f.sampler.UserOnly {
 		f.note(window.TopicStacks, noteUserOnly)
 	}
 	f.cover(members)
@@ -122,8 +123,11 @@ func (f *Feed) Collect(moment stacks.Moment, members []*tree.Process, sink stack
 	f.reportExits()
 	if !moment.Last {
 		// An event that has been inherited cannot be given a program, so eBPF needs new ones too.
-		if f.loadProbes() || f.confused && moment.Now-f.begunAfreshAt >= time.Second {
+		period := f.wantedPeriod()
+		if f.loadProbes() || (f.confused || period != f.sampler.Period) && moment.Now-f.begunAfreshAt >= time.Second {
 			f.forgetAll()
+			f.sampler.Period = period
+			f.setPace()
 			f.confused, f.begunAfreshAt = false, moment.Now
 		}
 		f.sweep(members)

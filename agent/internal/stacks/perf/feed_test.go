@@ -296,3 +296,24 @@ func TestRefusalsNameTheCause(t *testing.T) {
 		}
 	}
 }
+
+func TestTheKernelSlowsInSteadyWorkAndHurriesAgain(t *testing.T) {
+	b := newBench(t, true)
+	for _, step := range []struct {
+		interval, period time.Duration
+		looks            int
+	}{
+		{calmPeriod, fastestPeriod, 2}, {calmPeriod, calmPeriod, 1}, {fastestPeriod, fastestPeriod, 1},
+	} {
+		b.now.Interval = step.interval
+		for range step.looks {
+			b.look()
+		}
+		if b.sampler.Period != step.period {
+			t.Fatalf("the period is %v, want %+v", b.sampler.Period, step)
+		}
+		if step.interval == step.period {
+			b.wantCovered("spin 100", 3)
+		}
+	}
+}

@@ -17,10 +17,33 @@ type unwinding struct {
 	// One sample in every so many is kept, and stands for weight.
 	every  int
 	weight time.Duration
+	// shortest is the kernel's period at its fastest, which was last needed at hurriedAt.
+	shortest, hurriedAt time.Duration
 
 	snapshot native.Snapshot
 	pcs      []uint64
 	sample   stacks.Sample
+}
+
+const (
+	// The kernel goes over to calmPeriod once nothing faster has been wanted for calmAfter.
+	calmPeriod, calmAfter = 4 * fastestPeriod, 3 * time.Second
+	// mostReopened bounds the events that a change of period may take.
+	mostReopened = 256
+)
+
+// wantedPeriod spares a steady workload most of its interrupts.
+func (f *Feed) wantedPeriod() time.Duration {
+	if f.moment.Interval < calmPeriod || len(f.ending) > 0 {
+		f.hurriedAt = f.moment.Now
+	}
+	switch events := f.threads * len(f.rings.all); {
+	case f.moment.Fixed, events > mostReopened && f.sampler.Period == f.shortest:
+		return f.sampler.Period
+	case f.moment.Now-f.hurriedAt < calmAfter:
+		return f.shortest
+	}
+	return max(f.shortest, calmPeriod)
 }
 
 func (f *Feed) setPace() {
