@@ -18,7 +18,7 @@ type Stored struct {
 
 // Gather gives what Decode, Place and Resolve would of one sandbox's records, many times sooner and in
 // less memory: the stacks of its windows are summed into Stream.Sums, except where apart wants them
-// kept. It also returns the number of records that could not be read.
+// kept. If apart is nil, stacks are read only where a figure depends on them. It also returns the number of records that could not be read.
 func Gather(stored []Stored, apart func(*Window) bool) (streams []*Stream, corrupt int, err error) {
 	heads := make([]*Window, len(stored))
 	var held, inflated atomic.Int64
@@ -26,7 +26,7 @@ func Gather(stored []Stored, apart func(*Window) bool) (streams []*Stream, corru
 	inParallel(len(stored), func(_, i int) {
 		fields, stacks, _ := Inflated(stored[i].Record)
 		if sources[i].record = stored[i].Record; held.Add(int64(fields)) <= mostHeld {
-			heads[i] = sources[i].head(inflated.Add(int64(fields+stacks)) <= mostInflated)
+			heads[i] = sources[i].head(apart != nil && inflated.Add(int64(fields+stacks)) <= mostInflated)
 			held.Add(heads[i].footprint())
 		}
 	})
@@ -57,7 +57,7 @@ func Gather(stored []Stored, apart func(*Window) bool) (streams []*Stream, corru
 	for _, s := range streams {
 		kept = append(kept, s.Windows...)
 	}
-	if at := slices.IndexFunc(streams, func(s *Stream) bool { return !s.FromHost() }); at >= 0 {
+	if at := slices.IndexFunc(streams, func(s *Stream) bool { return !s.FromHost() }); at >= 0 && apart != nil {
 		corrupt += readStacks(kept, records, apart, streams[at])
 	}
 	return streams, corrupt, nil

@@ -1,7 +1,11 @@
 // Package fleet keeps a digest of each sandbox up to date, and prices and sums the digests into an overview.
 package fleet
 
-import "time"
+import (
+	"time"
+
+	"github.com/sandprof/sandprof/platforms/price"
+)
 
 // Overview is the answer of /api/v1/fleet, which docs/api.md describes. No list is null, and money is absent where nothing could be priced.
 type Overview struct {
@@ -16,9 +20,9 @@ type Overview struct {
 
 	Totals Totals `json:"totals"`
 	// Lines sum to Totals.USD, the largest first.
-	Lines    []Line     `json:"lines"`
-	Cards    []CardUse  `json:"cards"`
-	Unpriced []Unpriced `json:"unpriced"`
+	Lines    []price.Line `json:"lines"`
+	Cards    []CardUse    `json:"cards"`
+	Unpriced []Unpriced   `json:"unpriced"`
 	// Groups has the dearest first, and last the one that stands for all the others.
 	Groups []Group `json:"groups"`
 
@@ -34,29 +38,23 @@ type Overview struct {
 
 // Totals is what some sandboxes used within the range.
 type Totals struct {
-	Sandboxes int      `json:"sandboxes"`
-	USD       *float64 `json:"usd,omitempty"`
+	Sandboxes int        `json:"sandboxes"`
+	USD       *price.USD `json:"usd,omitempty"`
 	// WastedUSD is the part of USD that bought no work.
-	WastedUSD      *float64 `json:"wasted_usd,omitempty"`
-	WallSeconds    float64  `json:"wall_seconds"`
-	IdleSeconds    float64  `json:"idle_seconds"`
-	CPUSeconds     float64  `json:"cpu_seconds"`
-	MemoryGiBHours float64  `json:"memory_gib_hours"`
-}
-
-// Line is one line of the bill.
-type Line struct {
-	Name string  `json:"name"`
-	USD  float64 `json:"usd"`
+	WastedUSD      *price.USD `json:"wasted_usd,omitempty"`
+	WallSeconds    float64    `json:"wall_seconds"`
+	IdleSeconds    float64    `json:"idle_seconds"`
+	CPUSeconds     float64    `json:"cpu_seconds"`
+	MemoryGiBHours float64    `json:"memory_gib_hours"`
 }
 
 // CardUse is a price card that priced some of the sandboxes.
 type CardUse struct {
-	Name       string  `json:"name"`
-	Date       string  `json:"date,omitempty"`
-	SecondHand bool    `json:"second_hand,omitempty"`
-	Sandboxes  int     `json:"sandboxes"`
-	USD        float64 `json:"usd"`
+	Name       string    `json:"name"`
+	Date       string    `json:"date,omitempty"`
+	SecondHand bool      `json:"second_hand,omitempty"`
+	Sandboxes  int       `json:"sandboxes"`
+	USD        price.USD `json:"usd"`
 }
 
 // Unpriced counts the sandboxes that have no bill for want of one setting.
@@ -152,9 +150,10 @@ type Label struct {
 	More      bool     `json:"more,omitempty"`
 }
 
-// Pending counts the selected sandboxes whose latest windows are not yet in the figures, or in the findings, and those that never can be.
+// Pending counts the selected sandboxes whose latest windows are not yet in the figures, those that
+// await the full pass that gives findings and makes the figures exact, and those that are too large for one.
 type Pending struct {
 	Figures  int `json:"figures"`
 	Findings int `json:"findings"`
-	LeftOut  int `json:"left_out"`
+	TooLarge int `json:"too_large"`
 }

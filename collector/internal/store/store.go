@@ -10,6 +10,7 @@ import (
 
 // Store keeps records as they came, under the sandbox that the collector gave them. It is safe for concurrent use.
 type Store interface {
+	Digests
 	// Put returns once all the entries are durable, and tells of each whether it was new. After an error they may be put again.
 	Put(ctx context.Context, entries []Entry) (fresh []bool, err error)
 	// Sandboxes lists those that a filter selects, in the order of their ids.

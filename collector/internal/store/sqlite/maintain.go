@@ -128,10 +128,12 @@ func (w *writer) shorten(sandbox, bytes int64) {
 	w.row(`SELECT count(*), min((SELECT start FROM windows WHERE stream = s.key ORDER BY seq LIMIT 1))
 		FROM (SELECT key FROM streams WHERE sandbox = ? LIMIT ?) s`, []any{sandbox, mostStreams}, &streams, &start)
 	if start.Valid = streams < mostStreams; streams > 0 {
-		w.exec("UPDATE sandboxes SET bytes = bytes - ?, start = coalesce(?, start) WHERE key = ?", bytes, start, sandbox)
+		w.exec("UPDATE sandboxes SET bytes = bytes - ?, start = coalesce(?, start), revision = revision + 1 WHERE key = ?", bytes, start, sandbox)
 		return
 	}
-	w.exec("DELETE FROM labels WHERE sandbox = ?", sandbox)
+	for _, table := range []string{"labels", "digests", "levels"} {
+		w.exec("DELETE FROM "+table+" WHERE sandbox = ?", sandbox)
+	}
 	w.exec("DELETE FROM sandboxes WHERE key = ?", sandbox)
 }
 

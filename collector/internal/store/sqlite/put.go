@@ -32,7 +32,8 @@ func (w *writer) put(e *store.Entry) (fresh bool) {
 	rolls := head.Merged == 0 && head.Seq > 0 && (head.NextSeq()%blockLength == 0 || head.Last)
 	w.exec("INSERT INTO windows (stream, seq, next_seq, start, finish, skew, received, rolls, ids, record) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
 		stream.key, int64(head.Seq), int64(head.NextSeq()), start, finish, int64(e.Skew), int64(e.Received), rolls, head.ID[:], e.Record)
-	w.exec("UPDATE sandboxes SET start = min(start, ?), finish = max(finish, ?), last_received = max(last_received, ?), bytes = bytes + ? WHERE key = ?",
+	w.exec(`UPDATE sandboxes SET start = min(start, ?), finish = max(finish, ?), last_received = max(last_received, ?), bytes = bytes + ?,
+		latest = last_insert_rowid(), revision = revision + 1 WHERE key = ?`,
 		start, finish, int64(e.Received), len(e.Record), stream.sandbox)
 	w.describe(stream, head)
 	return true

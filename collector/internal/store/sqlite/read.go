@@ -76,21 +76,25 @@ func (s *Store) Sandboxes(ctx context.Context, filter store.Filter) (all []store
 }
 
 // Windows implements store.Store.
-func (s *Store) Windows(ctx context.Context, sandbox string, within store.Range) (all []window.Stored, err error) {
+func (s *Store) Windows(ctx context.Context, sandbox string, within store.Range) ([]window.Stored, error) {
 	touches := "w.finish >= ? AND w.start < ?"
 	if within.ByReceipt {
 		touches = "w.received >= ? AND w.received < ?"
 	}
+	from, to := ends(within)
+	return s.windows(ctx, sandbox, touches, from, to)
+}
+
+func (s *Store) windows(ctx context.Context, sandbox, condition string, arguments ...any) (all []window.Stored, err error) {
 	type opening struct {
 		at          int
 		stream, seq int64
 	}
 	var openings []opening
 	size, previous := 0, int64(-1)
-	from, to := ends(within)
 	err = each(ctx, s.reads, `SELECT s.key, w.seq, w.received, w.skew, w.record
 		FROM sandboxes b JOIN streams s ON s.sandbox = b.key JOIN windows w ON w.stream = s.key
-		WHERE b.id = ? AND `+touches+" ORDER BY s.name, w.seq", []any{sandbox, from, to}, func(rows *sql.Rows) error {
+		WHERE b.id = ? AND `+condition+" ORDER BY s.name, w.seq", append([]any{sandbox}, arguments...), func(rows *sql.Rows) error {
 		var stream, seq int64
 		one := window.Stored{Arrival: window.Arrival{Sandbox: sandbox}}
 		if err := rows.Scan(&stream, &seq, &one.Received, &one.Skew, &one.Record); err != nil {

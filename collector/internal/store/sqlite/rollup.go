@@ -98,5 +98,5 @@ func (w *writer) replace(stream int64, parts []original, block []byte) {
 	latest := slices.MaxFunc(parts, func(a, b original) int { return int(a.key - b.key) })
 	w.exec("INSERT INTO windows (key, stream, seq, next_seq, start, finish, skew, received, rolls, ids, record) VALUES (?, ?, ?, ?, ?, ?, ?, ?, 0, ?, ?)",
 		latest.key, stream, first.seq, last.nextSeq, first.start, last.finish, first.skew, latest.received, ids, block)
-	w.exec("UPDATE sandboxes SET bytes = bytes - ? WHERE key = (SELECT sandbox FROM streams WHERE key = ?)", saved, stream)
+	w.exec("UPDATE sandboxes SET bytes = bytes - ?, revision = revision + 1 WHERE key = (SELECT sandbox FROM streams WHERE key = ?)", saved, stream)
 }

@@ -19,8 +19,29 @@ CREATE TABLE sandboxes (
 	finish         INTEGER NOT NULL,
 	first_received INTEGER NOT NULL,
 	last_received  INTEGER NOT NULL,
-	bytes          INTEGER NOT NULL DEFAULT 0
+	bytes          INTEGER NOT NULL DEFAULT 0,
+	latest         INTEGER NOT NULL DEFAULT 0, -- the key of the window that came last
+	revision       INTEGER NOT NULL DEFAULT 0, -- rises with each change of its windows
+	settled        INTEGER NOT NULL DEFAULT 0, -- the revision of its digest's last full pass
+	urgent         INTEGER NOT NULL DEFAULT 0,
+	due            INTEGER NOT NULL DEFAULT 0
 ) STRICT;
+CREATE INDEX sandboxes_to_settle ON sandboxes (urgent, due) WHERE settled < revision;
+CREATE TABLE digests (
+	sandbox INTEGER PRIMARY KEY,
+	summary TEXT NOT NULL,
+	carry   BLOB,
+	recent  BLOB -- stretches that are in no level yet
+) STRICT;
+CREATE TABLE levels (
+	sandbox   INTEGER NOT NULL,
+	level     INTEGER NOT NULL,
+	since     INTEGER NOT NULL, -- it lacks stretches that end earlier
+	stretches BLOB,
+	UNIQUE (sandbox, level)
+) STRICT;
+CREATE TABLE progress (followed INTEGER NOT NULL) STRICT; -- the key of the last window that is in a digest
+INSERT INTO progress VALUES (0);
 CREATE TABLE labels (
 	sandbox INTEGER NOT NULL,
 	name    TEXT NOT NULL,
@@ -37,7 +58,7 @@ CREATE TABLE streams (
 ) STRICT;
 CREATE INDEX streams_by_name ON streams (name);
 CREATE TABLE windows (
-	key      INTEGER PRIMARY KEY, -- rises with the time of receipt
+	key      INTEGER PRIMARY KEY AUTOINCREMENT, -- rises with the time of receipt
 	stream   INTEGER NOT NULL,
 	seq      INTEGER NOT NULL,
 	next_seq INTEGER NOT NULL,
