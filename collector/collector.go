@@ -16,6 +16,7 @@ import (
 
 	"github.com/sandprof/sandprof/collector/internal/access"
 	"github.com/sandprof/sandprof/collector/internal/api"
+	"github.com/sandprof/sandprof/collector/internal/fleet"
 	"github.com/sandprof/sandprof/collector/internal/ingest"
 	"github.com/sandprof/sandprof/collector/internal/outside"
 	"github.com/sandprof/sandprof/collector/internal/publish"
@@ -39,6 +40,8 @@ type Collector struct {
 	gate     *ingest.Gate
 	books    *outside.Books
 	metrics  *publish.Metrics
+	prices   *fleet.Prices
+	keeper   *fleet.Keeper
 	// onward and prober are nil unless they were asked for.
 	onward *publish.Onward
 	prober *host.Prober
@@ -90,6 +93,8 @@ func (c *Collector) start(ctx context.Context) (err error) {
 		return err
 	}
 	c.store, c.metrics = embedded, publish.NewMetrics(config.MetricsLabel, embedded, config.Now)
+	c.prices = fleet.NewPrices(config.Cards, config.Size)
+	c.keeper = fleet.NewKeeper(c.store, c.prices, c.metrics.Spend, time.Now)
 	c.books = outside.NewBooks(c.store, config.Now, c.publish)
 	c.gate = ingest.NewGate(ingest.Config{
 		Store: c.store, Now: config.Now, Identify: c.identify, Stored: c.stored, Counted: c.metrics.Count,
@@ -107,7 +112,7 @@ func (c *Collector) start(ctx context.Context) (err error) {
 }
 
 func (c *Collector) newServer() *http.Server {
-	mux, queries := http.NewServeMux(), &api.API{Store: c.store, Tokens: c.config.tokens(), Refresh: c.books.Flush}
+	mux, queries := http.NewServeMux(), &api.API{Store: c.store, Tokens: c.config.tokens(), Refresh: c.books.Flush, Prices: c.prices, Version: c.keeper.Version}
 	c.gate.Routes(mux, c.config.tokens())
 	queries.Routes(mux)
 	mux.Handle("GET /metrics", queries.Guard(c.metrics.Handler()))

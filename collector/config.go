@@ -6,11 +6,14 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"slices"
+	"strings"
 	"time"
 
 	"github.com/sandprof/sandprof/collector/internal/access"
 	"github.com/sandprof/sandprof/collector/internal/store"
 	"github.com/sandprof/sandprof/collector/internal/watch"
+	"github.com/sandprof/sandprof/platforms/price"
 )
 
 // The defaults of a Config.
@@ -49,6 +52,10 @@ type Config struct {
 	// Poll are providers: each NAME or NAME=URL. CAFiles are trusted for them.
 	Poll, CAFiles []string
 
+	// Cards can be named in queries, beside the built-in ones. The first, and Size, price sandboxes that show no provider or size.
+	Cards []*price.Card
+	Size  price.Size
+
 	// MetricsLabel is the label by which /metrics groups sandboxes.
 	MetricsLabel string
 	// Forward is an OTLP server for the merged figures.
@@ -86,6 +93,11 @@ func (c *Config) Check() error {
 	for _, text := range c.Watch {
 		if _, err := watch.ParseSource(text); err != nil {
 			return fmt.Errorf("--watch: %w", err)
+		}
+	}
+	for i, card := range c.Cards {
+		if slices.ContainsFunc(c.Cards[:i], func(earlier *price.Card) bool { return strings.EqualFold(earlier.Name, card.Name) }) {
+			return fmt.Errorf("--price: two cards are named %q", card.Name)
 		}
 	}
 	_, err := c.doors()

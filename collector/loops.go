@@ -43,6 +43,11 @@ func (c *Collector) startLoops(ctx context.Context) {
 		}
 		return time.Second
 	})
+	c.repeat(ctx, func() time.Duration {
+		rest, err := c.keeper.Round(ctx)
+		c.troubles.report("summing windows for the fleet's figures", cmp.Or(ctx.Err(), err))
+		return rest
+	})
 	for _, text := range c.config.Watch {
 		source, _ := watch.ParseSource(text) // Check has seen it
 		c.repeat(ctx, c.watching(ctx, source))

@@ -13,12 +13,13 @@ import (
 	"github.com/sandprof/sandprof/flamegraph"
 	"github.com/sandprof/sandprof/internal/windowtest"
 	"github.com/sandprof/sandprof/platforms/host"
+	"github.com/sandprof/sandprof/platforms/price"
 	"github.com/sandprof/sandprof/report"
 	"github.com/sandprof/sandprof/window"
 )
 
-// fleet sends three sandboxes, of which one has a fork and a gap, and returns their windows.
-func fleet(t *testing.T, s served) (windows []*window.Window) {
+// sendFleet sends three sandboxes, of which one has a fork and a gap, and returns their windows.
+func sendFleet(t *testing.T, s served) (windows []*window.Window) {
 	send := func(stored windowtest.Stored) {
 		s.send(stored)
 		w, err := window.Decode(stored.Record)
@@ -40,6 +41,12 @@ func fleet(t *testing.T, s served) (windows []*window.Window) {
 	return windows
 }
 
+func priced(windows []*window.Window) []report.Sandbox {
+	r := report.Metered(window.Resolve(windows), 0)
+	r.Price(price.Terms{})
+	return r.Sandboxes
+}
+
 func foldedOf(t *testing.T, windows []*window.Window, selection flamegraph.Selection) string {
 	graph, err := flamegraph.Build(window.Resolve(windows), selection)
 	must(t, err)
@@ -50,10 +57,10 @@ func foldedOf(t *testing.T, windows []*window.Window, selection flamegraph.Selec
 
 func TestQueriesGiveWhatTheWindowsThemselvesWould(t *testing.T) {
 	s := serve(t, Config{})
-	windows := fleet(t, s)
-	sameJSON(t, "the fleet", s.report(""), report.Build(windows, 0).Sandboxes)
-	sameJSON(t, "a label", s.report("label=team=ml"), report.Build(windows[:40], 0).Sandboxes)
-	sameJSON(t, "an id that starts another", s.report("sandbox=ml-1"), report.Build(windows[:20], 0).Sandboxes)
+	windows := sendFleet(t, s)
+	sameJSON(t, "the fleet", s.report(""), priced(windows))
+	sameJSON(t, "a label", s.report("label=team=ml"), priced(windows[:40]))
+	sameJSON(t, "an id that starts another", s.report("sandbox=ml-1"), priced(windows[:20]))
 	contents, err := source.Reader{Query: url.Values{"sandbox": {"w"}}}.Read([]string{s.url})
 	must(t, err)
 	sameJSON(t, "the download", report.Build(contents.Windows, 0), report.Build(windows[40:], 0))

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"flag"
@@ -18,6 +19,7 @@ import (
 	"github.com/sandprof/sandprof/collector"
 	"github.com/sandprof/sandprof/exporters/otlp"
 	"github.com/sandprof/sandprof/internal/settings"
+	"github.com/sandprof/sandprof/platforms/price"
 	"github.com/sandprof/sandprof/platforms/remote"
 )
 
@@ -39,8 +41,9 @@ const softMemory, lazyPercent = 160 << 20, 300
 
 type collectFlags struct {
 	collector.Config
-	probe, protocol string
-	wasm            []string
+	probe, protocol     string
+	wasm, cards         []string
+	vcpus, memory, disk string
 }
 
 func (f *collectFlags) define() *flag.FlagSet {
@@ -72,6 +75,11 @@ func (f *collectFlags) define() *flag.FlagSet {
 	})
 	settings.TextsVar(flags, &f.Poll, "poll", "ask the provider `NAME`[=URL] for its sandboxes' figures: "+strings.Join(remote.Names(), ", ")+"; repeatable")
 	settings.TextsVar(flags, &f.CAFiles, "ca-file", "for --poll, also trust the CAs in `FILE`; repeatable")
+
+	settings.TextsVar(flags, &f.cards, "price", "price a sandbox without a provider's card on `CARD`, a name or a file; more can be named in queries")
+	flags.StringVar(&f.vcpus, "vcpus", "", "a sandbox that shows no size has `N` vCPUs")
+	flags.StringVar(&f.memory, "memory", "", "and this `SIZE` of memory")
+	flags.StringVar(&f.disk, "disk", "", "and this `SIZE` of disk")
 
 	flags.StringVar(&f.MetricsLabel, "metrics-label", "", "group sandboxes in /metrics by the label `KEY` too")
 	flags.StringVar(&f.Forward, "forward", "", "send each sandbox's figures to the OTLP server at `URL`")
@@ -107,10 +115,21 @@ func (f *collectFlags) finish() (err error) {
 	for i := 0; i < len(f.wasm) && err == nil; i++ {
 		f.Wasm[i], err = livePID("--wasm", f.wasm[i])
 	}
-	if err != nil {
+	if err = cmp.Or(err, f.loadPrices()); err != nil {
 		return err
 	}
 	return f.Check()
+}
+
+func (f *collectFlags) loadPrices() (err error) {
+	if f.Size, err = price.ParseSize(f.vcpus, f.memory, f.disk); err != nil {
+		return fmt.Errorf("--%w", err)
+	}
+	f.Cards = make([]*price.Card, len(f.cards))
+	for i := 0; i < len(f.cards) && err == nil; i++ {
+		f.Cards[i], err = price.Load(f.cards[i])
+	}
+	return err
 }
 
 func collectCommand(args []string, _ io.Reader, stdout, stderr io.Writer) error {

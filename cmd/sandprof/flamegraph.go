@@ -157,6 +157,9 @@ func (f *flamegraphFlags) render(out io.Writer, format flamegraph.Format, source
 		asked, err := askCollector(reader, sources, pull.FlamegraphPath, query, func(header http.Header, in io.Reader) error {
 			leftOut, _ := strconv.Atoi(header.Get(pull.LeftOutHeader))
 			warnLeftOut(stderr, leftOut)
+			if unpriced, _ := strconv.Atoi(header.Get(pull.UnpricedHeader)); unpriced > 0 {
+				fmt.Fprintf(stderr, "sandprof: warning: sandboxes without a cost are left out: %d; sandprof report says which flags they need\n", unpriced)
+			}
 			if header.Get(pull.TotalHeader) == "0" {
 				warnEmpty(stderr, s.Type, "the collector's windows")
 			}

@@ -50,7 +50,7 @@ func run(ctx context.Context, listen, bin string, jobs []job) (err error) {
 
 	// The size is for sandboxes that show none. The probes keep to this program's children.
 	collector, err := y.sandbox(rig.Native).Launch("sh", "-c", `exec "$@" 2>&1`, "sh", "sandprof", "collect", "--data", "data", "--listen", listen, "--ingest", y.endpoint(),
-		"--probe", strconv.Itoa(os.Getpid()), "--metrics-label", "team")
+		"--probe", strconv.Itoa(os.Getpid()), "--metrics-label", "team", "--vcpus", "2", "--memory", "2GiB")
 	if err != nil {
 		return err
 	}

@@ -22,6 +22,8 @@ const (
 	CollectorHeader = "Sandprof-Collector"
 	TotalHeader     = "Sandprof-Total"
 	LeftOutHeader   = "Sandprof-Left-Out"
+	// UnpricedHeader has the number of sandboxes that a graph of cost lacks for want of a card or a size.
+	UnpricedHeader = "Sandprof-Unpriced"
 )
 
 // ErrNotCollector is Get's error when a server lacks one of a collector's routes.

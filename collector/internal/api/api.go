@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/sandprof/sandprof/collector/internal/access"
+	"github.com/sandprof/sandprof/collector/internal/fleet"
 	"github.com/sandprof/sandprof/collector/internal/store"
 	"github.com/sandprof/sandprof/exporters/pull"
 )
@@ -27,6 +28,9 @@ type API struct {
 	Tokens access.Tokens
 	// Refresh stores what the host has measured of a sandbox, and has not stored yet.
 	Refresh func(ctx context.Context, id string) error
+	Prices  *fleet.Prices
+	// Version changes when a digest does.
+	Version func() int64
 }
 
 type route func(ctx context.Context, query url.Values, w http.ResponseWriter) error
@@ -38,7 +42,12 @@ func (a *API) Routes(mux *http.ServeMux) {
 		"/api/v1/sandboxes": a.sandboxes, pull.ReportPath: a.report, pull.FlamegraphPath: a.flamegraph, "/api/v1/windows": a.windows,
 		// A reader of sources need not know a collector from an agent.
 		pull.WindowsPath: a.windows,
+		"/api/v1/diff":   a.diff, "/api/v1/costs": a.costs, fleetPath: a.fleet, cardsPath: a.cards, changesPath: a.changes,
 	} {
+		turns := turns
+		if path == fleetPath || path == cardsPath || path == changesPath {
+			turns = make(chan struct{}, atOnce) // these read no windows, and need not wait for those that do
+		}
 		mux.Handle("GET "+path, a.Guard(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 			select {
 			case turns <- struct{}{}:

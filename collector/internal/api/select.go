@@ -49,7 +49,7 @@ func checkNames(query url.Values, own ...string) error {
 	for _, name := range slices.Sorted(maps.Keys(query)) {
 		if !slices.Contains(known, name) {
 			return badRequest("unknown parameter %.64q; this route takes %s", name, strings.Join(known, ", "))
-		} else if len(query[name]) > 1 && name != "label" {
+		} else if len(query[name]) > 1 && name != "label" && name != "base-label" {
 			return badRequest("%s is given more than once", name)
 		}
 	}

@@ -18,30 +18,42 @@ import (
 
 var errEmptyRange = problem{http.StatusNotFound, errors.New("no windows lie in this time range")}
 
-func (a *API) report(ctx context.Context, query url.Values, w http.ResponseWriter) error {
+// priced returns the report on what a query selects.
+func (a *API) priced(ctx context.Context, query url.Values) (*report.Report, error) {
 	const mostReported = 5000
-	if err := checkNames(query); err != nil {
-		return err
+	terms, err := a.terms(query)
+	if err = cmp.Or(checkNames(query, priceNames...), err); err != nil {
+		return nil, err
 	}
 	s, err := a.choose(ctx, query)
 	if err != nil {
-		return err
+		return nil, err
 	} else if len(s.sandboxes) > mostReported {
-		return badRequest("a report has at most %d sandboxes; narrow them by label or time", mostReported)
+		return nil, badRequest("a report has at most %d sandboxes; narrow them by label or time", mostReported)
 	}
 	var all report.Report
 	s.mayLeaveOut = true
 	err = a.each(ctx, &s, func(stored []window.Stored) error {
 		streams, corrupt, err := window.Gather(stored, func(*window.Window) bool { return false })
-		all.Sandboxes = append(all.Sandboxes, report.OfStreams(streams, corrupt).Sandboxes...)
+		all.Sandboxes = append(all.Sandboxes, report.Metered(streams, corrupt).Sandboxes...)
 		return err
 	})
 	if err != nil {
-		return err
+		return nil, err
 	} else if len(all.Sandboxes) == 0 {
-		return errEmptyRange
+		return nil, errEmptyRange
 	}
 	all.Sort()
+	all.LeftOut = s.leftOut
+	a.price(&all, terms)
+	return &all, nil
+}
+
+func (a *API) report(ctx context.Context, query url.Values, w http.ResponseWriter) error {
+	all, err := a.priced(ctx, query)
+	if err != nil {
+		return err
+	}
 	// One at a time, so that the text is never in memory whole.
 	w.Header().Set("Content-Type", "application/json")
 	before := `{"sandboxes":[`
@@ -54,8 +66,11 @@ func (a *API) report(ctx context.Context, query url.Values, w http.ResponseWrite
 		before = ","
 	}
 	end := []byte("]")
-	if names, _ := json.Marshal(s.leftOut); s.leftOut != nil {
-		end = append([]byte(`],"left_out":`), names...)
+	if spend, _ := json.Marshal(all.Cost); all.Cost != nil {
+		end = append(append(end, `,"cost":`...), spend...)
+	}
+	if names, _ := json.Marshal(all.LeftOut); all.LeftOut != nil {
+		end = append(append(end, `,"left_out":`...), names...)
 	}
 	_, _ = w.Write(append(end, "}\n"...))
 	return nil
@@ -66,32 +81,60 @@ var mediaTypes = map[flamegraph.Format]string{
 	flamegraph.Pprof: "application/octet-stream", flamegraph.Speedscope: "application/json",
 }
 
+var graphNames = append([]string{"format", "type", "tool", "phase", "branch", "lines"}, priceNames...)
+
 func (a *API) flamegraph(ctx context.Context, query url.Values, w http.ResponseWriter) error {
-	if err := checkNames(query, "format", "type", "tool", "phase", "branch", "lines"); err != nil {
+	options, err := graphOptions(query)
+	if err = cmp.Or(checkNames(query, graphNames...), err); err != nil {
 		return err
 	}
+	d, err := a.draw(ctx, query)
+	if err != nil {
+		return err
+	}
+	return d.write(w, options)
+}
+
+func graphOptions(query url.Values) (flamegraph.Options, error) {
 	format := flamegraph.Format(cmp.Or(query.Get("format"), string(flamegraph.HTML)))
 	lines, err := strconv.ParseBool(cmp.Or(query.Get("lines"), "false"))
 	if mediaTypes[format] == "" || err != nil {
-		return badRequest("format must be html, svg, folded, pprof or speedscope, and lines true or false")
+		err = badRequest("format must be html, svg, folded, pprof or speedscope, and lines true or false")
+	}
+	return flamegraph.Options{Format: format, Lines: lines}, err
+}
+
+// drawing is a graph, with the numbers of the sandboxes that it lacks for their size, and for want of a price.
+type drawing struct {
+	*flamegraph.Graph
+	leftOut, unpriced int
+}
+
+func (a *API) draw(ctx context.Context, query url.Values) (d drawing, err error) {
+	terms, err := a.terms(query)
+	if err != nil {
+		return d, err
 	}
 	s, err := a.choose(ctx, query)
 	if err != nil {
-		return err
+		return d, err
 	}
-	graph, err := a.graph(ctx, &s, flamegraph.Selection{
-		Type: flamegraph.Type(query.Get("type")), Tool: query.Get("tool"), Phase: query.Get("phase"), Branch: query.Get("branch"),
+	d.Graph, err = a.graph(ctx, &s, flamegraph.Selection{
+		Type: flamegraph.Type(query.Get("type")), Tool: query.Get("tool"), Phase: query.Get("phase"), Branch: query.Get("branch"), Pricer: a.pricer(terms, &d.unpriced),
 	})
-	if err != nil {
-		return err
-	}
+	d.leftOut = len(s.leftOut)
+	return d, err
+}
+
+func (d drawing) write(w http.ResponseWriter, options flamegraph.Options) error {
 	var rendered bytes.Buffer
-	if err := graph.Write(&rendered, flamegraph.Options{Format: format, Lines: lines}); err != nil {
+	if err := d.Write(&rendered, options); err != nil {
 		return badRequest("%w", err)
 	}
-	w.Header().Set("Content-Type", mediaTypes[format])
-	w.Header().Set(pull.LeftOutHeader, strconv.Itoa(len(s.leftOut)))
-	w.Header().Set(pull.TotalHeader, strconv.FormatInt(graph.Total(), 10))
+	w.Header().Set("Content-Type", mediaTypes[options.Format])
+	w.Header().Set(pull.LeftOutHeader, strconv.Itoa(d.leftOut))
+	w.Header().Set(pull.UnpricedHeader, strconv.Itoa(d.unpriced))
+	w.Header().Set(pull.TotalHeader, strconv.FormatInt(d.Total(), 10))
 	_, _ = rendered.WriteTo(w) // the client has gone
 	return nil
 }

@@ -17,6 +17,16 @@ type Prices struct {
 	Size price.Size
 }
 
+// NewPrices marks the size as the collector's, so that a bill says where it came from.
+func NewPrices(own []*price.Card, size price.Size) *Prices {
+	for _, from := range []*string{&size.VCPUsFrom, &size.MemoryFrom, &size.DiskFrom} {
+		if *from != "" {
+			*from = "the collector's default"
+		}
+	}
+	return &Prices{own, size}
+}
+
 // Cards returns all that a request can name.
 func (p *Prices) Cards() []*price.Card {
 	cards := slices.Clone(p.Own)

@@ -93,7 +93,7 @@ func (s *surveyor) visit(d *store.Digest) {
 
 // clip takes a stretch at an edge of the range in proportion. A range that covers a sandbox takes all of it.
 func (s *surveyor) clip(d *store.Digest) {
-	from, to := s.From, s.To
+	from, to := s.Range.From, s.Range.To
 	if from <= d.Start {
 		from = math.MinInt64
 	}

@@ -14,6 +14,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 
 	"github.com/sandprof/sandprof/collector/internal/store"
+	"github.com/sandprof/sandprof/platforms/price"
 	"github.com/sandprof/sandprof/window"
 )
 
@@ -39,6 +40,7 @@ type Metrics struct {
 
 	registry            *prometheus.Registry
 	windows, cpu, kills *prometheus.CounterVec
+	cost, unpriced      *prometheus.CounterVec
 
 	mu     sync.Mutex
 	groups map[group]bool
@@ -70,8 +72,11 @@ func NewMetrics(label string, s store.Store, now func() time.Time) *Metrics {
 		windows: counter("sandprof_windows_total", "Windows that were offered, by what became of them.", "outcome"),
 		cpu:     counter("sandprof_cpu_seconds_total", "CPU time: workload and agent as guests count it, guest and overhead as hosts do.", append(groupNames, "part")...),
 		kills:   counter("sandprof_oom_kills_total", "Processes killed for want of memory.", groupNames...),
+
+		cost:     counter("sandprof_cost_dollars_total", "Estimated cost in US dollars, by line of the bill.", append(groupNames, "line")...),
+		unpriced: counter("sandprof_unpriced_seconds_total", "Time of sandboxes whose card or size was unknown.", groupNames...),
 	}
-	m.registry.MustRegister(m.windows, m.cpu, m.kills, m, collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
+	m.registry.MustRegister(m.windows, m.cpu, m.kills, m.cost, m.unpriced, m, collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
 	for _, outcome := range []string{"stored", "repeated", "invalid", "limited", "failed"} {
 		m.Count(outcome, 0)
 	}
@@ -116,6 +121,22 @@ func (m *Metrics) Observe(w *window.Window) {
 			}
 		}
 		m.live[key] = live
+	}
+}
+
+// Spend takes a part of a sandbox's bill, and the time that could not be priced.
+func (m *Metrics) Spend(s *window.Sandbox, lines []price.Line, unpricedSeconds float64) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	for _, line := range lines {
+		if line.USD > 0 {
+			g := m.groupOf(s)
+			m.cost.WithLabelValues(g[0], g[1], g[2], strings.Trim(line.Name, "[]")).Add(line.USD.Dollars())
+		}
+	}
+	if unpricedSeconds > 0 {
+		g := m.groupOf(s)
+		m.unpriced.WithLabelValues(g[:]...).Add(unpricedSeconds)
 	}
 }
 

@@ -25,7 +25,7 @@ const (
 	pageBytes = 4 << 10
 	// logBytes is the room that is left for the write-ahead log.
 	logBytes = 8 << 20
-	readers  = 4
+	readers  = 6
 )
 
 // Store implements store.Store.

@@ -1,0 +1,80 @@
+package api
+
+import (
+	"context"
+	"net/http"
+	"net/url"
+	"strconv"
+
+	"github.com/sandprof/sandprof/exporters/pull"
+	"github.com/sandprof/sandprof/flamegraph"
+	"github.com/sandprof/sandprof/platforms/price"
+	"github.com/sandprof/sandprof/report"
+	"github.com/sandprof/sandprof/window"
+)
+
+const cardsPath = "/api/v1/cards"
+
+var priceNames = []string{"price", "vcpus", "memory", "disk"}
+
+// terms are those that a query asks for.
+func (a *API) terms(query url.Values) (terms price.Terms, err error) {
+	if terms.Size, err = price.ParseSize(query.Get("vcpus"), query.Get("memory"), query.Get("disk")); err == nil && query.Get("price") != "" {
+		terms.Card, err = a.Prices.Card(query.Get("price"))
+	}
+	if err != nil {
+		return terms, badRequest("%w", err)
+	}
+	return terms, nil
+}
+
+// price leaves the collector's size in each Metering, so that a reader who prices the report on other cards has it too.
+func (a *API) price(r *report.Report, asked price.Terms) {
+	r.PriceEach(func(m *report.Metering) price.Terms {
+		m.Size = m.Size.Or(a.Prices.Size)
+		return a.Prices.Terms(asked, m.Provider, m.Size)
+	})
+}
+
+// pricer counts the sandboxes that it cannot price.
+func (a *API) pricer(asked price.Terms, unpriced *int) flamegraph.Pricer {
+	return func(streams []*window.Stream) (map[string]int64, string, error) {
+		m := report.Meter(streams, 0)
+		lines, card, err := report.Pricer(a.Prices.Terms(asked, m.Provider, m.Size))(streams)
+		if err != nil {
+			*unpriced++
+		}
+		return lines, card, err
+	}
+}
+
+func (a *API) cards(_ context.Context, query url.Values, w http.ResponseWriter) error {
+	if len(query) > 0 {
+		return badRequest("this route takes no parameters")
+	}
+	list := struct {
+		Cards   []*price.Card `json:"cards"`
+		Default string        `json:"default,omitempty"`
+		Size    price.Size    `json:"size,omitzero"`
+	}{Cards: a.Prices.Cards(), Size: a.Prices.Size}
+	if len(a.Prices.Own) > 0 {
+		list.Default = a.Prices.Own[0].Name
+	}
+	return writeJSON(w, list)
+}
+
+func (a *API) costs(ctx context.Context, query url.Values, w http.ResponseWriter) error {
+	all, err := a.priced(ctx, query)
+	if err != nil {
+		return err
+	} else if all.Cost == nil {
+		return badRequest("%s", all.Sandboxes[0].CostUnknown)
+	}
+	header := w.Header()
+	header.Set("Content-Type", "text/csv; charset=utf-8")
+	header.Set("Content-Disposition", `attachment; filename="sandprof-costs.csv"`)
+	header.Set(pull.LeftOutHeader, strconv.Itoa(len(all.LeftOut)))
+	header.Set(pull.UnpricedHeader, strconv.Itoa(all.Cost.Unpriced))
+	_ = all.WriteCSV(w) // the client has gone
+	return nil
+}
