@@ -20,7 +20,7 @@ func TestNumPyShowsUnderItsPythonCaller(t *testing.T) {
 	rig.EachPlace(t, func(t *testing.T, s *rig.Sandbox) {
 		must(t, os.CopyFS(s.Dir, os.DirFS("testdata/runtimes/extension")))
 		s.Env = append(s.Env, "OPENBLAS_NUM_THREADS=1")
-		job := []string{systemPython, "job.py", "2.5"}
+		job := []string{systemPython, "job.py", splitSeconds(s)}
 		if s.Place == rig.Native {
 			// Both profilers see the same run.
 			job = append([]string{rig.Need(t, "perf"), "record", "-q", "-N", "-B", "-e", "cpu-clock:u", "-F", "499", "-o", "perf.data", "--"}, job...)

@@ -10,6 +10,14 @@ import (
 	"github.com/sandprof/sandprof/internal/rig"
 )
 
+// splitSeconds is how long a workload's phases take in all. gVisor's clocks are coarser.
+func splitSeconds(s *rig.Sandbox) string {
+	if s.Place == rig.Runsc {
+		return "3.5"
+	}
+	return "1.5"
+}
+
 func TestSplitByPtrace(t *testing.T) {
 	t.Parallel()
 	programs := rig.Dir(t)
@@ -28,7 +36,7 @@ func TestSplitByPtrace(t *testing.T) {
 			t.Run(string(place)+"/"+program, func(t *testing.T) {
 				s := rig.New(t, place)
 				s.Tools, s.Env = append(s.Tools, programs), append(s.Env, "GODEBUG=asyncpreemptoff=1")
-				succeed(t, s, profiled("--ptrace --rate 100", program, "2.5")...)
+				succeed(t, s, profiled("--ptrace --rate 100", program, splitSeconds(s))...)
 
 				got, want := stacksOf(t, s), truth(t, s, "split")
 				// Of the true total, so that a sample which is lost or cut short counts against the split.

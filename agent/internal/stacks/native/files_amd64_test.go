@@ -16,11 +16,11 @@ import (
 
 const noSuchProcess = 1 << 30
 
-// mappingOf maps the whole of a file at an address.
-func mappingOf(t testing.TB, path string, start uint64) Mapping {
+// mappingOf maps the whole of a file at address 0.
+func mappingOf(t testing.TB, path string) Mapping {
 	var stat unix.Stat_t
 	must(t, unix.Stat(path, &stat))
-	return Mapping{Start: start, End: start + 1<<30, Inode: stat.Ino, Major: unix.Major(stat.Dev), Minor: unix.Minor(stat.Dev), Path: path}
+	return Mapping{End: 1 << 30, Inode: stat.Ino, Major: unix.Major(stat.Dev), Minor: unix.Minor(stat.Dev), Path: path}
 }
 
 // functionsOf gives the offsets of a file's functions, as debug/elf finds them.
@@ -48,7 +48,7 @@ func TestStrippedCodeKeepsItsPlaceUntilADebugFileNamesIt(t *testing.T) {
 	debugFile := filepath.Join(root, "7/root/usr/lib/debug/.build-id/01/23456789abcdef.debug")
 	must(t, os.MkdirAll(filepath.Dir(debugFile), 0o755))
 	run(t, "strip", "-o", stripped, full)
-	functions, m := functionsOf(t, full), mappingOf(t, stripped, 0)
+	functions, m := functionsOf(t, full), mappingOf(t, stripped)
 	m.Path = "/walk"
 	nameOf := func(function string) window.Frame {
 		store := NewStore(root)
@@ -115,7 +115,7 @@ func TestFileRewrittenInPlaceIsReadAgain(t *testing.T) {
 	for _, name := range []string{"first", "second_and_much_longer"} {
 		copyFile(t, compile(t, "-Drecurse="+name), path)
 		space := store.Empty(noSuchProcess)
-		space.Map(mappingOf(t, path, 0))
+		space.Map(mappingOf(t, path))
 		if got := nameAt(space, functionsOf(t, path)[name]); got.Function != name {
 			t.Errorf("%s is named %v", name, got)
 		}
@@ -139,7 +139,7 @@ func TestLargeProgramsStayWithinTheBudget(t *testing.T) {
 		link := filepath.Join(folder, hex.EncodeToString([]byte{byte(i >> 8), byte(i)}))
 		must(t, os.Symlink(node, link))
 		space := store.Empty(noSuchProcess)
-		space.Map(mappingOf(t, link, 0))
+		space.Map(mappingOf(t, link))
 		space.IsGo()
 		for pc := uint64(0); i%20 == 0 && pc < 40<<20; pc += 39973 {
 			snapshot := Snapshot{Registers: Registers{PC: pc}}
@@ -174,7 +174,7 @@ func FuzzFile(f *testing.F) {
 		must(t, os.WriteFile(path, data[:len(data)-int(cut)%len(data)], 0o644))
 		store := newStore(t)
 		space := store.Empty(noSuchProcess)
-		space.Map(mappingOf(t, path, 0))
+		space.Map(mappingOf(t, path))
 		snapshot := Snapshot{}
 		for pc := 0x1000; pc < len(data)/3; pc += len(data)/1000 + 1 {
 			snapshot.Stack = le.AppendUint64(snapshot.Stack, uint64(pc))

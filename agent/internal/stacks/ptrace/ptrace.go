@@ -23,7 +23,7 @@ const (
 	// Go's runtime does some work on a stack of its own. The goroutine's is then read too, in so many pieces.
 	pieceBytes, maxPieces = 8 << 10, 3
 	// respite is how long a process is left alone after a thread was slow to stop.
-	respite = time.Second
+	respite = 200 * time.Millisecond
 )
 
 var errFiltered = errors.New("this sandbox does not allow ptrace: permit it in the seccomp profile")
@@ -105,12 +105,12 @@ func (r *reader) Stack(tid int, buffer []*window.Frame) ([]*window.Frame, error)
 		return buffer, stacks.ErrPending // The process may have other threads.
 	case errors.Is(unread, stacks.ErrGone):
 		return buffer, stacks.ErrGone
-	case err != nil, unread != nil: // A debugger has it, or it has changed its user, or its code is 32-bit.
-		return buffer, nil
+	case err == nil && unread == nil:
+		var whole bool
+		shared.pcs, whole = r.space.Unwind(&shared.snapshot, shared.pcs[:0])
+		return r.space.Name(shared.pcs, whole, buffer), nil
 	}
-	var whole bool
-	shared.pcs, whole = r.space.Unwind(&shared.snapshot, shared.pcs[:0])
-	return r.space.Name(shared.pcs, whole, buffer), nil
+	return buffer, nil // A debugger has it, or it has changed its user, or its code is 32-bit.
 }
 
 func (r *reader) copyThread(tid int) (err error) {

@@ -5,28 +5,30 @@ import sys
 import time
 from collections.abc import Callable
 
-import numpy
+import numpy  # type: ignore[import-not-found, unused-ignore]
 
 values = numpy.random.default_rng(1).random(200_000)
 
 
-def sorting() -> None:
-    numpy.sort(values, kind="heapsort")
+def sorting(end: float) -> None:
+    while time.process_time() < end:
+        numpy.sort(values, kind="heapsort")
 
 
-def multiplying() -> None:
+def multiplying(end: float) -> None:
     square = values[:160_000].reshape(400, 400)
-    numpy.dot(square, square)
+    while time.process_time() < end:
+        numpy.dot(square, square)
 
 
-def counting() -> None:
-    sum(range(1_000_000))
+def counting(end: float) -> None:
+    while time.process_time() < end:
+        sum(range(1_000_000))
 
 
-def spend(function: Callable[[], None], seconds: float) -> float:
+def spend(function: Callable[[float], None], seconds: float) -> float:
     start = time.process_time()
-    while time.process_time() - start < seconds:
-        function()
+    function(start + seconds)
     return time.process_time() - start
 
 
