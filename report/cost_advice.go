@@ -3,7 +3,6 @@ package report
 import (
 	"cmp"
 	"fmt"
-	"maps"
 	"slices"
 
 	"github.com/sandprof/sandprof/platforms/price"
@@ -62,16 +61,16 @@ func adviceForAll(priced []*Sandbox) []Advice {
 	for _, s := range priced {
 		key := class{s.Cost.Card, s.Cost.Size.MemoryBytes}
 		classes[key], total = append(classes[key], s), total.Plus(s.Cost.Total)
-		for _, a := range s.Cost.Advice {
+		for _, a := range s.timeAdvice() {
 			if sum := alike[subject{a.Kind, a.Name}]; sum != nil {
 				sum.Saves, sum.Seconds, sum.CPUSeconds, sum.Calls = sum.Saves.Plus(a.Saves), sum.Seconds+a.Seconds, sum.CPUSeconds+a.CPUSeconds, plus(sum.Calls, a.Calls)
-			} else if a.Kind != AdviceMemoryTier {
+			} else {
 				alike[subject{a.Kind, a.Name}] = &a
 			}
 		}
 	}
 	var all []Advice
-	for a := range maps.Values(alike) {
+	for _, a := range alike {
 		all = append(all, a.worded())
 	}
 	for _, sandboxes := range classes {
@@ -81,7 +80,9 @@ func adviceForAll(priced []*Sandbox) []Advice {
 }
 
 func ranked(all []Advice, total price.USD) []Advice {
-	all = slices.DeleteFunc(all, func(a Advice) bool { return a.Saves <= total.Times(leastSaving) })
+	all = slices.DeleteFunc(all, func(a Advice) bool {
+		return a.Saves <= total.Times(leastSaving) || a.Kind == AdviceBakeInstalls && a.Calls < 2
+	})
 	slices.SortFunc(all, func(a, b Advice) int { return cmp.Or(cmp.Compare(b.Saves, a.Saves), cmp.Compare(a.Message, b.Message)) })
 	return first(all, mostAdvice)
 }
@@ -99,7 +100,7 @@ func (s *Sandbox) timeAdvice() (all []Advice) {
 		}
 	}
 	for _, a := range first(s.Installs, fewestRows) {
-		if a.Calls > 1 && a.Name != window.OtherMarks {
+		if a.Name != window.OtherMarks {
 			add(Advice{Kind: AdviceBakeInstalls, Name: a.Name, Calls: a.Calls, Seconds: a.WallSeconds, CPUSeconds: a.CPUSeconds})
 		}
 	}

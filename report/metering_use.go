@@ -150,16 +150,17 @@ func (h *history) peaksBefore(by basis, peak int64) (map[*window.Stream]int64, i
 // countMemory sums a run's histograms before it does anything else to them, so that it does not matter how its windows were merged.
 func (r run) countMemory(m *price.Memory, by basis, shares map[*window.Window]float64, floor int64) {
 	var perSecond, peaks, slicePerSecond, slicePeaks price.Histogram
-	var seconds float64
-	var profiler, sofar int64
+	var seconds, shared float64
+	var profiler, sofar, peak int64
 	for _, p := range r.placed {
 		share, has := shares[p.Window]
 		if !has {
 			continue
 		}
 		seconds, profiler = seconds+share*p.Wall.Seconds(), max(profiler, p.Agent.PeakAnonymous)
-		perSecond.Add(converted(by.perSecond(p.Window), 1, share))
-		peaks.Add(converted(p.Histograms.PeakPerSecond, 1, share))
+		shared, peak = shared+(1-share)*p.Wall.Seconds(), max(peak, by.gauge(p.Window).Peak)
+		perSecond.Add(converted(by.perSecond(p.Window), 1, 1))
+		peaks.Add(converted(p.Histograms.PeakPerSecond, 1, 1))
 		if by.name == "rss" {
 			m.ByteSeconds += float64(by.gauge(p.Window).ByteSeconds) // each run has its own
 		} else {
@@ -168,8 +169,8 @@ func (r run) countMemory(m *price.Memory, by basis, shares map[*window.Window]fl
 		if len(perSecond) == 0 || len(peaks) == 0 {
 			for _, slice := range p.Slices() {
 				sofar = max(sofar, by.level(slice))
-				slicePerSecond.Add(oneValue(by.level(slice), share*slice.Wall.Seconds()))
-				slicePeaks.Add(oneValue(sofar, share*slice.Wall.Seconds()))
+				slicePerSecond.Add(oneValue(by.level(slice), slice.Wall.Seconds()))
+				slicePeaks.Add(oneValue(sofar, slice.Wall.Seconds()))
 			}
 		}
 	}
@@ -181,7 +182,10 @@ func (r run) countMemory(m *price.Memory, by basis, shares map[*window.Window]fl
 		peaks = slicePeaks
 	}
 	m.PerSecond.Add(counting(perSecond, seconds))
-	for _, bucket := range counting(peaks, seconds) {
+	_, doubt := counting(peaks, seconds).Above(float64(floor))
+	// Where another run speaks for a part of its time, its histograms do not say which seconds are left.
+	m.LooseByteSeconds += doubt + min(seconds, shared)*float64(peak)
+	for _, bucket := range peaks {
 		if bucket.Sum < bucket.Count*float64(floor) {
 			m.PeakSoFar.Add(oneValue(floor, bucket.Count))
 		} else {

@@ -51,7 +51,7 @@ func perThousand(amount price.USD, runs int) string {
 func causes(lines []price.Line, total price.USD, m *Models) string {
 	var models string
 	if m != nil {
-		models = share(m.SandboxShare, 1) + " of the whole, with " + m.Calls.String() + " of model calls"
+		models = "with " + m.Calls.String() + " of model calls it is " + share(m.SandboxShare, 1) + " of the whole"
 	}
 	all := sums{}
 	for _, line := range lines {

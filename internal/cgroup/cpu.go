@@ -18,8 +18,9 @@ func CPULimit(dir string) int {
 		text = read("cpu/cpu.cfs_quota_us") + " " + read("cpu/cpu.cfs_period_us")
 	}
 	var quota, period int32
-	if _, err := fmt.Sscan(text, &quota, &period); err != nil || quota <= 0 || period <= 0 {
+	if _, err := fmt.Sscan(text, &quota, &period); err != nil || quota <= 0 || period < 1000 {
 		return 0
 	}
-	return int(int64(quota) * 1000 / int64(period))
+	const most = 1000 << 16
+	return int(min(int64(quota)*1000/int64(period), most))
 }

@@ -213,6 +213,7 @@ func TestHelpersForNodeAndGo(t *testing.T) {
 			wantCPU(t, toolOf(t, got, "inner_400"), 0.4)
 			wantCPU(t, toolOf(t, got, "nesting"), 0.6)
 			wantBetween(t, language+": seconds of the wait", toolOf(t, got, "model").WallSeconds, 0.29, got.WallSeconds)
+			wantNear(t, language+": its cost", toolOf(t, got, "model").Cost.Dollars(), 0.25, 1e-9)
 			if toolOf(t, got, "quick").Calls != 2000 || toolOf(t, got, "failing").Unclosed != 0 || toolOf(t, got, "unclosed").Unclosed != 1 ||
 				got.Checkpoints.Count != 1 || *got.Marks != (report.Marks{}) {
 				t.Errorf("%s: the tools are %s, with the counts %s", language, asJSON(got.Tools), asJSON(got.Marks))

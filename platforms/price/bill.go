@@ -103,7 +103,7 @@ func (c *Card) standBy(u *Usage) float64 {
 	if c.Model != ActiveTime || c.standbyAfter == 0 {
 		return 0
 	}
-	long, _ := u.IdleGaps.above(c.standbyAfter)
+	long, _ := u.IdleGaps.Above(c.standbyAfter)
 	pooled := min(long, max(u.WarmPoolSeconds-c.standbyAfter, 0))
 	waited := min(long-pooled, u.WaitingSeconds)
 	u.Seconds, u.WarmPoolSeconds, u.WaitingSeconds = u.Seconds-pooled-waited, u.WarmPoolSeconds-pooled, u.WaitingSeconds-waited
@@ -122,7 +122,7 @@ func (c *Card) billedCPU(size Size, u *Usage) (billed, doubt float64) {
 		if counted := u.CPU.PerSecond.sum(); counted > used && used > 0 {
 			scale = used / counted
 		}
-		excess, doubt := u.CPU.PerSecond.above(size.VCPUs / scale)
+		excess, doubt := u.CPU.PerSecond.Above(size.VCPUs / scale)
 		billed = max(reserved+excess*scale, used)
 		return billed, max(reserved+min((excess+doubt)*scale+u.CPU.LooseSeconds, used)-billed, 0)
 	default:
@@ -138,10 +138,13 @@ func (c *Card) billedMemory(size Size, u *Usage) (billed, doubt, perByteSecond f
 		t := c.tiers[slices.IndexFunc(c.tiers, func(t tier) bool { return t.bytes >= size.MemoryBytes })]
 		return float64(t.bytes) * u.Seconds, 0, t.perSecond / float64(t.bytes)
 	case RequestOrUse:
-		billed, doubt = u.Memory.PerSecond.above(reserved)
+		if billed, doubt = u.Memory.PerSecond.Above(reserved); billed+doubt > 0 {
+			doubt += u.Memory.LooseByteSeconds
+		}
 	case PeakMemory:
 		reserved = float64(c.leastMemory)
-		billed, doubt = u.Memory.PeakSoFar.above(reserved)
+		billed, doubt = u.Memory.PeakSoFar.Above(reserved)
+		doubt += u.Memory.LooseByteSeconds
 	}
 	return billed + reserved*u.Seconds, doubt, rate(c.memory)
 }

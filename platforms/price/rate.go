@@ -2,6 +2,7 @@ package price
 
 import (
 	"fmt"
+	"regexp"
 	"strings"
 	"unicode"
 
@@ -31,6 +32,9 @@ func parseRate(text string, of resource, timed bool, example string) (r parsedRa
 	lower := strings.ToLower(strings.TrimSpace(text))
 	if lower == "free" || lower == "included" {
 		return r, nil
+	}
+	if bits := regexp.MustCompile(`\b[KMGT]i?b\b`).FindString(text); bits != "" {
+		return r, fmt.Errorf("%q may mean bits; write %sB for bytes", text, bits[:len(bits)-1])
 	}
 	var unit string
 	if r.dollars, unit, err = units.CutDollars(text); err != nil {

@@ -2,7 +2,6 @@ package price
 
 import (
 	"cmp"
-	"math"
 	"slices"
 )
 
@@ -66,6 +65,8 @@ type Memory struct {
 	// PerSecond has each second's highest reading in bytes, and PeakSoFar the highest up to then. Both count Usage.Seconds.
 	PerSecond Histogram `json:"per_second,omitempty"`
 	PeakSoFar Histogram `json:"peak_so_far,omitempty"`
+	// LooseByteSeconds is the most that these lack, where several runs' histograms could not be joined exactly.
+	LooseByteSeconds float64 `json:"loose_byte_seconds,omitempty"`
 }
 
 // Add adds other, and keeps no part of it.
@@ -82,12 +83,12 @@ func (u *Usage) Add(other *Usage) {
 	u.ModelCalls = u.ModelCalls.Plus(other.ModelCalls)
 }
 
-func (u *Usage) figures() [20]*float64 {
+func (u *Usage) figures() [21]*float64 {
 	c, m := &u.CPU, &u.Memory
 	return [...]*float64{
 		&u.Seconds, &u.WaitingSeconds, &u.WarmPoolSeconds, &u.CheckpointSeconds, &u.UnprofiledSeconds, &u.PausedSeconds, &u.BetweenRunsSeconds,
 		&c.WorkloadSeconds, &c.ProfilerSeconds, &c.CheckpointSeconds, &c.OverheadSeconds, &c.UnprofiledSeconds, &c.HostSeconds, &c.UnknownSeconds, &c.LooseSeconds,
-		&m.ByteSeconds, &m.WaitingByteSeconds, &m.ProfilerByteSeconds, &u.EgressBytes, &u.NetworkSeconds,
+		&m.ByteSeconds, &m.WaitingByteSeconds, &m.ProfilerByteSeconds, &m.LooseByteSeconds, &u.EgressBytes, &u.NetworkSeconds,
 	}
 }
 
@@ -117,13 +118,13 @@ func (h *Histogram) Add(other Histogram) {
 	}
 }
 
-// above sums how far the values exceed a level, taking each to be its bucket's mean. The truth
+// Above sums how far the values exceed a level, taking each to be its bucket's mean. The truth
 // is more, by doubt at most: that is with each value at one end of its bucket or the other.
-func (h Histogram) above(level float64) (excess, doubt float64) {
+func (h Histogram) Above(level float64) (excess, doubt float64) {
 	for _, b := range h {
 		least := max(b.Sum-b.Count*level, 0)
 		if excess += least; b.Low < level && level < b.High {
-			atHigh := math.Min(max(b.Sum-b.Count*b.Low, 0)/(b.High-b.Low), b.Count)
+			atHigh := min(max(b.Sum-b.Count*b.Low, 0)/(b.High-b.Low), b.Count)
 			doubt += max(atHigh*(b.High-level)-least, 0)
 		}
 	}

@@ -17,6 +17,7 @@ async function main() {
     sandprof.tool("inner_400", () => spin(400));
   }));
   await sandprof.wait("model", async () => {
+    for (const usd of [0.125, 0.125, NaN, undefined]) sandprof.addCost(/** @type {number} */ (usd));
     // A timer counts from when the event loop last read the clock, so one can end early.
     const end = performance.now() + 300;
     while (performance.now() < end) await new Promise((resolve) => setTimeout(resolve, end - performance.now()));

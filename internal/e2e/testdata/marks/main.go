@@ -36,7 +36,10 @@ func main() {
 			during(ctx, mark.Tool, "inner_400", func(context.Context) { spin(400 * time.Millisecond) })
 		})
 	})
-	during(ctx, mark.Wait, "model", func(context.Context) { time.Sleep(300 * time.Millisecond) })
+	_, model := mark.Begin(ctx, mark.Wait, "model")
+	time.Sleep(300 * time.Millisecond)
+	model.AddCost(0.25)
+	model.End()
 	during(ctx, mark.Tool, "failing", func(context.Context) {})
 	during(ctx, mark.Checkpoint, "save", func(context.Context) {})
 	for range 2000 {
