@@ -65,7 +65,9 @@ func TestJavaSplitHeapAndAllocations(t *testing.T) {
 				flags = "--rate 50" // With no processor to spare the recording would start late.
 			}
 			s := withJava(t, place)
-			succeed(t, s, profiled(flags, measured(java("work.Split recorded phases=3000 hoard")...)...)...)
+			workload := "mkfifo flushed; " + strings.Join(java("work.Split recorded phases=3600 hoard"), " ") +
+				" <flushed | while read asked; do sandprof-agent flush; echo; done >flushed"
+			succeed(t, s, profiled(flags, measured("sh", "-c", workload)...)...)
 
 			got, want, all := wantBalancedBooks(t, s), truth(t, s, "split.json"), stacksOf(t, s)
 			// Of the true CPU of all three, so that a sample which is lost counts against the split.

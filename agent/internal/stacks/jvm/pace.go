@@ -17,6 +17,8 @@ const (
 	// being sampled stays under even in gVisor, and has a processor to spare if spareLoad of one is unused.
 	loadSpan            = 250 * time.Millisecond
 	busyLoad, spareLoad = 0.1, 0.6
+	// leastBurst is more than the JVM spends on compiling JFR's code after a change of recording.
+	leastBurst = 200 * time.Millisecond
 	// restAfter is how long a JVM is sampled once it has stopped working.
 	restAfter = 5 * time.Second
 
@@ -32,7 +34,8 @@ type pace struct {
 	// load is in processors, over the span that ended with the reading of at and used.
 	load     float64
 	at, used time.Duration
-	workedAt time.Duration
+	// burst is the CPU since it was last not busy.
+	burst, workedAt time.Duration
 }
 
 func newPace(processors float64, gVisor bool) pace {
@@ -47,8 +50,10 @@ func (p *pace) observe(m *stacks.Moment) {
 	case p.at == 0:
 		p.at, p.used, p.workedAt = m.Now, m.Used, m.Now
 	case span >= loadSpan:
-		p.load, p.at, p.used = float64(m.Used-p.used)/float64(span), m.Now, m.Used
-		if p.load >= busyLoad {
+		p.load, p.burst = float64(m.Used-p.used)/float64(span), p.burst+m.Used-p.used
+		if p.at, p.used = m.Now, m.Used; p.load < busyLoad {
+			p.burst = 0
+		} else if p.burst >= leastBurst {
 			p.workedAt = m.Now
 		}
 	}

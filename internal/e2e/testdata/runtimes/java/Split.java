@@ -58,13 +58,19 @@ public class Split {
         settle();
         double second = second(milliseconds / 3);
         settle();
-        leave(first, second, third(milliseconds / 6));
+        double third = third(milliseconds / 6);
+        settle();
+        leave(first, second, third);
     }
 
-    /** A window that closed by itself just after a change of phase would put the new phase down to the old. */
+    /**
+     * Asks its caller to close the window, and waits for a byte. One that closed by itself just after a
+     * change of phase would put the new phase down to the old.
+     */
     static void settle() throws Exception {
         Thread.sleep(1200);
-        new ProcessBuilder("sandprof-agent", "flush").start().waitFor();
+        System.out.println("flush");
+        System.in.read();
     }
 
     static void leave(double first, double second, double third) throws Exception {
