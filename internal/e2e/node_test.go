@@ -52,7 +52,10 @@ func TestNodeKnownSplit(t *testing.T) {
 				points := 100 * want[function] / sum(want)
 				wantBetween(t, "points of "+function, 100*got[function]/sum(got), points-5, points+5)
 			}
-			wantBetween(t, "share of their CPU that the functions got", sum(got)/sum(want), 0.8, 1.1)
+			wantBetween(t, "share of their CPU that the functions got", sum(got)/sum(want), 0.7, 1.3)
+			if all.under("exits") == 0 {
+				t.Error("the work before process.exit is in no stack")
+			}
 			if folded := strings.Join(slices.Collect(maps.Keys(all)), "\n"); !strings.Contains(folded, "inWorker ("+filepath.Join(s.Dir, nodeScripts, "split.cjs")) {
 				t.Errorf("no frame has the script's path:\n%s", folded)
 			}

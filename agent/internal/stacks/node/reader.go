@@ -22,8 +22,8 @@ const (
 	wakeCPU = 20 * time.Millisecond
 	// helloCPU is the work after which a process is taken to have no hook.
 	helloCPU = time.Second
-	// shortestInterval holds unless the user chose the rate. Each sample costs the program's own thread.
-	shortestInterval = 10 * time.Millisecond
+	// These hold unless the user chose the rate. A sample costs the program's own thread, and not the agent's budget.
+	shortestInterval, longestInterval = 10 * time.Millisecond, 50 * time.Millisecond
 )
 
 const (
@@ -106,8 +106,8 @@ func (r *reader) Collect(moment stacks.Moment, sink stacks.Sink) error {
 
 // instruct wakes the hook when there is work again, and tells it of a new rate.
 func (r *reader) instruct(moment stacks.Moment) {
-	wanted := order{max(moment.Interval, shortestInterval).Microseconds(), moment.Fixed}
-	changed := wanted.interval >= 2*r.told.interval || 2*wanted.interval <= r.told.interval
+	wanted := order{min(max(moment.Interval, shortestInterval), longestInterval).Microseconds(), moment.Fixed}
+	changed := (time.Duration(wanted.interval-r.told.interval) * time.Microsecond).Abs() >= shortestInterval
 	if moment.Fixed {
 		wanted.interval = max(moment.Interval.Microseconds(), 1)
 		changed = wanted != r.told

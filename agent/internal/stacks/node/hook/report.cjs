@@ -111,7 +111,7 @@ class ThreadReport {
  */
 function missesHotLoop({ nodes }) {
   const hits = nodes.reduce((sum, { hitCount = 0 }) => sum + hitCount, 0);
-  const hot = nodes.find(({ hitCount = 0 }) => hitCount >= RESTING_SAMPLES && 2 * hitCount > hits);
+  const hot = nodes.find(({ hitCount = 0 }) => hitCount > 1 && 2 * hitCount > hits);
   return hot !== undefined && callers().findIndex(({ lineNumber }) => lineNumber === hot.callFrame.lineNumber) > 0;
 }
 

@@ -128,16 +128,14 @@ class Sampler {
     endBridge(NAME);
     if (!taken) return;
     report.addSamples(taken.profile, this.interval);
-    if (interrupting && !this.recompiled && missesHotLoop(taken.profile) && this.mayRestart()) this.recompile();
+    if (interrupting && !this.recompiled && missesHotLoop(taken.profile)) this.recompile();
   }
 
   /** V8 does not list a loop that it optimised while it ran. A moment of coverage has it compiled again, and so listed. */
   recompile() {
-    const began = now();
     this.ask("Profiler.startPreciseCoverage");
     this.ask("Profiler.stopPreciseCoverage");
     this.recompiled = true;
-    this.allowance -= now() - began;
   }
 
   mayRestart() {

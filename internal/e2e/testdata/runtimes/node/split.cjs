@@ -18,32 +18,42 @@ function untilSampled() {
   for (const start = threadSeconds(); !samplers().some((tid) => tid > own) && threadSeconds() - start < 5; ) {
     for (let i = 0; i < 2e6; i++);
   }
+  // The first samples also get some of the CPU from before them.
+  burn(0.15);
+}
+
+function burn(seconds) {
+  let sum = 0;
+  for (const start = threadSeconds(); threadSeconds() - start < seconds; ) {
+    for (let i = 0; i < 1e7; i++) sum = (sum * 31 + i) | 0;
+  }
+  return sum;
 }
 
 function spin(name, seconds) {
   const start = threadSeconds();
-  let sum = 0;
-  while (threadSeconds() - start < seconds) {
-    for (let i = 0; i < 1e7; i++) sum = (sum * 31 + i) | 0;
-  }
+  burn(seconds);
   fs.appendFileSync("split", `${name} ${threadSeconds() - start}\n`);
-  return sum;
 }
 
-function fromFirstLine() {
-  return spin("fromFirstLine", 1.2);
+function inMain() {
+  spin("inMain", 1);
 }
 
 function inWorker() {
-  return spin("inWorker", 0.8);
+  spin("inWorker", 0.8);
 }
 
 function inChild() {
-  return spin("inChild", 0.8);
+  spin("inChild", 0.8);
 }
 
-function beforeExit() {
-  spin("beforeExit", 0.6);
+function afterWaits() {
+  spin("afterWaits", 0.6);
+}
+
+function exits() {
+  burn(0.3);
   process.exit(7);
 }
 
@@ -63,11 +73,12 @@ if (!isMainThread) {
   inChild();
 } else {
   untilSampled();
-  fromFirstLine();
+  inMain();
   waitsForChild();
   new Worker(__filename).on("exit", () => {
     sleeps();
     untilSampled();
-    beforeExit();
+    afterWaits();
+    exits();
   });
 }
