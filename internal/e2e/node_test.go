@@ -46,8 +46,12 @@ func TestNodeKnownSplit(t *testing.T) {
 				must(t, err)
 				got[function] = all.under(function)
 			}
-			want["sleeps"], got["sleeps"] = 0, all.under("sleeps")
-			want["waitsForChild"], got["waitsForChild"] = 0, all.under("waitsForChild")
+			// Starting a child and being signalled do take CPU, above all in gVisor.
+			for _, function := range []string{"sleeps", "waitsForChild"} {
+				wantBetween(t, "CPU of "+function, got[function], 0, want[function]+0.15)
+				delete(got, function)
+				delete(want, function)
+			}
 			for function := range want {
 				points := 100 * want[function] / sum(want)
 				wantBetween(t, "points of "+function, 100*got[function]/sum(got), points-5, points+5)
@@ -58,9 +62,6 @@ func TestNodeKnownSplit(t *testing.T) {
 			}
 			if folded := strings.Join(slices.Collect(maps.Keys(all)), "\n"); !strings.Contains(folded, "inWorker ("+filepath.Join(s.Dir, nodeScripts, "split.cjs")) {
 				t.Errorf("no frame has the script's path:\n%s", folded)
-			}
-			if place == rig.Native && stacksOf(t, s, "--type", "wall", "out").under("waitsForChild") == 0 {
-				t.Error("the wait for the child is not in the wall-clock profile")
 			}
 		})
 	}
@@ -88,6 +89,19 @@ func TestNodeReportsDuringASynchronousLoop(t *testing.T) {
 			wantStatus(t, p.Wait(t), 0)
 		})
 	}
+}
+
+func TestNodeWaitsUnderItsCaller(t *testing.T) {
+	t.Parallel()
+	s := nodeSandbox(t, rig.Native)
+	const script = `(function waits() { require("child_process").execSync("until [ -e stop ]; do sleep 1; done") })()`
+	p := s.Start(t, profiled("--idle-window 4s", "node", "-e", script)...)
+	awaitReport(t, s, p, "the wait", func(*report.Sandbox) bool {
+		folded, _ := trySandprof(s, "", "flamegraph", "--type", "wall", "--format", "folded", "out")
+		return strings.Contains(string(folded), ";waits ([eval]);execSync (")
+	})
+	must(t, os.WriteFile(filepath.Join(s.Dir, "stop"), nil, 0o644))
+	wantStatus(t, p.Wait(t), 0)
 }
 
 func TestNodeIsNotSampledWhileItRests(t *testing.T) {

@@ -182,11 +182,9 @@ func TestWaiting(t *testing.T) {
 	s.says(`{"tid":9,"blocked":1,` + tree + "}\n")
 	s.waits(9, inWork, nil)
 	s.waits(10, "", nil)
-	// The first report may be of the time before the wait.
-	for _, node := range []string{"1", "1"} {
-		s.says(`{"tid":9,"sampling":true,"resting":` + node + "," + tree + "}\n")
-		s.waits(9, "", stacks.ErrPending)
-	}
+	_, _ = s.reader.Stack(9, nil)
+	s.says(`{"tid":9,"sampling":true,"resting":1,` + tree + "}\n")
+	s.waits(9, "", stacks.ErrPending)
 	s.says(`{"tid":9,"sampling":true,"resting":2,` + tree + "}\n")
 	s.waits(9, frameEventLoop, nil)
 	s.says(`{"tid":9,"resting":1,` + tree + "}\n" + `{"tid":9}` + "\n")

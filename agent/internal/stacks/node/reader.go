@@ -67,8 +67,8 @@ type thread struct {
 	sampling   bool
 	// blocked is the stack of a call that is under way, and resting that of the latest samples.
 	blocked, resting []*window.Frame
-	// reportsDue counts down to the first report whose samples all follow a call of Waiting, and is 1 from then.
-	reportsDue int
+	// reports counts those since it was last seen running.
+	reports int
 }
 
 func (*reader) Source() string        { return "Node, through the hook" }
@@ -174,9 +174,7 @@ func (r *reader) takeStacks(th *thread, got *report, sink stacks.Sink) {
 	} else if got.Resting != nil {
 		th.resting = got.stack(*got.Resting, table, nil)
 	}
-	if th.reportsDue > 1 {
-		th.reportsDue--
-	}
+	th.reports++
 }
 
 func (r *reader) sumHeaps(sink stacks.Sink) {
@@ -219,34 +217,38 @@ func (r *reader) outerID(own int) int {
 	return own // it has ended
 }
 
-func (r *reader) Waiting(tid int, buffer []*window.Frame) ([]*window.Frame, error) {
+func (r *reader) byID(tid int) *thread {
 	for _, th := range r.threads {
 		if th.id == tid {
-			return r.waiting(th, buffer)
+			return th
 		}
 	}
-	if tid == r.pid && !r.hooked || r.link != nil && len(r.threads) == 0 {
-		return buffer, stacks.ErrPending
+	return nil
+}
+
+// Stack is the cue that a thread runs, so what is known of its last wait is out of date.
+func (r *reader) Stack(tid int, buffer []*window.Frame) ([]*window.Frame, error) {
+	if th := r.byID(tid); th != nil {
+		th.reports, th.resting = 0, nil
 	}
 	return buffer, nil
 }
 
-func (r *reader) waiting(th *thread, buffer []*window.Frame) ([]*window.Frame, error) {
+func (r *reader) Waiting(tid int, buffer []*window.Frame) ([]*window.Frame, error) {
+	th := r.byID(tid)
 	switch {
-	case th.blocked != nil:
-		buffer = append(buffer, th.blocked...)
-	case r.polls(th.id):
-		buffer = append(buffer, r.runtime.frames.intern(window.Frame{Function: frameEventLoop}))
-	case th.sampling && th.reportsDue != 1:
-		if th.reportsDue == 0 {
-			th.reportsDue = 3
-		}
-		return buffer, stacks.ErrPending
+	case th == nil && tid != r.pid, r.link == nil && r.hooked:
+		return buffer, nil
+	case th != nil && th.blocked != nil:
+		return append(buffer, th.blocked...), nil
+	case r.polls(tid):
+		return append(buffer, r.runtime.frames.intern(window.Frame{Function: frameEventLoop})), nil
+	// The first report since it ran may be of the time before the wait.
+	case th != nil && th.resting != nil && (th.reports > 1 || !th.sampling):
+		return append(buffer, th.resting...), nil
 	default:
-		buffer = append(buffer, th.resting...)
+		return buffer, stacks.ErrPending
 	}
-	th.reportsDue = 0
-	return buffer, nil
 }
 
 // polls reports whether the kernel says that a thread is in libuv's wait for events.

@@ -60,10 +60,22 @@ class ThreadReport {
     const places = new Map();
     /** @type {Map<number, number>} */
     const parents = new Map(nodes[0].children?.map((child) => [child, ROOT]));
-    // V8 lists a parent before its children. What the hook calls is left out, and its samples with it.
+    /** @type {Set<number>} */
+    const spawning = new Set();
+    // V8 lists a parent before its children. What the hook calls is left out, and its samples with it, but for the wait for a child.
     for (const { id, callFrame, children } of nodes) {
       const parent = parents.get(id);
-      if (parent === undefined || isOurs(callFrame.url)) continue;
+      if (parent === undefined) continue;
+      if (spawning.has(id)) {
+        places.set(id, { node: parent, waiting: true, outside: true });
+        for (const child of children ?? []) {
+          parents.set(child, parent);
+          spawning.add(child);
+        }
+        continue;
+      }
+      if (isOurs(callFrame.url)) continue;
+      if (callFrame.functionName === "spawnSync" && callFrame.url === "node:internal/child_process") children?.forEach((child) => spawning.add(child));
       const node = this.addNode(parent, callFrame);
       const waiting = callFrame.functionName === "(idle)";
       places.set(id, { node, waiting, outside: waiting || callFrame.functionName === "(program)" });
@@ -112,7 +124,8 @@ class ThreadReport {
 function missesHotLoop({ nodes }) {
   const hits = nodes.reduce((sum, { hitCount = 0 }) => sum + hitCount, 0);
   const hot = nodes.find(({ hitCount = 0 }) => hitCount > 1 && 2 * hitCount > hits);
-  return hot !== undefined && callers().findIndex(({ lineNumber }) => lineNumber === hot.callFrame.lineNumber) > 0;
+  // A script's top level may have no line.
+  return hot !== undefined && callers().findIndex(({ lineNumber }) => lineNumber === Math.max(hot.callFrame.lineNumber, 0)) > 0;
 }
 
 /** @returns {CallFrame[]} the program's own, innermost first */

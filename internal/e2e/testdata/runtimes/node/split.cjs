@@ -30,26 +30,26 @@ function burn(seconds) {
   return sum;
 }
 
-function spin(name, seconds) {
+function timed(name, action) {
   const start = threadSeconds();
-  burn(seconds);
+  action();
   fs.appendFileSync("split", `${name} ${threadSeconds() - start}\n`);
 }
 
 function inMain() {
-  spin("inMain", 1);
+  timed("inMain", () => burn(1));
 }
 
 function inWorker() {
-  spin("inWorker", 0.8);
+  timed("inWorker", () => burn(0.8));
 }
 
 function inChild() {
-  spin("inChild", 0.8);
+  timed("inChild", () => burn(0.8));
 }
 
 function afterWaits() {
-  spin("afterWaits", 0.6);
+  timed("afterWaits", () => burn(0.6));
 }
 
 function exits() {
@@ -58,11 +58,11 @@ function exits() {
 }
 
 function waitsForChild() {
-  execFileSync(process.execPath, [__filename, "child"]);
+  timed("waitsForChild", () => execFileSync(process.execPath, [__filename, "child"]));
 }
 
 function sleeps() {
-  Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, 1000);
+  timed("sleeps", () => Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, 1000));
 }
 
 if (!isMainThread) {
