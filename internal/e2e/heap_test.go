@@ -32,7 +32,7 @@ func TestFragmentedAndLiveHeapsAreToldApart(t *testing.T) {
 func TestAnAllocatorThatCannotBeReadIsUnknown(t *testing.T) {
 	t.Parallel()
 	s := rig.New(t, rig.Native)
-	succeed(t, s, profiled("", rig.Need(t, "node"), "-e", `
+	succeed(t, s, profiled("--no-node-hook", rig.Need(t, "node"), "-e", `
 		const kept = Array.from({ length: 2e6 }, (_, i) => ({ i }));
 		setTimeout(() => kept.length, 2000)`)...)
 	got := reportOf(t, s, "out")

@@ -60,7 +60,11 @@ func TestForkedCopiesCountOnce(t *testing.T) {
 		}, "python3", "hold.py", "200", "8")
 
 		if s.Place != rig.Native {
-			wantBetween(t, "MiB of sandbox memory", mebibytes(got.Memory.SandboxPeakBytes), 200, 280)
+			// The agent and the interpreters are in it too, and their size is not what is tested.
+			empty := rig.New(t, s.Place)
+			addWorkloads(t, empty)
+			bare := holdUntil(t, empty, "a reading", func(memory report.Memory) bool { return memory.SandboxPeakBytes > 0 }, "python3", "hold.py", "0", "8")
+			wantBetween(t, "MiB of sandbox memory", mebibytes(got.Memory.SandboxPeakBytes), 200, mebibytes(bare.Memory.SandboxPeakBytes)+220)
 		}
 		if s.Place != rig.Runsc {
 			wantBetween(t, "MiB of PSS", mebibytes(got.Memory.PSSPeakBytes), 200, 240)
