@@ -25,7 +25,7 @@ func TestWhatEachTokenMayDo(t *testing.T) {
 		own: {403, 200}, SandboxToken(allToken, "mine"): {403, 200}, SandboxToken(readToken, "mine"): {401, 401}, forged: {401, 401},
 	} {
 		written, _ := s.as(token).do(http.MethodPost, "/v1/logs", nil)
-		for _, path := range []string{"/api/v1/sandboxes", "/metrics"} {
+		for _, path := range []string{"/api/v1/sandboxes", "/api/v1/fleet", "/api/v1/cards", "/api/v1/changes", "/metrics"} {
 			if read, _ := s.as(token).do(http.MethodGet, path, nil); [2]int{read, written} != want {
 				t.Errorf("%q reads %s with %d and writes with %d, want %v", token, path, read, written, want)
 			}

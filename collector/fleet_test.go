@@ -14,6 +14,7 @@ import (
 
 	"github.com/sandprof/sandprof/collector/internal/fleet"
 	"github.com/sandprof/sandprof/flamegraph"
+	"github.com/sandprof/sandprof/internal/rig"
 	"github.com/sandprof/sandprof/internal/windowtest"
 	"github.com/sandprof/sandprof/platforms/price"
 	"github.com/sandprof/sandprof/report"
@@ -23,7 +24,7 @@ import (
 // overview waits until all that was sent is in it.
 func (s served) overview(query string) (o fleet.Overview) {
 	s.t.Helper()
-	for deadline := time.Now().Add(2 * time.Minute); time.Now().Before(deadline); time.Sleep(100 * time.Millisecond) {
+	for deadline := time.Now().Add(rig.Patience); time.Now().Before(deadline); time.Sleep(100 * time.Millisecond) {
 		o = fleet.Overview{}
 		if must(s.t, json.Unmarshal([]byte(s.get("/api/v1/fleet?"+query)), &o)); o.Pending == (fleet.Pending{}) {
 			return o
@@ -31,6 +32,29 @@ func (s served) overview(query string) (o fleet.Overview) {
 	}
 	s.t.Fatalf("still pending: %+v", o.Pending)
 	return o
+}
+
+// awaitMetric waits for the series that start with a text to sum to want.
+func (s served) awaitMetric(start string, want float64) {
+	s.t.Helper()
+	var got float64
+	for deadline := time.Now().Add(rig.Patience); time.Now().Before(deadline); time.Sleep(100 * time.Millisecond) {
+		if got = sumOfLines(s.get("/metrics"), start); math.Abs(got-want) < 1e-6 {
+			return
+		}
+	}
+	s.t.Fatalf("%s is %v, want %v", start, got, want)
+}
+
+// sumOfLines adds the last word of each line that starts with a text.
+func sumOfLines(text, start string) (sum float64) {
+	for line := range strings.Lines(text) {
+		if strings.HasPrefix(line, start) {
+			value, _ := strconv.ParseFloat(strings.TrimSpace(line[strings.LastIndexByte(line, ' '):]), 64)
+			sum += value
+		}
+	}
+	return sum
 }
 
 // ourCard costs a dollar for each second of a vCPU, and ten for each of a GiB.
@@ -56,6 +80,7 @@ func TestEveryRoutePricesARequestThenTheSandboxThenTheDefault(t *testing.T) {
 	const onE2B = 100 * (2*0.000014 + 4*0.0000045)
 	for query, want := range map[string]float64{
 		"": onE2B + 100*11, "price=ours": 100*42 + 100*11, "price=OURS&vcpus=3": 100*43 + 100*13, "label=team%3Dweb&memory=2GiB": 100 * 21,
+		"sandbox=bare&price=daytona&disk=15GiB": 100 * (0.0504 + 0.0162 + 10*0.000108) / 3600,
 	} {
 		var r report.Report
 		must(t, json.Unmarshal([]byte(s.get("/api/v1/report?"+query)), &r))
@@ -66,10 +91,7 @@ func TestEveryRoutePricesARequestThenTheSandboxThenTheDefault(t *testing.T) {
 			amount, _ := strconv.ParseFloat(row[slices.Index(rows[0], "BilledCost")], 64)
 			got["costs"] += amount
 		}
-		for line := range strings.Lines(s.get("/api/v1/flamegraph?type=cost&format=folded&" + query)) {
-			amount, _ := strconv.ParseFloat(strings.TrimSpace(line[strings.LastIndexByte(line, ' '):]), 64)
-			got["flamegraph"] += amount
-		}
+		got["flamegraph"] = sumOfLines(s.get("/api/v1/flamegraph?type=cost&format=folded&"+query), "")
 		for _, route := range []string{"fleet", "report", "costs", "flamegraph"} {
 			if math.Abs(got[route]-want) > 1e-6 {
 				t.Errorf("%s?%s costs %v, want %v", route, query, got[route], want)
@@ -112,6 +134,19 @@ func TestTheOverviewSaysWhatItLacksAndWhenItHasChanged(t *testing.T) {
 			t.Errorf("%s gives %d and %s, want %s", path, code, answer, want)
 		}
 	}
+}
+
+func TestTheMetricsCountEachBillOnce(t *testing.T) {
+	t.Parallel()
+	s := serve(t, Config{MetricsLabel: "team"})
+	sendTwo(t, s)
+	sendTwo(t, s)
+	s.overview("") // which outlasts the full passes
+	const perSecond = 2*0.000014 + 4*0.0000045
+	s.awaitMetric("sandprof_cost_dollars_total", 100*perSecond)
+	s.awaitMetric(`sandprof_cost_dollars_total{group="=ml",line="waiting",provider="e2b",tier="container"}`, 90*perSecond)
+	s.awaitMetric("sandprof_unpriced_seconds_total", 100)
+	s.awaitMetric(`sandprof_unpriced_seconds_total{group="web",provider="",tier="container"}`, 100)
 }
 
 func TestADiffIsOfTwoSelections(t *testing.T) {

@@ -39,11 +39,11 @@ func (p *priceFlags) load() (err error) {
 
 // local reports whether the terms are more than a collector can be told, so that its windows must be priced here.
 func (p *priceFlags) local() bool {
-	return p.disk != "" || p.terms.Card != nil && !slices.Contains(price.Builtins(), p.terms.Card)
+	return p.terms.Card != nil && !slices.Contains(price.Builtins(), p.terms.Card)
 }
 
 func (p *priceFlags) query() url.Values {
-	return queryOf(nil, "price", p.card, "vcpus", p.vcpus, "memory", p.memory)
+	return queryOf(nil, "price", p.card, "vcpus", p.vcpus, "memory", p.memory, "disk", p.disk)
 }
 
 // asking makes a cost that is unknown a mistake in the call, since a flag would give it.

@@ -25,14 +25,14 @@ const (
 
 func collectorRows() []row {
 	fleet, hour := &trial{name: "fleet", run: (*bench).fleet}, &trial{name: "an hour", run: (*bench).hour}
-	return []row{
+	return append([]row{
 		{name: "collect-cpu", what: "collector, 2,400 sandboxes: CPU", unit: " of a core", limit: 0.25, ours: figure{trial: fleet, index: fleetCores}},
 		{name: "collect-memory", what: "the same: resident memory, peak", unit: " MiB", limit: 256, ours: figure{trial: fleet, index: fleetMemory}},
 		{name: "collect-peak", what: "the same: peak ingest", unit: " windows a second", limit: 1000, atLeast: true, ours: figure{trial: fleet, index: fleetPeakRate}},
 		{name: "collect-graph", what: "one sandbox's busy hour as a flame graph", unit: " ms", limit: 200, ours: figure{trial: hour}},
 		{name: "collect-report", what: "the same as a report", unit: " ms", limit: 200, ours: figure{trial: hour, index: 1}},
 		{name: "collect-probes", what: "probing, for each sandbox", unit: ofACore, limit: 0.01, ours: figure{trial: &trial{name: "probes", run: (*bench).probes}}},
-	}
+	}, dayRows()...)
 }
 
 // fleetOf returns so long a time of a fleet's requests, in order. Each sandbox is at a point of its own in its windows, and in its blocks of 32.

@@ -50,6 +50,7 @@ type Card struct {
 	tiers       []tier
 	memorySizes []int64
 	leftOut     []string
+	checksum    uint32
 }
 
 type tier struct {
@@ -129,6 +130,9 @@ func (c *Card) Title() string {
 	}
 	return c.Name + ", rates of " + c.Date
 }
+
+// Checksum differs once a card's file has been edited, also where its name and date are the same.
+func (c *Card) Checksum() uint32 { return c.checksum }
 
 // MemorySizes returns the sizes, the smallest first, that the card sells. It is empty if it sells any.
 func (c *Card) MemorySizes() (sizes []int64) {

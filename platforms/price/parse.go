@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"hash/crc32"
 	"maps"
 	"path/filepath"
 	"slices"
@@ -28,7 +29,7 @@ type draft struct {
 // Parse reads the card in the file of a name. An error gives that name and the line.
 func Parse(file string, text []byte) (*Card, error) {
 	d := draft{lines: map[string]int{}}
-	d.Name = strings.TrimSuffix(filepath.Base(file), filepath.Ext(file))
+	d.Name, d.checksum = strings.TrimSuffix(filepath.Base(file), filepath.Ext(file)), crc32.ChecksumIEEE(text)
 	fields, err := settings.Fields(text, "tiers", "memory-sizes", "left-out")
 	if err != nil {
 		return nil, fmt.Errorf("%s:%w", file, err)

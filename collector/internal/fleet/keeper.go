@@ -30,6 +30,8 @@ type Keeper struct {
 	prices  *Prices
 	spent   Spent
 	now     func() time.Time
+	// settings is the checksum of prices.
+	settings string
 
 	urgent, routine allowance
 	scratch         figures
@@ -41,7 +43,10 @@ type Spent func(sandbox *window.Sandbox, lines []price.Line, unpricedSeconds flo
 
 // NewKeeper paces itself by now.
 func NewKeeper(digests store.Digests, prices *Prices, spent Spent, now func() time.Time) *Keeper {
-	k := &Keeper{digests: digests, prices: prices, spent: spent, now: now, urgent: allowance{share: urgentShare}, routine: allowance{share: routineShare}}
+	k := &Keeper{
+		digests: digests, prices: prices, spent: spent, now: now, settings: prices.checksum(),
+		urgent: allowance{share: urgentShare}, routine: allowance{share: routineShare},
+	}
 	k.version.Store(now().UnixMicro())
 	return k
 }

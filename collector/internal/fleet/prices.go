@@ -2,7 +2,9 @@ package fleet
 
 import (
 	"cmp"
+	"encoding/hex"
 	"fmt"
+	"hash/crc32"
 	"slices"
 	"strings"
 
@@ -73,12 +75,14 @@ func (p *Prices) bill(asked price.Terms, s *store.Summary, usage *price.Usage) (
 	return p.Terms(asked, s.Provider, s.Size).Bill(s.Provider, s.Size, usage)
 }
 
-func (p *Prices) String() string {
-	text := fmt.Sprint(p.Size.VCPUs, p.Size.MemoryBytes, p.Size.DiskBytes)
-	for _, card := range p.Own {
-		text += " " + card.Name + " " + card.Date
+// checksum changes with any setting or rate, those that come with a new release included.
+func (p *Prices) checksum() string {
+	sum := crc32.NewIEEE()
+	fmt.Fprintln(sum, p.Size.VCPUs, p.Size.MemoryBytes, p.Size.DiskBytes, len(p.Own))
+	for _, card := range p.Cards() {
+		fmt.Fprintln(sum, card.Name, card.Checksum())
 	}
-	return text
+	return hex.EncodeToString(sum.Sum(nil))
 }
 
 // count returns what a sandbox's new stretches add to its bill. After a full pass that is what the sum so far falls short by, since a counter cannot fall.
@@ -93,13 +97,12 @@ func (k *Keeper) count(t *tally) (lines []price.Line, unpricedSeconds float64) {
 	if err != nil && !t.Whole {
 		unpricedSeconds = usage.Seconds
 	}
-	settings := k.prices.String()
-	lines, t.CountedOn = bill.Lines, cmp.Or(t.CountedOn, settings)
+	lines, t.CountedOn = bill.Lines, cmp.Or(t.CountedOn, k.settings)
 	// What was counted at other prices cannot be compared.
-	repriced := t.Whole && t.CountedOn != settings
+	repriced := t.Whole && t.CountedOn != k.settings
 	if repriced {
 		clear(t.Counted)
-		t.CountedOn = settings
+		t.CountedOn = k.settings
 	} else if t.Whole {
 		lines = shortfall(&bill, t.Counted)
 	}

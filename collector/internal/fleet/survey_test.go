@@ -1,6 +1,7 @@
 package fleet
 
 import (
+	"bytes"
 	"fmt"
 	"math"
 	"slices"
@@ -38,11 +39,27 @@ func TestOneRunInOrderNeedsNoFullPass(t *testing.T) {
 	if got, want := w.spent["box"], w.report("box", store.Range{}, price.Terms{}).Cost.Total; math.Abs(float64(got-want)) > 100 {
 		t.Errorf("the metrics have %d, want %d", got, want)
 	}
-	counted := w.spent["box"]
-	w.prices.Size.VCPUs *= 8
-	w.put(agent.Idle(time.Second))
-	if w.settle(); w.spent["box"] > counted*11/10 {
-		t.Errorf("new prices took the metrics from %d to %d", counted, w.spent["box"])
+}
+
+func TestNewPricesDoNotCountThePastAgain(t *testing.T) {
+	text, err := price.Text("e2b")
+	must(t, err)
+	edited, err := price.Parse("e2b.card", bytes.Replace(text, []byte("0.000014"), []byte("0.00014"), 1))
+	must(t, err)
+	for name, change := range map[string]func(*Prices){
+		"size": func(p *Prices) { p.Size.VCPUs *= 8 },
+		"rate": func(p *Prices) { p.Own[0] = edited },
+	} {
+		w, agent := newWorld(t), agentOf(t, 0, "box")
+		w.put(agent.Idle(time.Hour))
+		w.settle()
+		counted := w.spent["box"]
+		change(w.prices)
+		w.restart()
+		w.put(agent.Idle(time.Second))
+		if w.settle(); w.spent["box"] <= counted || w.spent["box"] > counted*11/10 {
+			t.Errorf("a new %s took the metrics from %d to %d", name, counted, w.spent["box"])
+		}
 	}
 }
 
