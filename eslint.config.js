@@ -6,7 +6,7 @@ export default [
   js.configs.recommended,
   { rules: { eqeqeq: "error", "no-shadow": "error", "no-var": "error", "prefer-const": "error" } },
   {
-    files: ["flamegraph/internal/web/*.js"],
+    files: ["internal/web/**/*.js"],
     languageOptions: { globals: globals.browser },
     rules: {
       // Names come from the guest, so nothing may be parsed as markup.

@@ -16,6 +16,7 @@ import (
 
 	"github.com/sandprof/sandprof/collector/internal/access"
 	"github.com/sandprof/sandprof/collector/internal/api"
+	"github.com/sandprof/sandprof/collector/internal/dashboard"
 	"github.com/sandprof/sandprof/collector/internal/fleet"
 	"github.com/sandprof/sandprof/collector/internal/ingest"
 	"github.com/sandprof/sandprof/collector/internal/outside"
@@ -115,6 +116,7 @@ func (c *Collector) newServer() *http.Server {
 	mux, queries := http.NewServeMux(), &api.API{Store: c.store, Tokens: c.config.tokens(), Refresh: c.books.Flush, Prices: c.prices, Version: c.keeper.Version}
 	c.gate.Routes(mux, c.config.tokens())
 	queries.Routes(mux)
+	dashboard.Routes(mux, c.config.tokens())
 	mux.Handle("GET /metrics", queries.Guard(c.metrics.Handler()))
 	mux.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) {
 		// It stays 200 on a full disk: a restart would not help, and a balancer that stopped sending would never learn of the cure.

@@ -72,7 +72,7 @@ func Build(all []*window.Stream, selection Selection) (*Graph, error) {
 		addOverhead(&builder, hosts, chosen)
 	}
 	root := builder.Tree()
-	return &Graph{render.Profile{Root: root, Measure: measure, Timeline: timelineOf(streams, chosen, &selection), Source: render.Source{
+	return &Graph{render.Profile{Root: root, Measure: measure, Timeline: timelineOf(streams, hosts, chosen, &selection), Source: render.Source{
 		Filters:   selection.describe(),
 		Cards:     cards,
 		Sandboxes: sandboxIDs(streams),

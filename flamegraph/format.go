@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/sandprof/sandprof/flamegraph/internal/render"
+	"github.com/sandprof/sandprof/internal/web"
 )
 
 // Format names a way to write a graph.
@@ -31,6 +32,8 @@ var formats = map[Format]struct {
 	Folded:     {render.Folded, []string{".folded", ".collapsed", ".txt"}},
 	Pprof:      {render.Pprof, []string{".pb.gz", ".pprof", ".prof", ".pprof.gz"}},
 	Speedscope: {render.Speedscope, []string{".speedscope.json", ".json"}},
+
+	web.DataFormat: {render.PageData, []string{"." + web.DataFormat}},
 }
 
 // FormatOf returns the format that a file's extension stands for.

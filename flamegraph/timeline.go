@@ -39,7 +39,7 @@ func (a *axis) place(at window.Instant) time.Duration {
 }
 
 // timelineOf returns nil where there is no one sandbox's memory or marks to show.
-func timelineOf(streams []*window.Stream, chosen span, selection *Selection) *render.Timeline {
+func timelineOf(streams, hosts []*window.Stream, chosen span, selection *Selection) *render.Timeline {
 	if len(sandboxIDs(streams)) != 1 {
 		return nil
 	}
@@ -76,11 +76,60 @@ func timelineOf(streams []*window.Stream, chosen span, selection *Selection) *re
 	for i, cores := range t.Cores {
 		t.Cores[i] = math.Round(cores*100) / 100
 	}
-	t.Marks = marksAlong(streams, &along, chosen, selection)
+	for i, stretch := range along.stretches {
+		t.Stretches = append(t.Stretches, render.TimelineStretch{Start: along.before[i], At: stretch.from.Time().UnixMicro()})
+	}
+	plotOverhead(t, hosts, &along)
+	t.Marks = append(marksAlong(streams, &along, chosen, selection), branchesAlong(streams, &along)...)
 	if len(t.Marks) == 0 && slices.Max(t.RSS)+slices.Max(t.Sandbox) == 0 {
 		return nil
 	}
 	return t
+}
+
+// plotOverhead spreads each of a host's windows evenly over its part of the timeline.
+func plotOverhead(t *render.Timeline, hosts []*window.Stream, along *axis) {
+	step := float64(along.length) / timelineSteps
+	for _, stream := range hosts {
+		for _, w := range stream.Windows {
+			if w.Host == nil || len(w.Host.Overhead) == 0 || w.Wall <= 0 {
+				continue
+			}
+			if t.Overhead == nil {
+				t.OverheadCores, t.Overhead = make([]float64, timelineSteps), make([]int64, timelineSteps)
+			}
+			var bytes int64
+			for _, part := range w.Host.Overhead {
+				if part.Memory != nil {
+					bytes += part.Memory.Peak
+				}
+			}
+			cores, from, to := float64(w.Host.OverheadCPU())/float64(w.Wall), float64(along.place(w.Start)), float64(along.place(w.End()))
+			for i := int(from / step); i < timelineSteps && float64(i)*step < to && from < to; i++ {
+				t.OverheadCores[i] += cores * (min(to, float64(i+1)*step) - max(from, float64(i)*step)) / step
+				t.Overhead[i] = max(t.Overhead[i], bytes)
+			}
+		}
+	}
+	for i, cores := range t.OverheadCores {
+		t.OverheadCores[i] = math.Round(cores*1e4) / 1e4
+	}
+}
+
+// branchesAlong gives a mark to each segment of a run that forked.
+func branchesAlong(streams []*window.Stream, along *axis) (marks []render.TimelineMark) {
+	for _, stream := range streams {
+		if stream.Branches < 2 {
+			continue
+		}
+		for _, segment := range stream.Segments() {
+			from, to := along.place(segment.Windows[0].Start), along.place(segment.Windows[len(segment.Windows)-1].End())
+			if from < to && len(marks) < timelineMarks {
+				marks = append(marks, render.TimelineMark{Kind: "branch", Name: segment.Name, Start: from, Length: to - from, Calls: 1})
+			}
+		}
+	}
+	return marks
 }
 
 // These stand on the timeline beside the workload's own marks.

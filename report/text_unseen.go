@@ -22,9 +22,11 @@ const (
 
 func matters(part, whole float64) bool { return part >= max(leastSeconds, worthSaying*whole) }
 
-// unseenSection says what was not seen and why, the gravest first.
+// Unseen says what was not seen and why, the gravest first. The wording is for people, and may change.
+func (s *Sandbox) Unseen() []string { return append(s.unseen(), s.absentFigures()...) }
+
 func (s *Sandbox) unseenSection(rows int) []string {
-	gaps := append(s.unseen(), s.absentFigures()...)
+	gaps := s.Unseen()
 	if len(gaps) == 0 {
 		return nil
 	}

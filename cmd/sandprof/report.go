@@ -23,6 +23,7 @@ func reportCommand(args []string, stdin io.Reader, stdout, stderr io.Writer) err
 	flags := flag.NewFlagSet("report", flag.ContinueOnError)
 	var output reportOutput
 	output.define(flags)
+	page := flags.String("html", "", "also write the dashboard's view as one page to `FILE`; - prints only the page")
 	var chosen selection
 	flags.StringVar(&chosen.sandbox, "sandbox", "", "show only the sandbox with this `ID`, or whose id starts with it")
 	settings.LabelsVar(flags, &chosen.labels, "label", labelUsage)
@@ -36,6 +37,7 @@ func reportCommand(args []string, stdin io.Reader, stdout, stderr io.Writer) err
 			"docker logs job | sandprof report -",
 			"sandprof report --label team=ml --from -1h http://localhost:4318",
 			"sandprof report --price e2b --vcpus 2 --memory 4GiB --max-cost 0.05 profile",
+			"sandprof report --html report.html profile",
 			"sandprof report --json profile | jq '.sandboxes[0].cpu.by_program'",
 		},
 		Help:         stdout,
@@ -50,6 +52,9 @@ func reportCommand(args []string, stdin io.Reader, stdout, stderr io.Writer) err
 	}
 	if err := output.check(); err != nil {
 		return err
+	}
+	if *page != "" {
+		return reportWithPage(*page, paths, &chosen, &output, reader, stdout, stderr)
 	}
 	r, err := loadReport(paths, &chosen, &output.priceFlags, reader)
 	if err != nil {
@@ -68,20 +73,26 @@ func loadReport(paths []string, chosen *selection, prices *priceFlags, reader *s
 			return r, err
 		}
 	}
+	r, _, err := buildReport(paths, chosen, prices, reader)
+	return r, err
+}
+
+// buildReport reads the windows themselves, even a collector's.
+func buildReport(paths []string, chosen *selection, prices *priceFlags, reader *source.Reader) (*report.Report, []*window.Stream, error) {
 	contents, err := chosen.read(reader, paths)
 	if err == nil {
 		contents.Windows, err = chosen.inRange(contents.Windows)
 	}
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
 	streams, err := chosen.of(window.Resolve(contents.Windows))
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
-	r = report.Metered(streams, contents.Corrupt, ofStreams(contents.Backlogs, streams, chosen)...)
+	r := report.Metered(streams, contents.Corrupt, ofStreams(contents.Backlogs, streams, chosen)...)
 	r.Price(prices.terms)
-	return r, nil
+	return r, streams, nil
 }
 
 // ofStreams keeps the backlogs of the chosen streams. That of a stream whose windows are all gone has no sandbox to be chosen by.

@@ -32,7 +32,7 @@ func collectorRows() []row {
 		{name: "collect-graph", what: "one sandbox's busy hour as a flame graph", unit: " ms", limit: 200, ours: figure{trial: hour}},
 		{name: "collect-report", what: "the same as a report", unit: " ms", limit: 200, ours: figure{trial: hour, index: 1}},
 		{name: "collect-probes", what: "probing, for each sandbox", unit: ofACore, limit: 0.01, ours: figure{trial: &trial{name: "probes", run: (*bench).probes}}},
-	}, dayRows()...)
+	}, append(dayRows(), pageRows()...)...)
 }
 
 // fleetOf returns so long a time of a fleet's requests, in order. Each sandbox is at a point of its own in its windows, and in its blocks of 32.

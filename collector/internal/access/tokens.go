@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"strings"
+	"time"
 	"unicode"
 )
 
@@ -60,6 +61,8 @@ func (t Tokens) grant(token string) Grant {
 	}
 	if all, read, write := same(t.All), same(t.Read), same(t.Write); all || read || write {
 		return Grant{Read: all || read, Write: all || write}
+	} else if t.isSession(token, time.Now()) {
+		return Grant{Read: true}
 	}
 	encoded, _, _ := strings.Cut(strings.TrimPrefix(token, sandboxPrefix), ".")
 	id, _ := base64.RawURLEncoding.DecodeString(encoded)

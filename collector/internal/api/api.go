@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/sandprof/sandprof/collector/internal/access"
+	"github.com/sandprof/sandprof/collector/internal/dashboard"
 	"github.com/sandprof/sandprof/collector/internal/fleet"
 	"github.com/sandprof/sandprof/collector/internal/store"
 	"github.com/sandprof/sandprof/exporters/pull"
@@ -43,6 +44,7 @@ func (a *API) Routes(mux *http.ServeMux) {
 		// A reader of sources need not know a collector from an agent.
 		pull.WindowsPath: a.windows,
 		"/api/v1/diff":   a.diff, "/api/v1/costs": a.costs, fleetPath: a.fleet, cardsPath: a.cards, changesPath: a.changes,
+		dashboard.ViewPath: a.view,
 	} {
 		turns := turns
 		if path == fleetPath || path == cardsPath || path == changesPath {
@@ -85,7 +87,7 @@ func (a *API) Guard(next http.Handler) http.Handler {
 			next.ServeHTTP(w, r)
 			return
 		}
-		if refusal.Status == http.StatusUnauthorized {
+		if refusal.Status == http.StatusUnauthorized && r.Header.Get(dashboard.Header) == "" {
 			header.Set("WWW-Authenticate", `Basic realm="sandprof collector"`)
 		}
 		fail(w, refusal.Status, refusal.Reason)

@@ -12,6 +12,7 @@ import (
 
 	"github.com/sandprof/sandprof/exporters/pull"
 	"github.com/sandprof/sandprof/flamegraph"
+	"github.com/sandprof/sandprof/internal/web"
 	"github.com/sandprof/sandprof/report"
 	"github.com/sandprof/sandprof/window"
 )
@@ -78,7 +79,7 @@ func (a *API) report(ctx context.Context, query url.Values, w http.ResponseWrite
 
 var mediaTypes = map[flamegraph.Format]string{
 	flamegraph.HTML: "text/html; charset=utf-8", flamegraph.SVG: "image/svg+xml", flamegraph.Folded: "text/plain; charset=utf-8",
-	flamegraph.Pprof: "application/octet-stream", flamegraph.Speedscope: "application/json",
+	flamegraph.Pprof: "application/octet-stream", flamegraph.Speedscope: "application/json", web.DataFormat: "application/json",
 }
 
 var graphNames = append([]string{"format", "type", "tool", "phase", "branch", "lines"}, priceNames...)

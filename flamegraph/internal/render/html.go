@@ -1,10 +1,11 @@
 package render
 
 import (
+	"encoding/json"
 	"io"
 
 	"github.com/sandprof/sandprof/flamegraph/internal/tree"
-	"github.com/sandprof/sandprof/flamegraph/internal/web"
+	"github.com/sandprof/sandprof/internal/web"
 	"github.com/sandprof/sandprof/window"
 )
 
@@ -44,6 +45,14 @@ type pageNodes struct {
 
 // HTML writes an interactive page that loads nothing from elsewhere.
 func HTML(w io.Writer, p *Profile) error {
+	data := p.pageData()
+	return web.WritePage(w, data.Title, measures[p.Measure].title, data)
+}
+
+// PageData writes only what that page draws, for the dashboard.
+func PageData(w io.Writer, p *Profile) error { return json.NewEncoder(w).Encode(p.pageData()) }
+
+func (p *Profile) pageData() *pageData {
 	words := measures[p.Measure]
 	data := pageData{
 		Title: p.title(), Facts: p.facts(), Advice: words.empty, Unit: words.unit,
@@ -84,5 +93,5 @@ func HTML(w io.Writer, p *Profile) error {
 		}
 		add(len(stack), frame, node, paintOf(stack, node))
 	}
-	return web.WritePage(w, data.Title, words.title, data)
+	return &data
 }

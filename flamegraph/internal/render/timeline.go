@@ -6,12 +6,23 @@ import "time"
 type Timeline struct {
 	Length time.Duration `json:"length"`
 	// Cores is each step's mean. The others are its highest, in bytes, and 0 where unknown.
-	Cores   []float64      `json:"cores"`
-	RSS     []int64        `json:"rss"`
-	Heap    []int64        `json:"heap"`
-	Live    []int64        `json:"live"`
-	Sandbox []int64        `json:"sandbox"`
-	Marks   []TimelineMark `json:"marks,omitempty"`
+	Cores   []float64 `json:"cores"`
+	RSS     []int64   `json:"rss"`
+	Heap    []int64   `json:"heap"`
+	Live    []int64   `json:"live"`
+	Sandbox []int64   `json:"sandbox"`
+	// These are the machinery's, and nil unless a host has measured them.
+	OverheadCores []float64         `json:"overheadCores,omitempty"`
+	Overhead      []int64           `json:"overhead,omitempty"`
+	Marks         []TimelineMark    `json:"marks,omitempty"`
+	Stretches     []TimelineStretch `json:"stretches"`
+}
+
+// TimelineStretch ties a place on the timeline to the clock, which runs on with it until the next.
+type TimelineStretch struct {
+	Start time.Duration `json:"start"`
+	// At is in microseconds since 1970, which a script can hold exactly.
+	At int64 `json:"at"`
 }
 
 // TimelineMark is a call, an event, or several of one name that lie close together.

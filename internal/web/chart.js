@@ -39,12 +39,24 @@ export class Chart {
     this.#extent.append(this.canvas);
     this.element = element("div", { class: "flame-chart", tabindex: "0", role: "application",
       "aria-label": "Flame graph. Arrow keys move, Enter zooms in, Escape zooms out." }, this.#extent);
-    const rows = tree.depth.reduce((deepest, depth) => Math.max(deepest, depth)) + 1;
-    this.element.style.setProperty("--full-height", `${rows * ROW_HEIGHT}px`);
     this.element.addEventListener("scroll", () => this.repaint());
     this.resizes = new ResizeObserver(() => this.repaint());
     this.resizes.observe(this.element);
     this.#watchPixelRatio();
+  }
+
+  /**
+   * Draws another tree, scrolled as before.
+   * @param {CallTree} tree
+   * @param {number} zoom
+   */
+  setTree(tree, zoom) {
+    this.cursor = this.cursor === null ? null : tree.find(this.tree.key(this.cursor));
+    this.tree = tree;
+    this.#zoom = zoom;
+    const rows = tree.depth.reduce((deepest, depth) => Math.max(deepest, depth)) + 1;
+    this.element.style.setProperty("--full-height", `${rows * ROW_HEIGHT}px`);
+    this.#layOut();
   }
 
   /** @param {number} node */
@@ -173,9 +185,13 @@ export class Chart {
 
     context.globalAlpha = opacity;
     context.fillStyle = palette[nodes.swatch[node]].tones[nodes.tone[node]][this.theme];
-    context.beginPath();
-    context.roundRect(x, y, width, ROW_HEIGHT - 1, width >= 8 ? 3 : 0);
-    context.fill();
+    if (width < MIN_LABEL_WIDTH) {
+      context.fillRect(x, y, width, ROW_HEIGHT - 1); // far cheaper than a path, and there may be thousands
+    } else {
+      context.beginPath();
+      context.roundRect(x, y, width, ROW_HEIGHT - 1, 3);
+      context.fill();
+    }
 
     context.globalAlpha = Math.sqrt(opacity);
     if (width >= MIN_LABEL_WIDTH) {

@@ -18,6 +18,7 @@ export class FlameGraph {
   /** @type {ViewState} */
   #state = { zoom: "", search: "", order: "self" };
   #zoomed = ROOT;
+  #container;
   #tree;
   #chart;
   #table;
@@ -46,23 +47,42 @@ export class FlameGraph {
       onOrder: (order) => this.#change({ order }),
       onPick: (label) => {
         this.#change({ search: this.#state.search === `"${label}"` ? "" : `"${label}"` });
-        this.#chart.element.focus(); // the row that had the focus is gone
+        this.#chart.element.focus(); // the row that had the focus may be another function's now
       },
     });
 
     container.classList.add("flame");
-    if (this.#tree.width[ROOT] === 0) {
-      container.replaceChildren(element("div", { class: "flame-empty" }, element("h2", {}, "Nothing to draw"), element("p", {}, data.advice)));
-      return;
-    }
-    container.replaceChildren(
-      element("div", { class: "flame-toolbar" }, this.#search, this.#matched, this.#zoomLabel, this.#reset),
-      this.#chart.element,
-      element("div", { class: "flame-footer" }, this.#legend, keyHints()),
-      this.#table.element,
-      this.#tooltip.element,
-    );
+    this.#container = container;
     this.#listen();
+    this.#showTree();
+  }
+
+  /**
+   * Shows other data of the same kind, a diff or not, and keeps the focus, the zoom and the scroll.
+   * @param {import("./model.js").GraphData} data
+   */
+  setData(data) {
+    this.#tree = this.#table.tree = new CallTree(data);
+    this.#tooltip.setTree(this.#tree);
+    this.#showTree();
+    this.setTheme(this.#chart.theme);
+    this.setState(this.#state);
+  }
+
+  #showTree() {
+    const tree = this.#tree;
+    if (tree.width[ROOT] === 0) {
+      this.#container.replaceChildren(element("div", { class: "flame-empty" }, element("h2", {}, "Nothing to draw"), element("p", {}, tree.data.advice)));
+    } else if (!this.#container.contains(this.#chart.element)) {
+      this.#container.replaceChildren(
+        element("div", { class: "flame-toolbar" }, this.#search, this.#matched, this.#zoomLabel, this.#reset),
+        this.#chart.element,
+        element("div", { class: "flame-footer" }, this.#legend, keyHints()),
+        this.#table.element,
+        this.#tooltip.element,
+      );
+    }
+    this.#chart.setTree(tree, tree.find(this.#state.zoom));
   }
 
   /** @param {import("./chart.js").Theme} theme */

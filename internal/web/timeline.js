@@ -1,5 +1,7 @@
-// Memory and CPU over time, with the marks beneath them.
+// Memory, CPU and overhead over time, with the marks beneath them.
 
+import { Brush } from "./brush.js";
+import { patch } from "./patch.js";
 import { element, formatBytes, formatTime } from "./text.js";
 
 /**
@@ -12,15 +14,19 @@ import { element, formatBytes, formatTime } from "./text.js";
  * @property {number[]} heap
  * @property {number[]} live
  * @property {number[]} sandbox
+ * @property {number[]} [overhead]
+ * @property {number[]} [overheadCores]
  * @property {TimelineMark[]} [marks]
+ * @property {{start: number, at: number}[]} stretches
  */
 
-/** @type {{key: "sandbox" | "rss" | "heap" | "live", label: string}[]} */
+/** @type {{key: "sandbox" | "rss" | "heap" | "live" | "overhead", label: string}[]} */
 const FIGURES = [
   { key: "sandbox", label: "Sandbox" },
   { key: "rss", label: "RSS" },
   { key: "heap", label: "Heap held" },
   { key: "live", label: "Heap in use" },
+  { key: "overhead", label: "Overhead" },
 ];
 const MARK_ROWS = [
   { label: "Phases", kinds: ["phase"] },
@@ -28,12 +34,13 @@ const MARK_ROWS = [
   { label: "Steps", kinds: ["step"] },
   { label: "Installs", kinds: ["install"] },
   { label: "Waits", kinds: ["wait"] },
+  { label: "Branches", kinds: ["branch"] },
   { label: "Events", kinds: ["ready", "checkpoint", "restore", "oom", "break"] },
 ];
 /** @type {Record<string, string>} */
 const EVENT_NAMES = { break: "time left out: a pause, a restore or no run", oom: "out of memory" };
 const TRACK_CHARACTERS = 170;
-const MOST_LANES = 3;
+const MOST_LANES = 4;
 const MARK_COLOURS = 6;
 
 export class Timeline {
@@ -44,59 +51,66 @@ export class Timeline {
   #hidden = new Set();
   /** @type {number | null} */
   #step = null;
+  /** @type {{key: string, label: string, values: number[]}[]} */
+  #figures = [];
 
-  /** @param {TimelineData} data */
-  constructor(data) {
+  /**
+   * @param {TimelineData} data
+   * @param {(range: import("./brush.js").Shares | null) => void} [onSelect] If given, a range can be selected.
+   */
+  constructor(data, onSelect) {
     this.data = data;
-    this.figures = FIGURES.filter(({ key }) => data[key].some((bytes) => bytes > 0));
+    const help = onSelect ? " Enter starts a range and ends it, and Escape clears it." : "";
     this.rows = element("div", {
-      class: "timeline-rows", tabindex: "0", role: "group", "aria-label": "Timeline. The arrow keys move along it.",
+      class: "timeline-rows", tabindex: "0", role: onSelect ? "application" : "group", "aria-label": `Timeline. The arrow keys move along it.${help}`,
     });
+    this.brush = onSelect && new Brush(this.rows, () => this.#plotBox(), onSelect);
     this.element.append(element("summary", {}, "Timeline"), this.#legend, this.rows, this.#readout);
-    this.#legend.append(...this.figures.map(({ key, label }) => this.#switchFor(key, label)));
+    this.#legend.addEventListener("click", ({ target }) => {
+      const key = target instanceof Element && target.closest("button")?.dataset.figure;
+      if (key && !this.#hidden.delete(key)) this.#hidden.add(key);
+      this.#draw();
+    });
     this.rows.addEventListener("pointermove", (event) => this.#pointAt(event.clientX));
     this.rows.addEventListener("pointerleave", () => this.#show(null));
     this.rows.addEventListener("blur", () => this.#show(null));
     this.rows.addEventListener("keydown", (event) => this.#press(event));
+    this.setData(data);
+  }
+
+  /** @param {TimelineData} data */
+  setData(data) {
+    this.data = data;
+    this.#figures = FIGURES.map(({ key, label }) => ({ key, label, values: data[key] ?? [] })).filter(({ values }) => values.some((bytes) => bytes > 0));
     this.#draw();
   }
 
-  /**
-   * A sandbox can be so much larger than its workload that it has to be put aside.
-   * @param {"sandbox" | "rss" | "heap" | "live"} key
-   * @param {string} label
-   */
-  #switchFor(key, label) {
-    const peak = formatBytes(Math.max(...this.data[key]));
-    const button = element("button", { type: "button", "aria-pressed": "true", title: "Show or hide" },
-      element("i", { class: `timeline-${key}` }), `${label}, up to ${peak}`);
-    button.addEventListener("click", () => {
-      if (!this.#hidden.delete(key)) this.#hidden.add(key);
-      button.setAttribute("aria-pressed", String(!this.#hidden.has(key)));
-      this.#draw();
-    });
-    return element("li", {}, button);
-  }
-
   #draw() {
-    const { cores, length, marks = [] } = this.data;
-    const shown = this.figures.filter(({ key }) => !this.#hidden.has(key));
-    const mostBytes = Math.max(1, ...shown.flatMap(({ key }) => this.data[key]));
+    const { cores, overheadCores, length, marks = [] } = this.data;
+    // A sandbox can be so much larger than its workload that it has to be put aside.
+    patch(this.#legend, this.#figures.map(({ key, label, values }) => element("li", {},
+      element("button", { type: "button", "aria-pressed": String(!this.#hidden.has(key)), title: "Show or hide", "data-figure": key },
+        element("i", { class: `timeline-${key}` }), `${label}, up to ${formatBytes(Math.max(...values))}`))));
+    const shown = this.#figures.filter(({ key }) => !this.#hidden.has(key));
+    const mostBytes = Math.max(1, ...shown.flatMap(({ values }) => values));
     const mostCores = Math.max(1, ...cores);
+    const mostOverhead = Math.max(0.01, ...(overheadCores ?? []));
     /** @type {(label: string, scale: string, track: Element) => Element[]} */
     const row = (label, scale, track) => [element("div", { class: "timeline-label" }, label, element("small", {}, scale)), track];
     const ticks = [0, 1, 2, 3, 4].map((quarter) => element("span", {}, formatTime(Math.round((length * quarter) / 4))));
     this.rows.replaceChildren(
-      ...row("Memory", `0 – ${formatBytes(mostBytes)}`, plot("memory", mostBytes, shown.map(({ key }) => [key, this.data[key]]))),
+      ...row("Memory", `0 – ${formatBytes(mostBytes)}`, plot("memory", mostBytes, shown.map(({ key, values }) => [key, values]))),
       ...row("CPU", `0 – ${mostCores.toFixed(1)} cores`, plot("cpu", mostCores, [["cores", cores]])),
+      ...(overheadCores ? row("Overhead CPU", `0 – ${mostOverhead.toFixed(2)} cores`, plot("machinery", mostOverhead, [["cores", overheadCores]])) : []),
       ...MARK_ROWS.flatMap(({ label, kinds }) => {
         const own = marks.filter((mark) => kinds.includes(mark.kind));
         return own.length > 0 ? row(label, "", this.#track(own)) : [];
       }),
       ...row("", "", element("div", { class: "timeline-ticks" }, ...ticks)),
       this.#cursor,
+      this.brush?.element ?? "",
     );
-    this.#show(null);
+    this.#show(this.#step);
   }
 
   /** @param {TimelineMark[]} marks */
@@ -143,10 +157,11 @@ export class Timeline {
     /** @type {Record<string, number | undefined>} */
     const targets = { ArrowRight: (this.#step ?? -stride) + stride, ArrowLeft: (this.#step ?? last + stride) - stride, Home: 0, End: last };
     const target = targets[event.key];
-    if (target === undefined) return;
+    const step = Math.max(0, Math.min(target ?? this.#step ?? 0, last));
+    if (!this.brush?.press(event.key, step / last) && target === undefined) return;
     event.preventDefault();
     event.stopPropagation();
-    this.#show(Math.max(0, Math.min(target, last)));
+    this.#show(step);
   }
 
   /** @param {number | null} step */
@@ -154,17 +169,20 @@ export class Timeline {
     this.#step = step;
     this.#cursor.hidden = step === null;
     if (step === null) {
-      this.#readout.replaceChildren("Point at the timeline for the figures and the calls at that moment.");
+      this.#readout.replaceChildren(this.brush
+        ? "Drag a range, or click a mark, for its flame graph. By keyboard: the arrows move, and Enter starts and ends a range."
+        : "Point at the timeline for the figures and the calls at that moment.");
       return;
     }
-    const { cores, length, marks = [] } = this.data;
+    const { cores, overheadCores, length, marks = [] } = this.data;
     const [from, to] = [step, step + 1].map((edge) => (edge * length) / cores.length);
     const { left, width } = this.#plotBox();
     this.#cursor.style.left = `${left - this.rows.getBoundingClientRect().left + ((step + 0.5) * width) / cores.length}px`;
     const parts = [
       `At ${formatTime(Math.round(from))}`,
       `${cores[step].toFixed(2)} cores`,
-      ...this.figures.filter(({ key }) => this.data[key][step] > 0).map(({ key, label }) => `${label} ${formatBytes(this.data[key][step])}`),
+      ...(overheadCores ? [`${overheadCores[step].toFixed(3)} cores of overhead`] : []),
+      ...this.#figures.filter(({ values }) => values[step] > 0).map(({ label, values }) => `${label} ${formatBytes(values[step])}`),
       ...marks.filter((mark) => mark.start <= to && mark.start + mark.length >= from).slice(0, 5).map(describeMark),
     ];
     this.#readout.replaceChildren(...parts.map((part) => element("span", {}, part)));

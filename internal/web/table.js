@@ -1,6 +1,7 @@
 // The hottest functions under the zoomed frame; in a diff, those that changed most.
 
-import { ROOT, frameLabel, frameLocation } from "./model.js";
+import { ROOT, frameLocation } from "./model.js";
+import { patch } from "./patch.js";
 import { element, formatChange, formatShare } from "./text.js";
 
 /**
@@ -22,7 +23,10 @@ export class FunctionTable {
    */
   constructor(tree, { onOrder, onPick }) {
     this.tree = tree;
-    this.onPick = onPick;
+    this.#body.addEventListener("click", ({ target }) => {
+      const label = target instanceof Element ? target.closest("button")?.dataset.label : undefined;
+      if (label !== undefined) onPick(label);
+    });
     /** @type {(order: Order, text: string) => HTMLElement} */
     const sortable = (order, text) => {
       const button = element("button", { type: "button" }, text);
@@ -48,26 +52,23 @@ export class FunctionTable {
     for (const [column, heading] of this.#headings) heading.ariaSort = column === order ? "descending" : null;
     /** @param {FunctionRow} row */
     const size = (row) => Math.abs(order === "self" ? row.self - row.baseSelf : row.total - row.baseTotal);
-    const rows = this.tree.functions(top)
-      .filter((row) => (filter ? filter(frameLabel(row.frame)) : size(row) > 0))
-      .sort((a, b) => size(b) - size(a))
-      .slice(0, MAX_TABLE_ROWS);
-    this.#body.replaceChildren(...rows.map((row) => this.#row(row, this.tree.total[top])));
+    const rows = largest(this.tree.functions(top).filter((row) => (filter ? filter(row.label) : size(row) > 0)), size);
+    const shown = rows.map((row) => this.#row(row, this.tree.total[top]));
     if (rows.length === 0) {
       const reason = filter ? "No function in view matches." : "Nothing changed.";
-      this.#body.append(element("tr", {}, element("td", { colspan: "4" }), element("td", { class: "flame-muted" }, reason)));
+      shown.push(element("tr", {}, element("td", { colspan: "4" }), element("td", { class: "flame-muted" }, reason)));
     }
+    patch(this.#body, shown);
   }
 
   /**
    * @param {FunctionRow} row
    * @param {number} whole
    */
-  #row({ frame, self, total, baseSelf, baseTotal }, whole) {
+  #row({ frame, label, self, total, baseSelf, baseTotal }, whole) {
     const where = frameLocation(frame);
-    const pick = element("button", { type: "button", title: where },
+    const pick = element("button", { type: "button", title: where, "data-label": label },
       element("span", { class: "flame-name" }, frame.name), element("span", { class: "flame-muted" }, where));
-    pick.addEventListener("click", () => this.onPick(frameLabel(frame)));
     return element("tr", {}, ...this.#cells(baseSelf, self, whole), ...this.#cells(baseTotal, total, whole), element("td", {}, pick));
   }
 
@@ -86,4 +87,15 @@ export class FunctionTable {
     share.style.setProperty("--share", `${(100 * current) / whole}%`);
     return [time, share];
   }
+}
+
+/**
+ * The first rows in order of size. Sorting bare numbers is many times sooner than sorting all the rows.
+ * @param {FunctionRow[]} rows
+ * @param {(row: FunctionRow) => number} size
+ */
+function largest(rows, size) {
+  const least = Float64Array.from(rows.map(size)).sort().at(-MAX_TABLE_ROWS) ?? -1;
+  const above = rows.filter((row) => size(row) > least).sort((a, b) => size(b) - size(a));
+  return above.concat(rows.filter((row) => size(row) === least)).slice(0, MAX_TABLE_ROWS);
 }

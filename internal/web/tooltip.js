@@ -30,6 +30,13 @@ export class Tooltip {
     style.top = `${below + offsetHeight <= clientHeight ? below : Math.max(0, clientY - POINTER_GAP - offsetHeight)}px`;
   }
 
+  /** @param {import("./model.js").CallTree} tree */
+  setTree(tree) {
+    const node = this.#node === null ? ROOT : tree.find(this.tree.key(this.#node));
+    this.tree = tree;
+    this.#describe((this.#node = node));
+  }
+
   hide() {
     this.element.hidden = true;
   }

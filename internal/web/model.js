@@ -18,7 +18,7 @@ import { formatBytes, formatDollars, formatTime } from "./text.js";
  * @property {{depth: number[], frame: number[], hottestLine: number[], swatch: number[],
  *   tone: number[], self: number[], samples: number[], baseSelf?: number[]}} nodes
  *
- * @typedef {{frame: Frame, self: number, total: number, baseSelf: number, baseTotal: number}} FunctionRow
+ * @typedef {{frame: Frame, label: string, self: number, total: number, baseSelf: number, baseTotal: number}} FunctionRow
  */
 
 export const ROOT = 0;
@@ -28,6 +28,9 @@ export const Match = { NONE: 0, BELOW: 1, HERE: 2 };
 
 /** A node is an index. Node n's descendants are those after it and before end[n]. */
 export class CallTree {
+  /** @type {Map<number, FunctionRow[]>} Those of the root, and of the last other frame that was asked about. */
+  #functions = new Map();
+
   /** @param {GraphData} data */
   constructor(data) {
     const { depth, self, samples, baseSelf } = data.nodes;
@@ -109,13 +112,16 @@ export class CallTree {
    * @param {number} top
    */
   functions(top) {
-    /** @type {Map<number, FunctionRow>} */
-    const rows = new Map();
+    const known = this.#functions.get(top);
+    if (known) return known;
+    /** @type {FunctionRow[]} */
+    const rows = [];
+    const places = new Int32Array(this.labels.length);
     const countedUntil = new Int32Array(this.labels.length);
     for (let node = Math.max(top, ROOT + 1); node < this.end[top]; node++) {
       const index = this.data.nodes.frame[node];
-      const row = rows.get(index) ?? { frame: this.frame(node), self: 0, total: 0, baseSelf: 0, baseTotal: 0 };
-      rows.set(index, row);
+      places[index] ||= rows.push({ frame: this.frame(node), label: this.labels[index], self: 0, total: 0, baseSelf: 0, baseTotal: 0 });
+      const row = rows[places[index] - 1];
       row.self += this.self[node];
       row.baseSelf += this.baseSelf[node];
       if (node >= countedUntil[index]) {
@@ -124,7 +130,9 @@ export class CallTree {
         row.baseTotal += this.baseTotal[node];
       }
     }
-    return [...rows.values()];
+    for (const node of this.#functions.keys()) if (node !== ROOT) this.#functions.delete(node);
+    this.#functions.set(top, rows);
+    return rows;
   }
 
   /** @param {ArrayLike<number>} own */
@@ -163,7 +171,7 @@ export function frameLocation(frame, line = frame.line) {
  * The text that a search is tried on.
  * @param {Frame} frame
  */
-export function frameLabel(frame) {
+function frameLabel(frame) {
   const where = frameLocation(frame);
   return where ? `${frame.name} (${where})` : frame.name;
 }
@@ -181,6 +189,6 @@ export function parseSearch(query) {
     const pattern = new RegExp(inner, "i");
     return (label) => pattern.test(label);
   }
-  const part = query.toLowerCase();
-  return (label) => label.toLowerCase().includes(part);
+  const part = new RegExp(query.replace(/[$()*+.?[\\\]^{|}]/g, "\\$&"), "i");
+  return (label) => part.test(label);
 }
