@@ -41,6 +41,10 @@ func TestShellSessionIsNamedByProgram(t *testing.T) {
 
 		got := wantBalancedBooks(t, s)
 		wantBetween(t, "share named by program", namedShare(got.CPU), 0.9, 1.0001)
+		if s.Place == rig.Runsc {
+			// There the session's many processes leave the budget a few samples a second, which can miss any one function.
+			succeed(t, s, profiled("--rate 50", "env", "-C", "session/project", "python3", "-m", "docsearch", "temporery file")...)
+		}
 		if stacksOf(t, s).under("edit_distance") == 0 {
 			t.Errorf("the session's slow function is in no stack; functions: %s", asJSON(got.Functions))
 		}
