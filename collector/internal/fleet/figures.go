@@ -24,6 +24,7 @@ const (
 	keyByteSeconds
 	keyWaitingByteSeconds
 	keyProfilerByteSeconds
+	keyLooseByteSeconds
 	keyEgressBytes
 	keyIdleSeconds
 	// Those above count once for a sandbox, and those below for each of its runs.
@@ -57,7 +58,7 @@ func scalars(u *price.Usage) [scalarCount]*float64 {
 		keySeconds: &u.Seconds, keyWaitingSeconds: &u.WaitingSeconds, keyWarmPoolSeconds: &u.WarmPoolSeconds, keyCheckpointSeconds: &u.CheckpointSeconds,
 		keyUnprofiledSeconds: &u.UnprofiledSeconds, keyPausedSeconds: &u.PausedSeconds, keyBetweenRunsSeconds: &u.BetweenRunsSeconds,
 		keyNetworkSeconds: &u.NetworkSeconds, keyUnknownSeconds: &c.UnknownSeconds, keyEgressBytes: &u.EgressBytes,
-		keyByteSeconds: &m.ByteSeconds, keyWaitingByteSeconds: &m.WaitingByteSeconds, keyProfilerByteSeconds: &m.ProfilerByteSeconds,
+		keyByteSeconds: &m.ByteSeconds, keyWaitingByteSeconds: &m.WaitingByteSeconds, keyProfilerByteSeconds: &m.ProfilerByteSeconds, keyLooseByteSeconds: &m.LooseByteSeconds,
 		keyWorkloadCPU: &c.WorkloadSeconds, keyProfilerCPU: &c.ProfilerSeconds, keyCheckpointCPU: &c.CheckpointSeconds, keyOverheadCPU: &c.OverheadSeconds,
 		keyUnprofiledCPU: &c.UnprofiledSeconds, keyHostCPU: &c.HostSeconds, keyLooseCPU: &c.LooseSeconds,
 	}
