@@ -251,6 +251,6 @@ func TestProgramsAndStacksAreBounded(t *testing.T) {
 	}
 }
 
-func (in *interpreter) Waiting(tid int, buffer []*window.Frame) ([]*window.Frame, error) {
+func (in *interpreter) Waiting(tid int, _ time.Duration, buffer []*window.Frame) ([]*window.Frame, error) {
 	return in.Stack(tid, buffer)
 }

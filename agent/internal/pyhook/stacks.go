@@ -4,6 +4,7 @@ import (
 	"errors"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/sandprof/sandprof/agent/internal/stacks"
 	"github.com/sandprof/sandprof/window"
@@ -83,7 +84,9 @@ func (r reader) Stack(tid int, buffer []*window.Frame) ([]*window.Frame, error) 
 }
 
 // Waiting gives nothing, since asking would wake the process.
-func (reader) Waiting(_ int, buffer []*window.Frame) ([]*window.Frame, error) { return buffer, nil }
+func (reader) Waiting(_ int, _ time.Duration, buffer []*window.Frame) ([]*window.Frame, error) {
+	return buffer, nil
+}
 
 func (reader) Executing(int) bool { return false }
 

@@ -63,9 +63,9 @@ type Reader interface {
 	// Executing reports whether the last Stack found the thread running the runtime's
 	// own code, which spares asking the kernel. It is false where that is unknown.
 	Executing(tid int) bool
-	// Waiting is Stack for a thread that sleeps. After ErrPending it is asked again.
+	// Waiting is Stack for a thread that has slept since a time. After ErrPending it is asked again.
 	// With no frames, or another error, the thread's native stack is used.
-	Waiting(tid int, buffer []*window.Frame) ([]*window.Frame, error)
+	Waiting(tid int, since time.Duration, buffer []*window.Frame) ([]*window.Frame, error)
 	// Collect hands over what the runtime has reported since the last call, and never waits.
 	// It is called at each look, so it should cost next to nothing while the process is idle.
 	// ErrGone has the process detached, and any other error is shown as a note.
@@ -121,4 +121,6 @@ func (Reporting) Stack(_ int, buffer []*window.Frame) ([]*window.Frame, error) {
 func (Reporting) Executing(int) bool { return false }
 
 // Waiting implements Reader.
-func (Reporting) Waiting(_ int, buffer []*window.Frame) ([]*window.Frame, error) { return buffer, nil }
+func (Reporting) Waiting(_ int, _ time.Duration, buffer []*window.Frame) ([]*window.Frame, error) {
+	return buffer, nil
+}

@@ -179,7 +179,7 @@ func (m *machine) stack(tid int, native bool, buffer []*window.Frame) []*window.
 	return append(buffer, m.frames[place])
 }
 
-func (m *machine) Waiting(tid int, buffer []*window.Frame) ([]*window.Frame, error) {
+func (m *machine) Waiting(tid int, _ time.Duration, buffer []*window.Frame) ([]*window.Frame, error) {
 	if m.pending > 0 {
 		m.pending--
 		return buffer, stacks.ErrPending

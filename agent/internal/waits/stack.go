@@ -58,7 +58,7 @@ func (w *Watcher) runtimeStack(p *process, th *thread) ([]*window.Frame, error) 
 		return nil, nil
 	}
 	w.spend(stackCalls)
-	return reader.Waiting(th.id, w.buffer[:0])
+	return reader.Waiting(th.id, th.found, w.buffer[:0])
 }
 
 func (w *Watcher) nativeStack(p *process, th *thread) []*window.Frame {

@@ -31,12 +31,12 @@ type thread struct {
 	ran, credit time.Duration
 	checked     int
 
-	// These describe the present sleep. slept is what has not been handed over.
-	asleep, read     bool
-	fell, slept      time.Duration
-	tries            int
-	frames           []*window.Frame
-	hasRuntimeFrames bool
+	// These describe the present sleep. found is the look that first saw it, and slept what has not been handed over.
+	asleep, read       bool
+	fell, found, slept time.Duration
+	tries              int
+	frames             []*window.Frame
+	hasRuntimeFrames   bool
 
 	// unseen is time off the processor between looks that found it running, over so many gaps of so long in all.
 	unseen, gapTime time.Duration
@@ -106,7 +106,7 @@ func (w *Watcher) observe(p *process, th *thread, state State) bool {
 		th.slept, off = th.slept+before, off-before
 		w.wake(p, th, w.now-gap)
 	}
-	th.asleep, th.read, th.fell, th.slept, th.tries = !state.Running, false, w.now, off, 0
+	th.asleep, th.read, th.fell, th.found, th.slept, th.tries = !state.Running, false, w.now, w.now, off, 0
 	if gained == 0 && th.ran > 0 {
 		th.fell = th.ran // which is what the agent's dozing counts from
 	}

@@ -50,8 +50,8 @@ func (r *reader) Method() stacks.Method { return stacks.Sighted }
 
 func (r *reader) Executing(int) bool { return false }
 
-func (r *reader) Waiting(tid int, buffer []*window.Frame) ([]*window.Frame, error) {
-	return r.python.Waiting(tid, buffer)
+func (r *reader) Waiting(tid int, since time.Duration, buffer []*window.Frame) ([]*window.Frame, error) {
+	return r.python.Waiting(tid, since, buffer)
 }
 
 func (r *reader) Close() {

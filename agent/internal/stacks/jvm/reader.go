@@ -174,22 +174,17 @@ func (r *reader) take(e *jfr.Event, at time.Duration, sink stacks.Sink) {
 }
 
 // Waiting implements stacks.Reader. JFR sees a thread that waits in a native method, as for a socket, but not one that is parked.
-func (r *reader) Waiting(tid int, buffer []*window.Frame) ([]*window.Frame, error) {
+func (r *reader) Waiting(tid int, since time.Duration, buffer []*window.Frame) ([]*window.Frame, error) {
 	th := r.threads.outer[tid]
 	if th == nil {
 		return buffer, nil
 	}
-	if th.askedAt == 0 || r.lookedAt-th.askedAt > 2*waitLag {
-		th.askedAt = r.lookedAt
-	}
-	if len(th.native) > 0 && th.nativeAt >= th.askedAt {
-		th.askedAt = 0
+	if len(th.native) > 0 && th.nativeAt >= since {
 		return append(buffer, th.native...), nil
 	}
-	if r.recording.running && r.recording.period > 0 && r.lookedAt-th.askedAt < waitLag {
+	if r.recording.running && r.recording.period > 0 && r.lookedAt-since < waitLag {
 		return buffer, stacks.ErrPending
 	}
-	th.askedAt = 0
 	return buffer, nil
 }
 

@@ -216,13 +216,14 @@ func TestFollowsRecordingsThroughWorkAndRest(t *testing.T) {
 	write(t, path, string(c.Bytes(false)))
 	j.told = nil
 	j.look(time.Second, true)
-	if _, err := j.reader.Waiting(108, nil); !errors.Is(err, stacks.ErrPending) {
+	fell := j.moment.Now
+	if _, err := j.reader.Waiting(108, fell, nil); !errors.Is(err, stacks.ErrPending) {
 		t.Errorf("a wait that has no sample yet gave %v", err)
 	}
 	c.Event("jdk.NativeMethodSample", int(time.Hour/time.Microsecond), main, c.Stack(false, jfrtest.Method{Class: "sun/nio/ch/Net", Name: "accept"}))
 	write(t, path, string(c.Bytes(false)))
 	j.look(time.Second, false)
-	if frames, err := j.reader.Waiting(108, nil); err != nil || len(frames) != 1 {
+	if frames, err := j.reader.Waiting(108, fell, nil); err != nil || len(frames) != 1 {
 		t.Errorf("a wait in a native method gave %v and %v", frames, err)
 	}
 	if got := strings.Join(j.told, ""); got != "JVM heap 300 30\nseen 108 App.work\nallocated 64\nJVM heap 300 30\n" {

@@ -17,8 +17,6 @@ type thread struct {
 	// native is its latest sample, if that was in a native method, and nativeAt its time.
 	native   []*window.Frame
 	nativeAt time.Duration
-	// askedAt is when its wait was first asked about.
-	askedAt time.Duration
 }
 
 // threads holds a JVM's threads, by their ids in the JVM's namespace and in the agent's.

@@ -122,7 +122,7 @@ func (s *scene) says(text string, want ...string) {
 
 func (s *scene) waits(tid int, want string, wantErr error) {
 	s.Helper()
-	frames, err := s.reader.Waiting(tid, nil)
+	frames, err := s.reader.Waiting(tid, time.Second, nil)
 	if got := new(heard).text(frames); got != want || !errors.Is(err, wantErr) {
 		s.Errorf("it waits in %q, %v; want %q, %v", got, err, want, wantErr)
 	}
@@ -183,9 +183,10 @@ func TestWaiting(t *testing.T) {
 	s.waits(9, inWork, nil)
 	s.waits(10, "", nil)
 	_, _ = s.reader.Stack(9, nil)
-	s.says(`{"tid":9,"sampling":true,"resting":1,` + tree + "}\n")
+	s.says(`{"tid":9,"sampling":true,"resting":1,"restingAt":400000,` + tree + "}\n")
+	s.says(`{"tid":9,"sampling":true,"resting":1,"restingAt":900000,` + tree + "}\n")
 	s.waits(9, "", stacks.ErrPending)
-	s.says(`{"tid":9,"sampling":true,"resting":2,` + tree + "}\n")
+	s.says(`{"tid":9,"sampling":true,"resting":2,"restingAt":1100000,` + tree + "}\n")
 	s.waits(9, frameEventLoop, nil)
 	s.says(`{"tid":9,"resting":1,` + tree + "}\n" + `{"tid":9}` + "\n")
 	s.waits(9, inWork, nil)

@@ -67,8 +67,7 @@ type thread struct {
 	sampling   bool
 	// blocked is the stack of a call that is under way, and resting that of the latest samples.
 	blocked, resting []*window.Frame
-	// reports counts those since it was last seen running.
-	reports int
+	restingAt        time.Duration
 }
 
 func (*reader) Source() string        { return "Node, through the hook" }
@@ -172,9 +171,8 @@ func (r *reader) takeStacks(th *thread, got *report, sink stacks.Sink) {
 	if th.sampling, th.blocked = got.Sampling, nil; got.Blocked != nil {
 		th.blocked = got.stack(*got.Blocked, table, nil)
 	} else if got.Resting != nil {
-		th.resting = got.stack(*got.Resting, table, nil)
+		th.resting, th.restingAt = got.stack(*got.Resting, table, nil), time.Duration(got.RestingAt)*time.Microsecond
 	}
-	th.reports++
 }
 
 func (r *reader) sumHeaps(sink stacks.Sink) {
@@ -229,12 +227,12 @@ func (r *reader) byID(tid int) *thread {
 // Stack is the cue that a thread runs, so what is known of its last wait is out of date.
 func (r *reader) Stack(tid int, buffer []*window.Frame) ([]*window.Frame, error) {
 	if th := r.byID(tid); th != nil {
-		th.reports, th.resting = 0, nil
+		th.resting = nil
 	}
 	return buffer, nil
 }
 
-func (r *reader) Waiting(tid int, buffer []*window.Frame) ([]*window.Frame, error) {
+func (r *reader) Waiting(tid int, since time.Duration, buffer []*window.Frame) ([]*window.Frame, error) {
 	th := r.byID(tid)
 	switch {
 	case th == nil && tid != r.pid, r.link == nil && r.hooked:
@@ -243,8 +241,8 @@ func (r *reader) Waiting(tid int, buffer []*window.Frame) ([]*window.Frame, erro
 		return append(buffer, th.blocked...), nil
 	case r.polls(tid):
 		return append(buffer, r.runtime.frames.intern(window.Frame{Function: frameEventLoop})), nil
-	// The first report since it ran may be of the time before the wait.
-	case th != nil && th.resting != nil && (th.reports > 1 || !th.sampling):
+	// Samples from before the wait rest in a long computation just as well.
+	case th != nil && th.resting != nil && (th.restingAt >= since || !th.sampling):
 		return append(buffer, th.resting...), nil
 	default:
 		return buffer, stacks.ErrPending

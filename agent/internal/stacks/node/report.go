@@ -29,6 +29,8 @@ type report struct {
 	Seen, Allocated []int64
 	// Resting is the node of all the latest samples, and Blocked that of a call which waits until the next report.
 	Resting, Blocked *int64
+	// RestingAt is the time of the last sample, in microseconds.
+	RestingAt int64
 	// Held is 0 if the heap was not read.
 	Held, Live int64
 	// Unread means that the thread ends with allocations unreported, and Shared that they are not sampled.

@@ -84,7 +84,9 @@ func (r *reader) Source() string { return Source }
 func (r *reader) Executing(int) bool { return false }
 
 // Waiting gives nothing, because a stop would wake the thread.
-func (r *reader) Waiting(_ int, buffer []*window.Frame) ([]*window.Frame, error) { return buffer, nil }
+func (r *reader) Waiting(_ int, _ time.Duration, buffer []*window.Frame) ([]*window.Frame, error) {
+	return buffer, nil
+}
 
 func (r *reader) Close() {
 	r.memory.Close()

@@ -3,6 +3,7 @@ package python
 import (
 	"errors"
 	"hash/maphash"
+	"time"
 
 	"github.com/sandprof/sandprof/agent/internal/remote"
 	"github.com/sandprof/sandprof/agent/internal/stacks"
@@ -113,7 +114,7 @@ func (r *reader) Stack(tid int, buffer []*window.Frame) ([]*window.Frame, error)
 	return buffer, stacks.ErrTorn
 }
 
-func (r *reader) Waiting(tid int, buffer []*window.Frame) ([]*window.Frame, error) {
+func (r *reader) Waiting(tid int, _ time.Duration, buffer []*window.Frame) ([]*window.Frame, error) {
 	return r.Stack(tid, buffer)
 }
 

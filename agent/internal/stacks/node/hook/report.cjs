@@ -24,6 +24,7 @@ class ThreadReport {
       seen: /** @type {number[]} */ ([]),
       allocated: /** @type {number[]} */ ([]),
       resting: /** @type {number | undefined} */ (undefined),
+      restingAt: 0,
       blocked: /** @type {number | undefined} */ (undefined),
       held: 0,
       live: 0,
@@ -94,7 +95,7 @@ class ThreadReport {
         this.fields.seen.push((keptAt = Math.round(at)), place.node);
       }
     }
-    if (repeats >= RESTING_SAMPLES) this.fields.resting = previous;
+    if (repeats >= RESTING_SAMPLES) [this.fields.resting, this.fields.restingAt] = [previous, Math.round(at)];
   }
 
   /** @param {import("inspector").HeapProfiler.SamplingHeapProfileNode} head */
