@@ -82,14 +82,14 @@ func checkFleet(d dashboardTab) {
 func checkFleetChart(d dashboardTab) {
 	d.open("#/fleet")
 	d.focus(".series", "")
-	d.Press(kb.Home, kb.ArrowRight)
-	d.shows("#over-time h2, .series-readout span + span", "Spend in each 10 s|All $220.00|container $220.00")
-	d.Press("\r", kb.ArrowRight, "\r")
-	d.shows(".tiles div:first-child dd", "$550.00") // from 10 s to 30 s
+	d.Press(kb.Home, strings.Repeat(kb.ArrowRight, 5))
+	d.shows("#over-time h2, .series-readout span + span", "Spend in each 2 s|All $44.00|container $44.00")
+	d.Press("\r", strings.Repeat(kb.ArrowRight, 4), "\r")
+	d.shows(".tiles div:first-child dd", "$220.00") // from 10 s to 20 s
 	d.follow(".chip", "")
 	d.follow("#over-time a", "CPU")
-	d.shows("#over-time h2, .series-scale :first-child", "CPU in use|0.9 cores")
-	d.drag(".series-columns", 0.52, 0.98)
+	d.shows("#over-time h2, .series-scale :first-child", "CPU in use|1 core")
+	d.drag(".series-columns", 0.51, 0.99)
 	d.shows(".tiles div:first-child dd, .tiles div:nth-child(3) dd", "$550.00|1")
 }
 
@@ -100,8 +100,8 @@ func checkList(d dashboardTab) {
 	d.set("[data-param=sandbox]", "w")
 	d.shows("#list td:first-child", "web-1")
 	d.follow("#list a", "web-1")
-	d.shows("#findings .badge", "Out of memory")
-	d.shows("#branches td:nth-child(3)", "in a fork|"+d.Eval(browser.TextOf("#branches tr + tr td:nth-child(3)")))
+	d.shows("#findings li:first-child .badge", "Out of memory")
+	d.shows("#branches td:nth-child(3)", "in a fork|with its run|abandoned, or unfinished")
 	d.Expect(`document.querySelectorAll(".timeline [data-kind=branch]").length`, "3")
 	d.shows(hottest, "9.00 s|grep|3.00 s|patch")
 	d.follow("#branches a", "")
@@ -144,7 +144,7 @@ func checkRanges(d dashboardTab) {
 func checkBill(d dashboardTab) {
 	d.open("#/sandbox?id=ml-1")
 	d.shows("#bill tbody tr:first-child, #bill dd:first-of-type", "[waiting]|$880.00|80.0%|$1,100.00 on ours (2027-01-01)")
-	d.shows("#advice li:first-child .saving", d.Eval(browser.TextOf("#advice li:first-child .saving")))
+	d.shows("#advice li:first-child .saving", "70.0%|$770.00") // the idle 80 s, less the 10 s that the tools were blocked
 	d.follow("#bill a", "Tool")
 	d.shows("#bill tbody td:first-child :not(.muted)", "edit|search")
 	d.shows("#what-if tbody tr:last-child", "ours|2027-01-01|$1,100.00|$28,908,000.00")
@@ -306,7 +306,7 @@ func checkFile(d dashboardTab, dir string, terms price.Terms) {
 	d.open("")
 	d.shows("#list h2", "3 sandboxes, an estimated $1,650.00")
 	d.follow("#list a", markup)
-	d.shows(hottest, "5.00 s|"+markup)
+	d.shows(hottest, "1.00 s|"+markup)
 }
 
 func TestThePageIsNotServedWhereSandboxesWrite(t *testing.T) {

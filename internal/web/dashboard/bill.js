@@ -39,7 +39,7 @@ export function advicePanel({ cost }) {
   if (!cost) return [];
   const items = (cost.advice ?? []).map(({ saves_usd: saves, summary, message }) => element("li", { class: "advice" },
     element("p", { class: "saving" }, formatShare(saves, cost.total_usd), element("small", {}, money(saves))),
-    element("div", {}, element("h3", {}, sentence(summary)), element("p", { class: "muted" }, message))));
+    element("div", {}, element("h3", {}, sentence(summary)), element("p", { class: "muted" }, sentence(message.replace(`${sentence(summary)}: `, ""))))));
   return [panel("advice", ["What would save most"], ...(items.length > 0
     ? [element("ul", { class: "items" }, ...items), remark("The savings overlap, so they do not add up.")]
     : [remark("Nothing was found that would save much.")]))];

@@ -48,7 +48,7 @@ export function branchesPanel({ branch_tree: segments }, place) {
   if (!segments) return [];
   const parents = new Set(segments.map(({ parent }) => parent));
   return [panel("branches", ["Branches"], grid(["Segment", "Follows", "Ends", "#Time", "#CPU", "#Peak RSS"], segments.map((segment) => [
-    graphLink(place, "branch", segment.name), segment.parent ?? "", parents.has(segment.name) ? "in a fork" : segment.finished ? "with its run" : "abandoned, or not yet",
+    graphLink(place, "branch", segment.name), segment.parent ?? "", parents.has(segment.name) ? "in a fork" : segment.finished ? "with its run" : "abandoned, or unfinished",
     duration(segment.wall_seconds), duration(segment.cpu_seconds), amountOfMemory(segment.rss_peak_bytes),
   ])))];
 }

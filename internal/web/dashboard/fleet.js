@@ -97,11 +97,11 @@ function fleetNotices({ unpriced, pending }) {
 function fleetTiles({ sandboxes, usd, wasted_usd: wasted, wall_seconds: wall, idle_seconds: idle, cpu_seconds: cpu, memory_gib_hours: memory }) {
   return tiles([
     ["Estimated spend", money(usd)],
-    ["Bought no work", usd === undefined ? UNKNOWN : formatShare(wasted ?? 0, usd), "waiting, warm pools, headroom"],
+    ["Bought no work", usd === undefined ? UNKNOWN : formatShare(wasted ?? 0, usd), "waiting and headroom"],
     ["Sandboxes", grouped(sandboxes)],
     ["Sandbox time", duration(wall), `${formatShare(idle, wall)} of it idle`],
     ["CPU", duration(cpu)],
-    ["Memory", `${grouped(memory)} GiB·h`],
+    ["Memory", grouped(memory), "GiB-hours"],
   ]);
 }
 
@@ -116,11 +116,11 @@ function groupName({ name, other }) {
  */
 function seriesOf({ from, step_seconds: step, steps, groups }, figure) {
   /** @type {[string, "usd" | "cpu_cores" | "memory_bytes", (value: number) => string]} */
-  const [title, key, format] = figure === "cpu" ? ["CPU in use", "cpu_cores", (cores) => `${grouped(cores)} cores`]
+  const [title, key, format] = figure === "cpu" ? ["CPU in use", "cpu_cores", (cores) => `${grouped(cores)} ${cores === 1 ? "core" : "cores"}`]
     : figure === "memory" ? ["Memory in use", "memory_bytes", formatBytes]
     : [`Spend in each ${duration(step).replace(/\.0+ | 00[ms]/, " ").trim()}`, "usd", money];
   const bands = groups.map((group, i) => ({ name: groupName(group), colour: group.other ? OTHER_COLOUR : i, values: group.series[key] ?? Array(steps).fill(0) }));
-  return { title, start: Date.parse(from ?? ""), step: step * 1e3, bands, format };
+  return { title, start: Date.parse(from ?? ""), step: step * 1e3, base: figure === "memory" ? 1024 : 1000, bands, format };
 }
 
 /**

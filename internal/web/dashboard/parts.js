@@ -61,7 +61,7 @@ export function shareBar(part, whole) {
  */
 export function billGrid(lines, total, runs) {
   const small = total / runs < 0.1;
-  return grid(["Line", "#Cost", ...(small ? ["#Per 1,000 runs"] : []), "#Share"], lines.map(({ name, usd }) => [
+  return grid(["Line", "#Cost", ...(small ? ["#Per 1,000 runs"] : []), "#Share"], lines.toSorted((a, b) => b.usd - a.usd).map(({ name, usd }) => [
     element("span", { class: name.startsWith("[") ? "muted" : "" }, name), money(usd), ...(small ? [money((usd * 1000) / runs)] : []), shareBar(usd, total),
   ]), "Nothing was billed.");
 }

@@ -4,6 +4,8 @@ import { element, formatShare } from "../text.js";
 import { grid, link, panel, remark, shareBar } from "./parts.js";
 import { UNKNOWN, amountOfMemory, counted, duration, grouped, money, sentence } from "./words.js";
 
+const GRAVE_KINDS = ["oom", "leak", "growth"];
+
 /**
  * @typedef {import("./place.js").Place} Place
  * @typedef {import("./types.js").Overview} Overview
@@ -32,7 +34,7 @@ export function rankingPanels(place, { dearest, wasteful }) {
 
 /** @param {string} kind */
 export function kindBadge(kind) {
-  return element("span", { class: "badge", "data-kind": kind }, kind === "oom" ? "Out of memory" : sentence(kind.replaceAll("_", " ")));
+  return element("span", { class: `badge${GRAVE_KINDS.includes(kind) ? " grave" : ""}`, "data-kind": kind }, kind === "oom" ? "Out of memory" : sentence(kind.replaceAll("_", " ")));
 }
 
 /**
@@ -40,7 +42,7 @@ export function kindBadge(kind) {
  * @param {Overview} overview
  */
 export function findingsPanel(place, { findings, pending }) {
-  const kinds = findings.map(({ kind, sandboxes, examples }) => element("li", {},
+  const kinds = findings.toSorted((a, b) => Number(GRAVE_KINDS.includes(b.kind)) - Number(GRAVE_KINDS.includes(a.kind))).map(({ kind, sandboxes, examples }) => element("li", {},
     element("p", {}, kindBadge(kind), ` in ${counted(sandboxes, "sandbox")}`),
     ...examples.map(({ sandbox, summary }) => element("p", {}, sandboxLink(place, sandbox), element("span", { class: "muted" }, ` ${summary}`)))));
   const waiting = pending.findings > 0 ? [remark(`The latest windows of ${counted(pending.findings, "sandbox")} are yet to be judged.`)] : [];

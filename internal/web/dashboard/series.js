@@ -9,11 +9,24 @@ import { moment } from "./words.js";
  * @typedef {object} SeriesData
  * @property {number} start In milliseconds, as step is.
  * @property {number} step
+ * @property {number} base Of the units: 1000 or 1024.
  * @property {{name: string, colour: number, values: number[]}[]} bands
  * @property {(value: number) => string} format
  */
 
 const HOUR = 3600e3;
+
+/**
+ * Returns a top for the scale whose half is a round number too.
+ * @param {number} value
+ * @param {number} base
+ */
+function roundUp(value, base) {
+  if (value <= 0) return 0;
+  const unit = base ** Math.floor(Math.log(value) / Math.log(base));
+  const decade = unit * 10 ** Math.floor(Math.log10(value / unit));
+  return decade * ([1, 1.2, 1.6, 2, 3, 4, 5, 6, 8].find((step) => step * decade >= value) ?? 10);
+}
 
 export class SeriesChart {
   #columns = element("div", { class: "series-columns" });
@@ -24,7 +37,7 @@ export class SeriesChart {
     "aria-label": "The fleet over time. The arrow keys move along it, and Enter starts a range and ends it." }, this.#scale, this.#columns);
   element = element("div", {}, this.#surface, this.#ticks, this.#readout);
   /** @type {SeriesData} */
-  #data = { start: 0, step: 0, bands: [], format: String };
+  #data = { start: 0, step: 0, base: 1000, bands: [], format: String };
   /** @type {number[]} */
   #sums = [];
   /** @type {number | null} */
@@ -55,7 +68,7 @@ export class SeriesChart {
   setData(data) {
     const { bands, format, start, step } = (this.#data = data);
     this.#sums = bands[0].values.map((_, i) => bands.reduce((sum, { values }) => sum + values[i], 0));
-    const most = Math.max(...this.#sums);
+    const most = roundUp(Math.max(...this.#sums), data.base);
     patch(this.#scale, [most, most / 2, 0].map((value) => element("span", {}, format(value))));
     patch(this.#columns, this.#sums.map((_, i) => {
       let below = 0;

@@ -23,6 +23,7 @@ export function signInForm(refusal) {
   return element("form", { class: "alone narrow", "data-key": "sign-in" },
     element("h1", {}, "Sign in"),
     element("label", { for: "token" }, "A token that reads, such as the collector's SANDPROF_READ_TOKEN"),
+    element("input", { autocomplete: "username", value: "sandprof", hidden: "" }), // for password managers
     element("input", { id: "token", type: "password", autocomplete: "current-password", required: "", "aria-invalid": String(refusal !== "") }),
     element("p", { class: "refusal", role: "alert" }, refusal && `${sentence(refusal)}.`),
     element("button", { class: "primary" }, "Sign in"));
