@@ -51,7 +51,8 @@ func TestTheDoctorSaysWhatWorksInEachPlace(t *testing.T) {
 	withWorkloads(t, func(t *testing.T, s *rig.Sandbox) {
 		d := doctor(t, s, 0, "--out out")
 		place := map[rig.Place]string{rig.Native: d.Tier + " " + d.Runtime, rig.Runc: "container runc", rig.Runsc: "gvisor runsc"}[s.Place]
-		if d.Tier+" "+d.Runtime != place || working(d.Stacks) != "Python, from memory; Python, through the hook" || working(d.Exports) != "file" ||
+		if d.Tier+" "+d.Runtime != place || working(d.Exports) != "file" ||
+			!strings.HasPrefix(working(d.Stacks), "Python, from memory; Python, through the hook") || s.Place != rig.Native && strings.Contains(working(d.Stacks), "perf") ||
 			!strings.Contains(working(d.Memory), "heap held; heap in use") || strings.Contains(working(d.Memory), "PSS") == (s.Place == rig.Runsc) {
 			t.Errorf("it says %+v", d)
 		}
@@ -65,7 +66,7 @@ func TestTheDoctorDeliversAndFailsIfThatDoes(t *testing.T) {
 	t.Parallel()
 	s, server := rig.New(t, rig.Native), newReceiver(t, nil)
 	s.Env = []string{"PATH=" + s.Tools[0], "E2B_SANDBOX=true", "E2B_SANDBOX_ID=i1"}
-	d := doctor(t, s, 0, "--endpoint "+server.URL+" --pyroscope "+server.URL+" --token t --serve "+rig.FreeAddress(t))
+	d := doctor(t, s, 0, "--no-perf --endpoint "+server.URL+" --pyroscope "+server.URL+" --token t --serve "+rig.FreeAddress(t))
 	if working(d.Exports) != "file; otlp; pyroscope; serve" || server.delivered() != 1 || d.Provider != "e2b" || d.ID != "i1" || d.Deadline == 0 ||
 		len(d.Warnings) != 2 || !strings.Contains(d.Warnings[0], "blocks private addresses") || working(d.Stacks) != "" {
 		t.Errorf("it says %+v", d)

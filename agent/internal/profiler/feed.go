@@ -24,6 +24,8 @@ type feeder struct {
 	stacks.Feed
 	running bool
 	failure error
+	// missed means that a program of this window lacks stacks, and has no reason of its own.
+	missed bool
 	// bare is the CPU since bareSince that no reader covers. The feed was last worth having at wantedAt.
 	bare, bareSince, wantedAt time.Duration
 	notBefore                 time.Duration
@@ -154,6 +156,8 @@ func (p *Profiler) poolOf(program string) *pool {
 // placeBare puts CPU under a bracketed frame, from which the feed's samples of its program may take it.
 func (p *Profiler) placeBare(share marks.Share, reason string, cpu time.Duration) {
 	id := p.tally.bracketed(share, reason)
+	p.feed.missed = p.feed.missed || reason == window.FrameNoStacks &&
+		!slices.ContainsFunc(p.notes, func(n window.Note) bool { return n.Topic == window.TopicStacks && n.Program == share.Program })
 	if p.add(share.Program, id, cpu); p.feed.Feed != nil {
 		p.poolOf(share.Program).bare.add(id, 1, cpu)
 	}

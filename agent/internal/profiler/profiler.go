@@ -111,7 +111,7 @@ func (p *Profiler) Use(sources Sources) {
 // Begin precedes each look at the tree. It fills in the moment's times.
 func (p *Profiler) Begin(now time.Duration, moment stacks.Moment) {
 	p.now, p.moment = now, moment
-	p.moment.Now = p.sources.Epoch + now
+	p.moment.Now, p.moment.Withdrawn = p.sources.Epoch+now, now < p.feed.notBefore
 }
 
 // Account takes in what a look at the tree found.
@@ -331,9 +331,10 @@ func (p *Profiler) Drain(w *window.Window) {
 	}
 	p.fitPools()
 	p.fitToShares()
-	if p.feed.failure != nil && p.sources.LastResort == nil && p.tally.has(window.FrameNoStacks) {
+	if p.feed.failure != nil && p.sources.LastResort == nil && p.feed.missed {
 		p.note(window.Note{Topic: window.TopicStacks, Reason: p.feed.failure.Error()})
 	}
+	p.feed.missed = false
 	p.allocations.Drain(w)
 	if len(p.programs) > 0 {
 		w.Programs = p.programs

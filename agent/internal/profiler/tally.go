@@ -133,11 +133,6 @@ func (t *tally) stackOr(share marks.Share, frames []*window.Frame, reason string
 	return t.stack(share, frames)
 }
 
-func (t *tally) has(reason string) bool {
-	_, known := t.frameIDs[window.Frame{Function: reason}]
-	return known
-}
-
 func (t *tally) count(id nodeID, samples int) {
 	n := &t.nodes[id]
 	if n.samples == 0 {

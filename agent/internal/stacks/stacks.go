@@ -63,7 +63,8 @@ type Reader interface {
 	// Executing reports whether the last Stack found the thread running the runtime's
 	// own code, which spares asking the kernel. It is false where that is unknown.
 	Executing(tid int) bool
-	// Waiting is Stack for a thread that has slept since a time. After ErrPending it is asked again.
+	// Waiting is Stack for a thread that has slept since a time. After ErrPending it is asked again,
+	// and any frames that came with that hold meanwhile.
 	// With no frames, or another error, the thread's native stack is used.
 	Waiting(tid int, since time.Duration, buffer []*window.Frame) ([]*window.Frame, error)
 	// Collect hands over what the runtime has reported since the last call, and never waits.
@@ -86,6 +87,8 @@ type Moment struct {
 	Used, Quiet time.Duration
 	// Closing means that the window closes next, and Last that no look follows, mostly because the process has ended.
 	Closing, Last bool
+	// Withdrawn means that a snapshot is expected, which a perf event would make fail.
+	Withdrawn bool
 }
 
 // Sink takes what a runtime reports of one process. Frames are innermost first, and the slice may be used again.

@@ -62,6 +62,7 @@ type machine struct {
 	counted bool
 	// pending is how often the runtime puts off an answer.
 	pending int
+	guess   []*window.Frame
 
 	tree    *tree.Tree
 	watcher *Watcher
@@ -166,6 +167,8 @@ func (m *machine) Read(pid, tid int) (State, bool) {
 	return m.state(m.processes[pid][tid-pid]), true
 }
 
+func (*machine) Forget(int) {}
+
 func (m *machine) stack(tid int, native bool, buffer []*window.Frame) []*window.Frame {
 	m.calls++
 	pid := (tid-firstPID)/1000*1000 + firstPID
@@ -182,7 +185,7 @@ func (m *machine) stack(tid int, native bool, buffer []*window.Frame) []*window.
 func (m *machine) Waiting(tid int, _ time.Duration, buffer []*window.Frame) ([]*window.Frame, error) {
 	if m.pending > 0 {
 		m.pending--
-		return buffer, stacks.ErrPending
+		return append(buffer, m.guess...), stacks.ErrPending
 	}
 	return m.stack(tid, false, buffer), nil
 }
@@ -192,8 +195,6 @@ type sleepers struct{ *machine }
 func (s sleepers) Waiting(_, tid int, buffer []*window.Frame) []*window.Frame {
 	return s.stack(tid, true, buffer)
 }
-
-func (sleepers) Forget(int) {}
 
 type kernel struct {
 	tree.Kernel

@@ -13,6 +13,8 @@ type Threads interface {
 	List(pid int) []int
 	// Read is not ok once the thread has ended.
 	Read(pid, tid int) (state State, ok bool)
+	// Forget closes what Read has kept open. CRIU cannot restore a descriptor of a thread that has ended.
+	Forget(tid int)
 }
 
 // State is a reading of one thread.
@@ -58,10 +60,21 @@ func (t *procThreads) Read(pid, tid int) (State, bool) {
 		}
 		// The id may be a new thread's by now.
 	}
-	files.stat.Close()
-	files.schedstat.Close()
+	files.close()
 	*files = threadFiles{tid, t.fs.File(t.fs.ThreadPath(pid, tid, "stat")), t.fs.File(t.fs.ThreadPath(pid, tid, "schedstat"))}
 	return t.read(files)
+}
+
+func (t *procThreads) Forget(tid int) {
+	if files := &t.slots[tid%keptOpen]; files.tid == tid {
+		files.close()
+	}
+}
+
+func (f *threadFiles) close() {
+	f.stat.Close()
+	f.schedstat.Close()
+	*f = threadFiles{}
 }
 
 func (t *procThreads) read(files *threadFiles) (State, bool) {

@@ -75,7 +75,7 @@ func (w *Watcher) visit(p *process) bool {
 			w.readStack(p, th)
 			reads++
 		}
-		unsettled = unsettled || !th.asleep || th.needsStack()
+		unsettled = unsettled || !th.asleep || th.needsStack() || th.askAgain > 0
 	}
 	if turn && reads == 0 && p.Threads <= 1 && p.woke > 0 && w.now-p.woke < fitfulFor {
 		w.spend(stackCalls) // the turn is used up all the same
@@ -152,7 +152,7 @@ func (w *Watcher) check(p *process, th *thread) bool {
 		if w.settle(p, th, w.now); !th.first {
 			p.listed = 0
 		}
-		th.gone, th.asleep, th.read = true, true, true
+		th.gone, th.asleep, th.read, th.askAgain = true, true, true, 0
 		return !th.first
 	}
 	th.useClock(true, state.CPU, p.CPU()-p.surveyedCPU)
@@ -187,6 +187,7 @@ func (w *Watcher) forget(p *process, which func(*thread) bool) {
 			return false
 		}
 		w.settle(p, th, w.now)
+		w.config.Threads.Forget(th.id)
 		w.threads--
 		return true
 	})

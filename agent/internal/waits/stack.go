@@ -13,6 +13,8 @@ const (
 	stackCalls, nativeCalls, mappingCalls = 8, 20, 120
 	// maxTries bounds the looks at which a runtime is asked for one sleep's stack.
 	maxTries = 16
+	// Frames that hold only for now are asked for again after firstDoubt, and then each time that the sleep has doubled.
+	firstDoubt = 200 * time.Millisecond
 	// A process is minor until it has used minorCPU. There can be thousands, so only maxMinorStacks are read.
 	minorCPU, maxMinorStacks = 10 * time.Millisecond, 64
 )
@@ -33,7 +35,12 @@ func (w *Watcher) readStack(p *process, th *thread) {
 		w.minorStacks++
 	}
 	frames, err := w.runtimeStack(p, th)
-	if th.tries++; th.tries < maxTries && (errors.Is(err, stacks.ErrPending) || errors.Is(err, stacks.ErrTorn)) {
+	th.tries, th.askAgain = th.tries+1, 0
+	if errors.Is(err, stacks.ErrPending) && len(frames) > 0 {
+		if err = nil; th.tries < maxTries {
+			th.askAgain = w.now + max(w.now-th.found, firstDoubt)
+		}
+	} else if th.tries < maxTries && (errors.Is(err, stacks.ErrPending) || errors.Is(err, stacks.ErrTorn)) {
 		return
 	}
 	ofRuntime := err == nil && len(frames) > 0

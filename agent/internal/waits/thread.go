@@ -35,8 +35,10 @@ type thread struct {
 	asleep, read       bool
 	fell, found, slept time.Duration
 	tries              int
-	frames             []*window.Frame
-	hasRuntimeFrames   bool
+	// askAgain is when frames that hold only for now are next doubted, or 0.
+	askAgain         time.Duration
+	frames           []*window.Frame
+	hasRuntimeFrames bool
 
 	// unseen is time off the processor between looks that found it running, over so many gaps of so long in all.
 	unseen, gapTime time.Duration
@@ -51,7 +53,9 @@ type pool struct {
 	frames []*window.Frame
 }
 
-func (th *thread) needsStack() bool { return th.asleep && !th.read }
+func (th *thread) needsStack() bool {
+	return th.asleep && (!th.read || th.askAgain > 0 && th.at >= th.askAgain)
+}
 
 func (th *thread) isLong() bool { return th.at-th.fell >= longSleep }
 
@@ -106,7 +110,8 @@ func (w *Watcher) observe(p *process, th *thread, state State) bool {
 		th.slept, off = th.slept+before, off-before
 		w.wake(p, th, w.now-gap)
 	}
-	th.asleep, th.read, th.fell, th.found, th.slept, th.tries = !state.Running, false, w.now, w.now, off, 0
+	th.asleep, th.read, th.fell, th.found, th.slept = !state.Running, false, w.now, w.now, off
+	th.tries, th.askAgain = 0, 0
 	if gained == 0 && th.ran > 0 {
 		th.fell = th.ran // which is what the agent's dozing counts from
 	}

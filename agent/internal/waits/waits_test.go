@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/sandprof/sandprof/internal/proc"
+	"github.com/sandprof/sandprof/window"
 )
 
 func eachKernel(t *testing.T, test func(t *testing.T, tick time.Duration)) {
@@ -128,6 +129,32 @@ func TestARuntimeIsAskedAgainButNotForEver(t *testing.T) {
 				t.Errorf("it was asked %d times", asked)
 			}
 		})
+	}
+}
+
+func TestFramesThatHoldForNowAreReplaced(t *testing.T) {
+	for pending, place := range map[int]string{3: "sleep", 1000: "guess"} {
+		m := newMachine(t, 0, []script{{{running, 50 * ms}, {"sleep", forever}}})
+		m.pending, m.guess = pending, []*window.Frame{{Function: "guess"}}
+		m.run(time.Minute, 10*ms)
+		m.want(t, map[string]time.Duration{place: time.Minute}, 60*ms)
+		if asked := pending - m.pending; asked > maxTries {
+			t.Errorf("it was asked %d times", asked)
+		}
+	}
+}
+
+func TestAForgottenThreadLeavesNoDescriptor(t *testing.T) {
+	open := func() int {
+		all, _ := os.ReadDir("/proc/self/fd")
+		return len(all)
+	}
+	threads, before := NewProcThreads(proc.New("/proc")), open()
+	if _, ok := threads.Read(os.Getpid(), os.Getpid()); !ok || open() == before {
+		t.Fatal("it keeps no file of the thread open")
+	}
+	if threads.Forget(os.Getpid()); open() != before {
+		t.Errorf("%d descriptors are left", open()-before)
 	}
 }
 

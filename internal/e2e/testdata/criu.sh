@@ -8,11 +8,13 @@ sandprof-agent mark begin tool job
 spin 30000
 sandprof-agent mark event checkpoint
 echo "truth past $(ticks)" >>truth
-while [ ! -e orders ]; do sleep 0.2; done
+# Without CPU, or the agent would open perf events again if CRIU is slow to start.
+while [ ! -e orders ]; do read -r -t 1 <>silence; done
 read -r name count <orders
 spin "$count"
 echo "truth $name $(ticks)" >>truth
 JOB
+mkfifo silence
 setsid sandprof-agent run --id criu --out out -- sh job </dev/null >/dev/null 2>&1 &
 job=$!
 while [ ! -s truth ]; do sleep 0.2; done
@@ -22,7 +24,7 @@ criu dump -t $job -D image -o log || { grep Error image/log | tail -3; exit 1; }
 wait
 for orders in "left 20000" "right 60000"; do
 	echo "$orders" >orders
-	criu restore -D image -o log || grep Error image/log | tail -3
+	criu restore -D image -o log || grep Error image/log | head -5
 done
 cat truth
 echo "profile $(tar -c out | base64 | tr -d '\n')"

@@ -38,8 +38,8 @@ type reader struct {
 	space   *native.Space
 	threads map[int]*thread
 	// now is the time of the latest look.
-	now  time.Duration
-	gone bool
+	now             time.Duration
+	gone, withdrawn bool
 	// interpreter is the file that has been seen to hold the interpreter's loop.
 	interpreter string
 }
@@ -70,7 +70,10 @@ func (r *reader) Stack(tid int, buffer []*window.Frame) ([]*window.Frame, error)
 		if len(r.threads) >= maxThreads {
 			return buffer, stacks.ErrPending
 		}
-		t = &thread{shot: r.openShot(tid)}
+		t = &thread{}
+		if !r.withdrawn {
+			t.shot = r.openShot(tid)
+		}
 		r.threads[tid] = t
 	}
 	if t.pending && r.receive(t) {
@@ -113,8 +116,8 @@ func (r *reader) receive(t *thread) bool {
 }
 
 func (r *reader) Collect(moment stacks.Moment, sink stacks.Sink) error {
-	r.now = moment.Now
-	final := moment.Closing || moment.Last || r.gone
+	final := moment.Closing || moment.Last || r.gone || moment.Withdrawn != r.withdrawn
+	r.now, r.withdrawn = moment.Now, moment.Withdrawn
 	for tid, t := range r.threads {
 		// Without the privilege to sample the kernel, no sample comes while the thread is in it.
 		if t.pending && (r.receive(t) || final || t.shot == nil || r.sampler.UserOnly || r.now-t.cuedAt >= patience) {

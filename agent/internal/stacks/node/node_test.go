@@ -11,6 +11,8 @@ import (
 	"testing"
 	"time"
 
+	"golang.org/x/sys/unix"
+
 	"github.com/sandprof/sandprof/agent/internal/stacks"
 	"github.com/sandprof/sandprof/internal/proc"
 	"github.com/sandprof/sandprof/window"
@@ -190,6 +192,18 @@ func TestWaiting(t *testing.T) {
 	s.waits(9, frameEventLoop, nil)
 	s.says(`{"tid":9,"resting":1,` + tree + "}\n" + `{"tid":9}` + "\n")
 	s.waits(9, inWork, nil)
+}
+
+func TestAPollIsTheEventLoopsUnlessAReportComes(t *testing.T) {
+	s := connected(t)
+	s.file("4242/task/4242/syscall", fmt.Sprint(unix.SYS_EPOLL_PWAIT, " 0x11\n"))
+	s.says("")
+	s.waits(pid, frameEventLoop, stacks.ErrPending)
+	s.moment.Now += reportLag
+	s.says("")
+	s.waits(pid, frameEventLoop, nil)
+	s.says(`{"tid":4242,"blocked":1,` + tree + "}\n")
+	s.waits(pid, inWork, nil)
 }
 
 func TestThreadsOfAnotherNamespace(t *testing.T) {

@@ -18,6 +18,8 @@ import (
 const (
 	maxThreads = 256
 	readGap    = 40 * time.Millisecond
+	// reportLag allows for a helper that has yet to start, on a busy machine.
+	reportLag = 5 * time.Second
 	// wakeCPU is the work for which a hook that sleeps is woken.
 	wakeCPU = 20 * time.Millisecond
 	// helloCPU is the work after which a process is taken to have no hook.
@@ -240,7 +242,12 @@ func (r *reader) Waiting(tid int, since time.Duration, buffer []*window.Frame) (
 	case th != nil && th.blocked != nil:
 		return append(buffer, th.blocked...), nil
 	case r.polls(tid):
-		return append(buffer, r.runtime.frames.intern(window.Frame{Function: frameEventLoop})), nil
+		buffer = append(buffer, r.runtime.frames.intern(window.Frame{Function: frameEventLoop}))
+		// execSync polls too, and the report that tells of it may be on its way.
+		if r.readAt-since < reportLag {
+			return buffer, stacks.ErrPending
+		}
+		return buffer, nil
 	// Samples from before the wait rest in a long computation just as well.
 	case th != nil && th.resting != nil && (th.restingAt >= since || !th.sampling):
 		return append(buffer, th.resting...), nil
