@@ -34,7 +34,9 @@ type Advice struct {
 	Seconds    float64 `json:"seconds,omitempty"`
 	CPUSeconds float64 `json:"cpu_seconds,omitempty"`
 	Calls      int64   `json:"calls,omitempty"`
-	Tier       *Tier   `json:"tier,omitempty"`
+	// StandbySeconds is the part of Seconds that was free already.
+	StandbySeconds float64 `json:"standby_seconds,omitempty"`
+	Tier           *Tier   `json:"tier,omitempty"`
 }
 
 const (
@@ -64,6 +66,7 @@ func adviceForAll(priced []*Sandbox) []Advice {
 		for _, a := range s.timeAdvice() {
 			if sum := alike[subject{a.Kind, a.Name}]; sum != nil {
 				sum.Saves, sum.Seconds, sum.CPUSeconds, sum.Calls = sum.Saves.Plus(a.Saves), sum.Seconds+a.Seconds, sum.CPUSeconds+a.CPUSeconds, plus(sum.Calls, a.Calls)
+				sum.StandbySeconds += a.StandbySeconds
 			} else {
 				alike[subject{a.Kind, a.Name}] = &a
 			}
@@ -89,7 +92,6 @@ func ranked(all []Advice, total price.USD) []Advice {
 
 // timeAdvice is all that would do away with time or CPU.
 func (s *Sandbox) timeAdvice() (all []Advice) {
-	waiting := s.Metering.Usage.WaitingSeconds
 	add := func(a Advice) {
 		a.Saves = s.savedWithout(a)
 		all = append(all, a.worded())
@@ -104,29 +106,72 @@ func (s *Sandbox) timeAdvice() (all []Advice) {
 			add(Advice{Kind: AdviceBakeInstalls, Name: a.Name, Calls: a.Calls, Seconds: a.WallSeconds, CPUSeconds: a.CPUSeconds})
 		}
 	}
+	for _, a := range s.idleAdvice() {
+		add(a)
+	}
+	return all
+}
+
+// idleTime is waiting, of which some is free because it is on standby.
+type idleTime struct{ seconds, free float64 }
+
+// part returns so many seconds of it, with as near to free of them on standby as it allows.
+func (t idleTime) part(seconds, free float64) idleTime {
+	seconds = min(seconds, t.seconds)
+	return idleTime{seconds, max(min(free, t.free, seconds), seconds-(t.seconds-t.free))}
+}
+
+func (t idleTime) less(part idleTime) idleTime {
+	return idleTime{t.seconds - part.seconds, t.free - part.free}
+}
+
+// idleAdvice puts the waiting down to marked waits, and then to tools. The rest has no name to give.
+func (s *Sandbox) idleAdvice() (all []Advice) {
+	marked, awake := &s.Metering.Marked, s.Metering.Usage
+	s.Cost.StandBy(&awake)
+	left := idleTime{s.Metering.Usage.WaitingSeconds, s.Metering.Usage.WaitingSeconds - awake.WaitingSeconds}
+	var freeInWaits float64
 	for _, a := range first(s.Waits, fewestRows) {
-		if long := longCalls(a); long.Calls > 0 && a.Name != window.OtherMarks {
-			long.Seconds = min(long.Seconds, waiting)
-			add(long)
+		// Calls that overlap count for as much less each as they do together.
+		once := marked.Waits[a.Name] / max(a.WallSeconds, 1e-9)
+		free := once * beyond(a, s.Cost.StandbyAfter())
+		freeInWaits += free
+		long, short := longCalls(a)
+		if t := left.part(marked.IdleWaits[a.Name]-once*short, free); long > 0 && t.seconds > 0 && a.Name != window.OtherMarks {
+			all = append(all, Advice{Kind: AdvicePause, Name: a.Name, Calls: long, Seconds: t.seconds, StandbySeconds: t.free})
 		}
 	}
-	// What is neither in a marked wait nor in a tool has no name to give.
-	unnamed := waiting
-	for _, a := range s.Waits {
-		unnamed -= a.WallSeconds
-	}
+	left = left.less(left.part(marked.WaitsSeconds, freeInWaits))
 	// A tool that used much CPU may have lacked a processor for the rest of its time, so those that used least come first.
 	busy := func(a Activity) float64 { return a.CPUSeconds / max(a.WallSeconds, 1e-9) }
 	for _, a := range slices.SortedStableFunc(slices.Values(first(s.Tools, maxNamed)), func(a, b Activity) int { return cmp.Compare(busy(a), busy(b)) }) {
-		if blocked := min(a.WallSeconds-a.CPUSeconds, unnamed); blocked > a.WallSeconds/10 && a.Name != window.OtherMarks {
-			unnamed -= blocked
-			add(Advice{Kind: AdviceBlocking, Name: a.Name, Calls: a.Calls, Seconds: blocked})
+		open := marked.Tools[a.Name]
+		t := left.part(min(a.WallSeconds-a.CPUSeconds, open), open/max(a.WallSeconds, 1e-9)*beyond(a, s.Cost.StandbyAfter()))
+		if t.seconds > open/10 && a.Name != window.OtherMarks {
+			left = left.less(t)
+			all = append(all, Advice{Kind: AdviceBlocking, Name: a.Name, Calls: a.Calls, Seconds: t.seconds, StandbySeconds: t.free})
 		}
 	}
-	if unnamed > 0 {
-		add(Advice{Kind: AdviceBlocking, Name: s.longestBlock(), Seconds: unnamed})
+	if left.seconds > 0 {
+		all = append(all, Advice{Kind: AdviceBlocking, Name: s.longestBlock(), Seconds: left.seconds, StandbySeconds: left.free})
 	}
 	return all
+}
+
+// beyond sums what each call lasted beyond so many seconds. The buckets are scaled to the calls' known sum.
+func beyond(a Activity, length float64) (excess float64) {
+	h := a.Histograms.WallSeconds
+	if h == nil {
+		return max(a.WallSeconds-length*float64(max(a.Calls, 1)), 0)
+	}
+	var most float64
+	for _, b := range h.Buckets {
+		most += float64(b.Count) * b.UpTo
+	}
+	for _, b := range h.Buckets {
+		excess += float64(b.Count) * max(b.UpTo*a.WallSeconds/max(most, 1e-9)-length, 0)
+	}
+	return excess
 }
 
 // longestBlock names the function in which threads were blocked longest, unless marked waits could account for it.
@@ -155,25 +200,26 @@ func (s *Sandbox) hotCode() (hot []Advice) {
 	return hot
 }
 
-// longCalls proposes a pause for the calls of a wait that are long enough.
-func longCalls(wait Activity) Advice {
-	a := Advice{Kind: AdvicePause, Name: wait.Name, Calls: wait.Calls, Seconds: wait.WallSeconds}
+// longCalls counts the calls of a wait that are long enough for a pause, and sums the seconds of the others.
+func longCalls(wait Activity) (long int64, short float64) {
+	long = wait.Calls
 	if h := wait.Histograms.WallSeconds; h != nil {
 		for _, b := range h.Buckets {
 			if b.UpTo < shortestPause {
-				a.Calls, a.Seconds = a.Calls-b.Count, a.Seconds-float64(b.Count)*b.UpTo
+				long, short = long-b.Count, short+float64(b.Count)*b.UpTo
 			}
 		}
-	} else if a.Seconds < shortestPause*float64(a.Calls) {
-		a.Calls = 0
+	} else if wait.WallSeconds < shortestPause*float64(long) {
+		return 0, wait.WallSeconds
 	}
-	return a
+	return long, short
 }
 
 // savedWithout prices the sandbox's usage again, without the time and the CPU of some advice.
 func (s *Sandbox) savedWithout(a Advice) price.USD {
 	var u price.Usage
 	u.Add(&s.Metering.Usage)
+	s.Cost.StandBy(&u)
 	if cpu := s.workloadCPU(); cpu > 0 {
 		kept := 1 - min(a.CPUSeconds/cpu, 1)
 		u.CPU.WorkloadSeconds *= kept
@@ -181,10 +227,8 @@ func (s *Sandbox) savedWithout(a Advice) price.USD {
 			u.CPU.PerSecond[i] = price.Bucket{Low: b.Low * kept, High: b.High * kept, Count: b.Count, Sum: b.Sum * kept}
 		}
 	}
-	if gone := min(a.Seconds, u.Seconds); gone > 0 {
-		// Time on standby was free already.
-		if a.Kind != AdviceBakeInstalls && u.WaitingSeconds > 0 {
-			counting(u.IdleGaps, countOf(u.IdleGaps)*max(1-gone/u.WaitingSeconds, 0))
+	if gone := min(a.Seconds-a.StandbySeconds, u.Seconds); gone > 0 {
+		if a.Kind != AdviceBakeInstalls {
 			u.WaitingSeconds = max(u.WaitingSeconds-gone, 0)
 		}
 		u.Seconds -= gone
@@ -200,6 +244,7 @@ func (s *Sandbox) savedWithout(a Advice) price.USD {
 
 func (a Advice) worded() Advice {
 	name, calls := screen.Clip(a.Name, 2*nameColumns), count(a.Calls, "call")
+	standby := when(a.StandbySeconds >= 1, " ("+seconds(a.StandbySeconds)+" of it on standby)")
 	var why string
 	switch {
 	case a.Kind == AdviceHotCode:
@@ -207,12 +252,12 @@ func (a Advice) worded() Advice {
 	case a.Kind == AdviceBakeInstalls:
 		a.Summary, why = "bake "+name+" into the image", fmt.Sprintf("it ran %s, for %s and %s of CPU", count(a.Calls, "time"), seconds(a.Seconds), seconds(a.CPUSeconds))
 	case a.Kind == AdvicePause:
-		a.Summary, why = "pause the sandbox during "+name, fmt.Sprintf("it ran on through %s of waiting in %s, and paused time is not billed", seconds(a.Seconds), calls)
+		a.Summary, why = "pause the sandbox during "+name, fmt.Sprintf("it ran on through %s of waiting in %s, and paused time is not billed", seconds(a.Seconds), calls+standby)
 	case a.Calls == 0:
 		a.Summary = "cut the idle time" + when(a.Name != "", " in "+name) + ", or pause in it"
-		why = fmt.Sprintf("%s passed with next to no CPU, and time is billed; flamegraph --type wall shows where", seconds(a.Seconds))
+		why = fmt.Sprintf("%s passed with next to no CPU, and time is billed; flamegraph --type wall shows where", seconds(a.Seconds)+standby)
 	default:
-		a.Summary, why = "unblock "+name, fmt.Sprintf("it was blocked for %s in %s, and time is billed; flamegraph --type wall shows where", seconds(a.Seconds), calls)
+		a.Summary, why = "unblock "+name, fmt.Sprintf("it was blocked for %s in %s, and time is billed; flamegraph --type wall shows where", seconds(a.Seconds), calls+standby)
 	}
 	a.Message = capital(a.Summary) + ": " + why + "."
 	return a

@@ -19,6 +19,8 @@ type Metering struct {
 	// PeakBytes is the highest memory so far, on the basis of Usage.
 	PeakBytes int64 `json:"peak_bytes,omitempty"`
 	Needs     Needs `json:"needs,omitzero"`
+	// Marked is for advice, and only Metered sets it.
+	Marked MarkedTime `json:"marked,omitzero"`
 }
 
 // Metered is OfStreams, with each sandbox's Metering, which Price needs.
@@ -28,7 +30,9 @@ func Metered(streams []*window.Stream, corrupt int, backlogs ...window.Backlog) 
 		own[stream.Sandbox.ID] = append(own[stream.Sandbox.ID], stream)
 	}
 	for i := range r.Sandboxes {
-		r.Sandboxes[i].Metering = Meter(own[r.Sandboxes[i].ID], 0)
+		s := &r.Sandboxes[i]
+		s.Metering = Meter(own[s.ID], 0)
+		s.Metering.Marked = markedTime(s, own[s.ID])
 	}
 	return r
 }

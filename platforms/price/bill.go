@@ -70,7 +70,7 @@ func (c *Card) Bill(size Size, usage *Usage) (Bill, error) {
 	}
 	b := Bill{Card: c, Size: size, Charges: make([]Charge, 0, 2)}
 	u := *usage
-	b.StandbySeconds = c.standBy(&u)
+	b.StandbySeconds = c.StandBy(&u)
 
 	var lines [lineCount]USD
 	charge := func(name string, quantity, rate, perUnit float64, unit string, shares shares) {
@@ -98,8 +98,11 @@ func (c *Card) Bill(size Size, usage *Usage) (Bill, error) {
 	return b, nil
 }
 
-// standBy takes out of u the idle time in which the provider would have paused the sandbox, and returns it.
-func (c *Card) standBy(u *Usage) float64 {
+// StandbyAfter is the idle seconds after which billing stops, or 0 if it never does.
+func (c *Card) StandbyAfter() float64 { return c.standbyAfter }
+
+// StandBy takes out of u the idle time in which the provider would have paused the sandbox, and returns it.
+func (c *Card) StandBy(u *Usage) float64 {
 	if c.Model != ActiveTime || c.standbyAfter == 0 {
 		return 0
 	}
@@ -107,6 +110,7 @@ func (c *Card) standBy(u *Usage) float64 {
 	pooled := min(long, max(u.WarmPoolSeconds-c.standbyAfter, 0))
 	waited := min(long-pooled, u.WaitingSeconds)
 	u.Seconds, u.WarmPoolSeconds, u.WaitingSeconds = u.Seconds-pooled-waited, u.WarmPoolSeconds-pooled, u.WaitingSeconds-waited
+	u.IdleGaps = nil // what is left of them is billed
 	return pooled + waited
 }
 
