@@ -92,6 +92,9 @@ func (d *draft) readers() map[string]func(string) error {
 		"minimum-memory": into(&d.leastMemory, parseBytes),
 		"standby-after": into(&d.standbyAfter, func(text string) (float64, error) {
 			after, err := units.ParseDuration(text)
+			if err == nil && after <= 0 {
+				err = fmt.Errorf("%q is not above 0; give a time such as 1s, or leave the field out if idle time is always billed", text)
+			}
 			return after.Seconds(), err
 		}),
 		"tiers":        onto(&d.tiers, parseTier),
@@ -197,10 +200,17 @@ func parseSwitch(text string) (bool, error) {
 	return false, fmt.Errorf("%q is neither yes nor no", text)
 }
 
-// parseBytes takes no bare number, which would be bytes.
+// parseBytes takes no bare number, which would be bytes, and no unit that a rate would not take.
 func parseBytes(text string) (int64, error) {
 	n, err := units.ParseBytes(text)
-	if err == nil && n > 0 && n < 1e6 {
+	unit := strings.TrimLeftFunc(strings.TrimSpace(text), func(c rune) bool { return !strings.ContainsRune("kmgtKMGT", c) })
+	switch {
+	case err != nil:
+	case len(unit) == 1:
+		err = fmt.Errorf("%q has no clear unit; write %[2]sB or %[2]siB", text, strings.ToUpper(unit))
+	case bitsUnit.MatchString(unit):
+		err = refuseBits(text, unit)
+	case n > 0 && n < 1e6:
 		err = fmt.Errorf("%q is under 1 MB; add a unit such as MiB or GiB", text)
 	}
 	return n, err

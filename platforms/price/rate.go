@@ -27,14 +27,20 @@ type parsedRate struct {
 	perCore bool
 }
 
+var bitsUnit = regexp.MustCompile(`\b[KMGT]i?b\b`)
+
+func refuseBits(text, unit string) error {
+	return fmt.Errorf("%q may mean bits; write %sB for bytes", text, unit[:len(unit)-1])
+}
+
 // parseRate reads "$0.05 per vCPU-hour", "0.05 USD/vCPU/h" and the like. Only nothing may go without a unit.
 func parseRate(text string, of resource, timed bool, example string) (r parsedRate, err error) {
 	lower := strings.ToLower(strings.TrimSpace(text))
 	if lower == "free" || lower == "included" {
 		return r, nil
 	}
-	if bits := regexp.MustCompile(`\b[KMGT]i?b\b`).FindString(text); bits != "" {
-		return r, fmt.Errorf("%q may mean bits; write %sB for bytes", text, bits[:len(bits)-1])
+	if bits := bitsUnit.FindString(text); bits != "" {
+		return r, refuseBits(text, bits)
 	}
 	var unit string
 	if r.dollars, unit, err = units.CutDollars(text); err != nil {
