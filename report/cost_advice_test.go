@@ -76,3 +76,9 @@ func TestAPauseSavesOnlyIdleTimeAndOnlyOnce(t *testing.T) {
 		expect(t, name, savings(costOf(t, dollarEach(t, price.Provisioned, ""), w).Advice), c.want)
 	}
 }
+
+func TestAWideShareStandsApartFromItsAmount(t *testing.T) {
+	for saves, want := range map[float64]string{50: "Save 50% $50.00. Do.", 99.9: "Save     >99% $99.90. Do.", 5.5: "Save     5.5% $5.50. Do."} {
+		expect(t, "the line", adviceSection([]Advice{{Saves: price.Dollars(saves), Message: "Do."}}, price.Dollars(100))[0], want)
+	}
+}

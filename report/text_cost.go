@@ -154,7 +154,11 @@ func sizeText(s price.Size) string {
 
 func adviceSection(advice []Advice, total price.USD) (lines []string) {
 	for _, a := range advice {
-		lines = append(lines, labelled("Save "+share(float64(a.Saves), float64(total)), a.Saves.String()+". "+a.Message, 3)...)
+		label, text := "Save "+share(float64(a.Saves), float64(total)), a.Saves.String()+". "+a.Message
+		if len(label) >= labelColumns {
+			label, text = "Save", strings.TrimPrefix(label, "Save ")+" "+text
+		}
+		lines = append(lines, labelled(label, text, 3)...)
 	}
 	return lines
 }
