@@ -112,7 +112,7 @@ func newSession(config Config, target target) (*session, error) {
 	meter := newMemoryMeter(fs, place.Tier, resident, budget, stacks)
 	parts := monitor.Parts{
 		Tree: processes, Profiler: stacks, Output: s.output, Notes: notes, Sources: []monitor.Source{s.tracer},
-		Memory: meter, DearLooks: gVisor, Caches: s.ground.store, Waits: s.ground.waits(stacks, budget),
+		Memory: meter, DearLooks: gVisor, Caches: s.ground.store,
 		Transfers: transfers.NewMeter(fs, gVisor, processes.Members(), resident),
 		Pacer:     adaptive.NewPacer(adaptive.Config{Rate: config.Rate, Budget: (1 - censusShare) * budget, MarksPeaks: !gVisor, Seed: rand.Uint64()}), //nolint:gosec // for jitter
 		Flusher:   place.flusher(len(servers.each) > 0),
@@ -131,6 +131,7 @@ func newSession(config Config, target target) (*session, error) {
 		},
 	})
 	stacks.Label(parts.Marks, config.Checkpoints == window.CheckpointsFull)
+	parts.Waits = s.ground.waits(stacks, budget, time.Duration(epoch.Nano()))
 	parts.Recorder = recorder.New(place.sandbox, stream, window.InstantOf(s.started), randomName)
 	s.monitor = monitor.New(parts, window.InstantOf(s.started))
 	s.followIdentity(&place, stream, servers.traces)

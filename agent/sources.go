@@ -2,6 +2,7 @@ package agent
 
 import (
 	"slices"
+	"time"
 
 	"github.com/sandprof/sandprof/agent/internal/profiler"
 	"github.com/sandprof/sandprof/agent/internal/pyhook"
@@ -40,10 +41,10 @@ func (g *ground) runtimes(hooks *pyhook.Hooks) ([]stacks.Runtime, error) {
 	return slices.DeleteFunc(all, func(r stacks.Runtime) bool { return r == nil }), err
 }
 
-func (g *ground) waits(p *profiler.Profiler, budget float64) *waits.Watcher {
+func (g *ground) waits(p *profiler.Profiler, budget float64, epoch time.Duration) *waits.Watcher {
 	return waits.New(waits.Config{
 		Threads: waits.NewProcThreads(g.fs), ReaderOf: p.ReaderOf, Sleepers: g.sleepers(), Counted: p.CountsWaits,
-		Add: p.Waited, Share: waitsShare * budget, DearCalls: g.gVisor,
+		Add: p.Waited, Epoch: epoch, Share: waitsShare * budget, DearCalls: g.gVisor,
 	})
 }
 

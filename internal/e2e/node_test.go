@@ -132,6 +132,9 @@ func TestNodeBehavesAsWithoutTheHook(t *testing.T) {
 		"its own profiler":  "node " + script + " profile",
 		"--cpu-prof":        "node --cpu-prof --cpu-prof-dir $$ " + script + "; ls $$ | wc -l; rm -r $$",
 		"the permissions":   "node $(node --help | grep -Eom1 -e --experimental-permission -e --permission) -p 1",
+		"--prof":            "mkdir $$; cd $$; node --prof ../" + script + "; ls | wc -l",
+		"terminations":      "NODE_OPTIONS=${NODE_OPTIONS%--no-warnings*} node " + nodeScripts + "terminated.cjs",
+		"few descriptors":   "ulimit -n 22; node -p 1",
 		"no agent any more": "SANDPROF_AGENT=@sandprof/gone node " + script,
 	} {
 		t.Run(name, func(t *testing.T) {

@@ -66,9 +66,9 @@ func TestTheDoctorDeliversAndFailsIfThatDoes(t *testing.T) {
 	t.Parallel()
 	s, server := rig.New(t, rig.Native), newReceiver(t, nil)
 	s.Env = []string{"PATH=" + s.Tools[0], "E2B_SANDBOX=true", "E2B_SANDBOX_ID=i1"}
-	d := doctor(t, s, 0, "--no-perf --endpoint "+server.URL+" --pyroscope "+server.URL+" --token t --serve "+rig.FreeAddress(t))
+	d := doctor(t, s, 0, "--endpoint "+server.URL+" --pyroscope "+server.URL+" --token t --serve "+rig.FreeAddress(t))
 	if working(d.Exports) != "file; otlp; pyroscope; serve" || server.delivered() != 1 || d.Provider != "e2b" || d.ID != "i1" || d.Deadline == 0 ||
-		len(d.Warnings) != 2 || !strings.Contains(d.Warnings[0], "blocks private addresses") || working(d.Stacks) != "" {
+		len(d.Warnings) != 2 || !strings.Contains(d.Warnings[0], "blocks private addresses") || strings.Contains(working(d.Stacks), "Python") {
 		t.Errorf("it says %+v", d)
 	}
 	d = doctor(t, s, 1, "--provider blaxel --id mine --tier gvisor --out /proc/absent --export stderr --endpoint http://"+rig.FreeAddress(t))

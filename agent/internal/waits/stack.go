@@ -65,7 +65,7 @@ func (w *Watcher) runtimeStack(p *process, th *thread) ([]*window.Frame, error) 
 		return nil, nil
 	}
 	w.spend(stackCalls)
-	return reader.Waiting(th.id, th.found, w.buffer[:0])
+	return reader.Waiting(th.id, w.config.Epoch+th.found, w.buffer[:0])
 }
 
 func (w *Watcher) nativeStack(p *process, th *thread) []*window.Frame {

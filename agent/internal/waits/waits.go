@@ -39,6 +39,8 @@ type Config struct {
 	// Add takes a wait. Its frames are innermost first, may be none, and must not be changed.
 	// It is called from Flush and Looked, also for a process that the look found ended.
 	Add func(p *tree.Process, tid int, frames []*window.Frame, wait time.Duration)
+	// Epoch is the monotonic time at which the run started. Readers go by that clock.
+	Epoch time.Duration
 	// Share is the part of a core that reading may take.
 	Share float64
 	// DearCalls means that system calls are slow and clocks coarse, as in gVisor.

@@ -13,6 +13,7 @@ import (
 
 	"github.com/sandprof/sandprof/internal/proc"
 	"github.com/sandprof/sandprof/internal/rawsys"
+	"github.com/sandprof/sandprof/internal/units"
 )
 
 // counters is a JVM's open hsperfdata file. Without one, file is nil.
@@ -53,7 +54,7 @@ func (c *counters) load() {
 	data := make([]byte, maxPerfData)
 	n, _ := c.data.ReadAt(data, 0)
 	if p := parsePerfData(data[:n]); p.ready {
-		c.perfData, c.heap = p, make([]byte, slices.Max(slices.Concat(p.used, p.committed, []int{0}))+8)
+		c.perfData, c.heap = p, make([]byte, slices.Max(slices.Concat(p.used, p.committed, []int{p.classesUsed}))+8)
 	}
 }
 
@@ -70,9 +71,29 @@ func (c *counters) read() (committed, used int64, ok bool) {
 	return committed, min(used, committed), committed > 0
 }
 
-// tight reports whether the few MiB of objects that JFR keeps could exhaust the heap.
-func (c *counters) tight() bool {
-	return c.oldLimit > 0 && c.oldLimit-sumCounters(c.heap, c.oldUsed) < 16<<20
+// hazard says how loading JFR could harm the program, if it could.
+func (c *counters) hazard() string {
+	if c.oldLimit > 0 && c.oldLimit-sumCounters(c.heap, c.oldUsed) < 16<<20 {
+		return noteTightHeap
+	}
+	// The counter is as old as the last collection, and one comes before the metaspace has doubled or reached 21 MiB.
+	needed := int64(48 << 20)
+	if c.classesUsed > 0 {
+		needed += 2 * sumCounters(c.heap, c.classesUsed)
+	}
+	for argument := range strings.FieldsSeq(c.arguments) {
+		switch name, value, _ := strings.Cut(argument, "="); name {
+		case "-XX:MaxMetaspaceSize", "-XX:CompressedClassSpaceSize":
+			if limit, err := units.ParseBytes(value); err != nil || limit < needed {
+				return noteTightClasses
+			}
+		case "-Djava.security.manager":
+			if value != "disallow" {
+				return noteGuarded
+			}
+		}
+	}
+	return ""
 }
 
 // temporaryFolder is where JFR will write, unless the JVM has too many options to list them all.

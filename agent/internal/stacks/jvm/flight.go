@@ -56,6 +56,9 @@ func (f *flightRecorder) start(period, lease time.Duration) ([]request, error) {
 func (f *flightRecorder) started(reply string) (string, error) {
 	f.sweep()
 	if !strings.Contains(reply, "Started recording") {
+		if strings.Contains(reply, "SecurityException") || strings.Contains(reply, "AccessControlException") {
+			return "", errors.New(noteGuarded)
+		}
 		return "", fmt.Errorf("%w (%s); use a JDK with the jdk.jfr module, or install async-profiler", errNoRecorder, gist(reply))
 	}
 	if _, rest, ok := strings.Cut(reply, "Repository path: "); ok {

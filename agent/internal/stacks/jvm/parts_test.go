@@ -124,3 +124,20 @@ func must(t *testing.T, err error) {
 		t.Fatal(err)
 	}
 }
+
+func TestAJVMThatJFRCouldHarmIsLeftAlone(t *testing.T) {
+	for arguments, want := range map[string]string{
+		"-Xss1m -XX:MaxMetaspaceSize=384m":      "",
+		"-XX:MaxMetaspaceSize=2m":               noteTightClasses,
+		"-XX:MaxMetaspaceSize=128m":             noteTightClasses,
+		"-XX:CompressedClassSpaceSize=16777216": noteTightClasses,
+		"-Djava.security.manager":               noteGuarded,
+		"-Djava.security.manager=allow":         noteGuarded,
+		"-Djava.security.manager=disallow":      "",
+	} {
+		c := counters{perfData: perfData{arguments: arguments, classesUsed: 8}, heap: binary.LittleEndian.AppendUint64(make([]byte, 8), 60<<20)}
+		if got := c.hazard(); got != want {
+			t.Errorf("%s gives %q, want %q", arguments, got, want)
+		}
+	}
+}

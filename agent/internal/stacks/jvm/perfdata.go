@@ -27,6 +27,8 @@ type perfData struct {
 	used, committed []int
 	oldUsed         int
 	oldLimit        int64
+	// classesUsed is the offset of the metaspace's counter, or 0.
+	classesUsed int
 }
 
 // parsePerfData follows perfMemory.hpp. It reads little-endian files, as those of every processor that the agent runs on are.
@@ -78,6 +80,8 @@ func (p *perfData) takeNumber(name string, value int64, offset int) {
 		p.ready = value != 0
 	case "sun.gc.generation.0.capacity", "sun.gc.generation.1.capacity":
 		p.committed = append(p.committed, offset)
+	case "sun.gc.metaspace.used":
+		p.classesUsed = offset
 	case "sun.gc.generation.1.maxCapacity":
 		p.oldLimit = value
 	case "sun.gc.generation.1.space.0.used":

@@ -18,11 +18,13 @@ const (
 	// waitLag is how long the sample of a thread that has begun to wait may take to arrive.
 	waitLag = 2500 * time.Millisecond
 
-	noteNoCounters = "the JVM keeps no counters in /tmp/hsperfdata; start it without -XX:-UsePerfData or -XX:+PerfDisableSharedMem, and with a writable /tmp"
-	noteTooBrief   = "the JVM ended before it was recorded: starting JFR costs it about a second of CPU, so that waits until it has used 1 s, or %d s if no processor is spare; --rate starts it at once"
-	noteNoTime     = "the JVM ended while its recording was starting, which takes about half a second"
-	noteTightHeap  = "the JVM's heap has under 16 MiB to spare, which a recording could exhaust; raise -Xmx to get Java stacks"
-	noteOldJDK     = "a JVM before version 16 has no allocation samples that are cheap enough to leave on"
+	noteNoCounters   = "the JVM keeps no counters in /tmp/hsperfdata; start it without -XX:-UsePerfData or -XX:+PerfDisableSharedMem, and with a writable /tmp"
+	noteTooBrief     = "the JVM ended before it was recorded: starting JFR costs it about a second of CPU, so that waits until it has used 1 s, or %d s if no processor is spare; --rate starts it at once"
+	noteNoTime       = "the JVM ended while its recording was starting, which takes about half a second"
+	noteTightHeap    = "the JVM's heap has under 16 MiB to spare, which a recording could exhaust; raise -Xmx to get Java stacks"
+	noteTightClasses = "the JVM's room for classes is limited, and a recording could exhaust it; raise -XX:MaxMetaspaceSize or -XX:CompressedClassSpaceSize to get Java stacks"
+	noteGuarded      = "the JVM has a security manager, which would see a recording's files as the program's, so it has no Java stacks"
+	noteOldJDK       = "a JVM before version 16 has no allocation samples that are cheap enough to leave on"
 )
 
 // reader implements stacks.Reader.
@@ -103,7 +105,7 @@ func (r *reader) note(sink stacks.Sink, topic window.Topic, reason string) {
 
 func (r *reader) noteEnd(sink stacks.Sink, starting bool) {
 	switch {
-	case r.threads.inner != nil || r.noted[noteTightHeap] || r.target.alive():
+	case r.threads.inner != nil || r.noted[noteTightHeap] || r.noted[noteTightClasses] || r.noted[noteGuarded] || r.target.alive():
 	case starting || r.listener.triggering:
 		r.note(sink, window.TopicStacks, noteNoTime)
 	case r.listener.doubts > 0 && !r.listening:
@@ -121,8 +123,8 @@ func (r *reader) drive(m *stacks.Moment, sink stacks.Sink) (err error) {
 		if !r.listener.triggering && (!started || !r.pace.due(m)) {
 			return nil
 		}
-		if !r.listener.triggering && c.tight() {
-			r.note(sink, window.TopicStacks, noteTightHeap)
+		if hazard := c.hazard(); hazard != "" && !r.listener.triggering {
+			r.note(sink, window.TopicStacks, hazard)
 			return nil
 		}
 		if r.listening, err = r.listener.open(&c.perfData); !r.listening {

@@ -28,6 +28,8 @@ var (
 	helperText string
 	//go:embed hook/shared.cjs
 	sharedText string
+	//go:embed hook/interrupts.cjs
+	interruptsText string
 )
 
 // Places returns where the hook may go, the most lasting first, since Node does not start without a file that it is
@@ -40,6 +42,7 @@ func Install(places ...string) (folder string, err error) {
 	return hookdir.Hook{Title: "Node hook", Prefix: ".sandprof-node", Unfit: " \t\n\"\\", Files: []hookdir.File{
 		{Name: preloadName, Text: preloadText}, {Name: "thread.cjs", Text: threadText}, {Name: "sampler.cjs", Text: samplerText},
 		{Name: "report.cjs", Text: reportText}, {Name: "helper.cjs", Text: helperText}, {Name: "shared.cjs", Text: sharedText},
+		{Name: "interrupts.cjs", Text: interruptsText},
 	}}.Install(places...)
 }
 

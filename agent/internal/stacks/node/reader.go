@@ -30,7 +30,7 @@ const (
 
 const (
 	needs = "the hook needs Node 18.16, " + Variable + " and SANDPROF_AGENT as the agent set them, " +
-		"and none of --inspect, the permission model and ulimit -v"
+		"and none of --inspect, --prof, the permission model, ulimit -v and a ulimit -n under 64"
 	notLoaded    = "it has no JavaScript stacks; " + needs
 	lostReports  = "the Node hook's reports came faster than they were read, and some were dropped; try a lower --rate"
 	unread       = "its last allocations were left out, since V8 gives them only after a full collection, which would have delayed its exit"

@@ -5,7 +5,7 @@ const { readFileSync } = require("fs");
 const { Session } = require("inspector");
 const { connect } = require("net");
 const { BroadcastChannel, workerData } = require("worker_threads");
-const { NAME, GATE, FLUSHED, FIRST_WORKER, WORDS, OPEN, TAKEN, INTERRUPT } = require("./shared.cjs");
+const { NAME, GATE, FLUSHED, SHIELDED, FIRST_WORKER, WORDS, OPEN, TAKEN, INTERRUPT } = require("./shared.cjs");
 
 const LOOK_MS = 250;
 const SOON_MS = 40;
@@ -148,7 +148,7 @@ function look() {
   lookAt = Infinity;
   const time = now();
   let [next, overdue, resting] = [Infinity, false, true];
-  for (const tid of words.slice(FIRST_WORKER, WORDS)) {
+  for (const tid of words.slice(FIRST_WORKER, WORDS).map(Math.abs)) {
     if (tid && !threads.has(tid)) threads.set(tid, new Thread(tid, new BroadcastChannel(`${NAME}.${tid}`)));
   }
   for (const thread of threads.values()) {
@@ -179,7 +179,7 @@ function forget(thread) {
     thread.port.close();
     tell(JSON.stringify({ tid: thread.tid, ended: true }));
   });
-  const slot = words.indexOf(thread.tid, FIRST_WORKER);
+  const slot = words.findIndex((tid, at) => at >= FIRST_WORKER && Math.abs(tid) === thread.tid);
   if (slot >= 0) Atomics.store(words, slot, 0);
 }
 
@@ -188,6 +188,7 @@ function interrupt() {
   if (Atomics.compareExchange(words, GATE, OPEN, TAKEN) !== OPEN) return;
   const session = new Session();
   try {
+    if (Atomics.load(words, SHIELDED)) return;
     session.connectToMainThread();
     session.post("Runtime.evaluate", INTERRUPT);
   } finally {

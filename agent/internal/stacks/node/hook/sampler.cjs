@@ -225,8 +225,9 @@ class Sampler {
    * Only the main thread can reach the inspector of a worker.
    * @param {string} method
    * @param {object} params
+   * @param {(count: number) => void} announce
    */
-  tellWorkers(method, params) {
+  tellWorkers(method, params, announce) {
     /** @type {string[]} */
     const sessions = [];
     this.session?.on("NodeWorker.attachedToWorker", (event) => {
@@ -234,6 +235,7 @@ class Sampler {
     });
     this.ask("NodeWorker.enable", { waitForDebuggerOnStart: false });
     const message = stringify({ id: 1, method, params });
+    announce(sessions.length);
     for (const sessionId of sessions) this.ask("NodeWorker.sendMessageToWorker", { sessionId, message });
     this.ask("NodeWorker.disable");
     this.session?.removeAllListeners("NodeWorker.attachedToWorker");

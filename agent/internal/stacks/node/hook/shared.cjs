@@ -22,11 +22,19 @@
 module.exports = {
   // The name of the shared words, of the channels, and of the symbol under which an interrupt finds a thread's hook.
   NAME: "sandprof.hook",
-  // Indexes of the shared words. Each from FIRST_WORKER on is 0 or a worker's thread id.
+  // Indexes of the shared words. Each from FIRST_WORKER on is 0 or a worker's thread id, negated while it is shielded.
   GATE: 0,
   FLUSHED: 1,
-  FIRST_WORKER: 2,
-  WORDS: 2 + 128,
+  // Whether the main thread is shielded from interrupts, and whether it is sending them to the workers.
+  SHIELDED: 2,
+  SENDING: 3,
+  // How many of the workers' interrupts have yet to start, and how many run.
+  UNSTARTED: 4,
+  RUNNING: 5,
+  // No worker is interrupted before this uptime, in tenths of a second.
+  CALM_UNTIL: 6,
+  FIRST_WORKER: 7,
+  WORDS: 7 + 128,
   // The gate is taken while the helper has a session with the main thread, and shut when the process is ending.
   OPEN: 0,
   TAKEN: 1,

@@ -4,22 +4,29 @@
 // sampler.cjs or in report.cjs loads a module late, or uses a regular expression or Buffer's pool.
 "use strict";
 
+const EventEmitter = require("events");
 const { existsSync, readFileSync, readlinkSync } = require("fs");
 const inspector = require("inspector");
 const threads = require("worker_threads");
+const { Interrupts } = require("./interrupts.cjs");
 const { Sampler } = require("./sampler.cjs");
-const { NAME, GATE, FLUSHED, FIRST_WORKER, WORDS, OPEN, TAKEN, SHUT, INTERRUPT } = require("./shared.cjs");
+const { NAME, FLUSHED, SHIELDED, FIRST_WORKER, WORDS, INTERRUPT } = require("./shared.cjs");
 
 const EXIT_PATIENCE_MS = 500;
 const STACK_ROOM_CALLS = 400;
+// V8 runs interrupts as it enters a function, unless it has inlined that.
+const DRAIN_CALLS = 8;
+const LEAST_DESCRIPTORS = 64;
 
 /** @param {string} flags Node's options */
 function install(flags) {
   if (inspector.url()) return; // a debugger would show the helper, and stop in it
+  if (flags.split(" ").includes("--prof")) return; // the helper would write a log of its own
   const [pid, , tid] = readlinkSync("/proc/thread-self").split("/").map(Number);
   const link = threads.isMainThread ? startHelper(pid, tid) : joinHelper(tid);
   if (!link) return;
-  const { port, words } = link;
+  const { port, words, slot } = link;
+  const interrupts = new Interrupts(words, slot);
   const profiled = flags.includes("-prof") || flags.includes("_prof") || flags.includes("coverage");
   const sampler = new Sampler(tid, profiled || Boolean(process.env.NODE_V8_COVERAGE), (reply) => port.postMessage(reply));
 
@@ -37,16 +44,23 @@ function install(flags) {
     busy = false;
   }
 
-  port.addEventListener("message", (event) => guarded(() => sampler.obey(/** @type {MessageEvent} */ (event).data, false)));
+  port.addEventListener("message", (event) => {
+    busy = false; // a vm timeout ends an action without a word
+    guarded(() => sampler.obey(/** @type {MessageEvent} */ (event).data, false));
+  });
   port.unref();
   const interrupted = () => {
     for (let order; (order = threads.receiveMessageOnPort(port)); ) sampler.obey(order.message, true);
-    if (threads.isMainThread && words.subarray(FIRST_WORKER).some(Boolean)) sampler.tellWorkers("Runtime.evaluate", INTERRUPT);
+    if (threads.isMainThread) interrupts.sendToWorkers((announce) => sampler.tellWorkers("Runtime.evaluate", INTERRUPT, announce));
   };
-  Object.defineProperty(process, Symbol.for(NAME), { value: () => guarded(interrupted) });
+  const interrupt = () => guarded(interrupted);
+  Object.defineProperty(process, Symbol.for(NAME), { value: threads.isMainThread ? interrupt : () => interrupts.runInWorker(interrupt) });
+  interrupts.shieldScripts(() => descend(DRAIN_CALLS));
+  around(threads.Worker.prototype, "terminate", () => interrupts.calmWorkers());
 
-  process.on("exit", () => {
-    if (threads.isMainThread) shutGate(words);
+  onExit(() => {
+    if (threads.isMainThread) interrupts.shutGate();
+    interrupts.calmWorkers();
     guarded(() => {
       if (sampler.finish(threads.isMainThread) && threads.isMainThread) Atomics.wait(words, FLUSHED, 0, EXIT_PATIENCE_MS);
     });
@@ -57,6 +71,24 @@ function install(flags) {
   if (binding?.name === "binding") {
     around(binding("spawn_sync"), "spawn", () => guarded(() => sampler.block()), () => guarded(() => sampler.unblock()));
   }
+}
+
+/**
+ * Adds a listener that does not bring on Node's warning of too many.
+ * @param {() => void} listener
+ */
+function onExit(listener) {
+  process.on("exit", listener);
+  let own = /** @type {{_maxListeners?: number}} */ (process)._maxListeners;
+  Object.defineProperty(process, "_maxListeners", {
+    get() {
+      const most = own ?? EventEmitter.defaultMaxListeners;
+      return most > 0 && process.listenerCount("exit") === most + 1 ? most + 1 : own;
+    },
+    set(most) {
+      own = most;
+    },
+  });
 }
 
 /**
@@ -86,7 +118,7 @@ function around(owner, method, before, after) {
   };
 }
 
-/** @typedef {{port: threads.MessagePort, words: Int32Array}} Link */
+/** @typedef {{port: threads.MessagePort, words: Int32Array, slot: number}} Link */
 
 /**
  * It cannot wait until the program has proved long: only another thread can interrupt a synchronous loop.
@@ -95,7 +127,7 @@ function around(owner, method, before, after) {
  * @returns {Link | undefined}
  */
 function startHelper(pid, tid) {
-  if (addressesAreLimited()) return; // V8 aborts the process if it cannot reserve a second heap
+  if (lacksRoom()) return;
   const words = new Int32Array(new SharedArrayBuffer(4 * WORDS));
   const { port1, port2 } = new threads.MessageChannel();
   const socket = `${__dirname}/${process.env.SANDPROF_AGENT?.split("/").pop()}.sock`;
@@ -117,12 +149,16 @@ function startHelper(pid, tid) {
     process.nextTick = nextTick;
   }
   threads.setEnvironmentData(NAME, words);
-  return { port: port1, words };
+  return { port: port1, words, slot: SHIELDED };
 }
 
-function addressesAreLimited() {
+/** V8 aborts the process if it cannot reserve a second heap, and the helper must leave the program its descriptors. */
+function lacksRoom() {
   const path = "/proc/self/limits"; // which gVisor may lack
-  return existsSync(path) && !readFileSync(path, "utf8").split("Max address space")[1].trimStart().startsWith("unlimited");
+  if (!existsSync(path)) return false;
+  const limits = readFileSync(path, "utf8");
+  const limit = (/** @type {string} */ name) => limits.split(name)[1].trimStart().split(" ")[0];
+  return limit("Max address space") !== "unlimited" || Number(limit("Max open files")) < LEAST_DESCRIPTORS;
 }
 
 /**
@@ -138,20 +174,10 @@ function joinHelper(tid) {
       const bell = new threads.BroadcastChannel(NAME);
       bell.postMessage(tid);
       bell.close();
-      return { port: /** @type {threads.MessagePort} */ (/** @type {unknown} */ (channel)), words };
+      return { port: /** @type {threads.MessagePort} */ (/** @type {unknown} */ (channel)), words, slot };
     }
   }
   channel.close();
-}
-
-/**
- * If the helper had a session at exit, Node would print that it waits for a debugger.
- * @param {Int32Array} words
- */
-function shutGate(words) {
-  while (Atomics.compareExchange(words, GATE, OPEN, SHUT) === TAKEN) {
-    if (Atomics.wait(words, GATE, TAKEN, EXIT_PATIENCE_MS) === "timed-out") return;
-  }
 }
 
 module.exports = { install };
