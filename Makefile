@@ -3,7 +3,7 @@ VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo deve
 PREFIX  ?= /usr/local
 BIN     ?= bin
 
-# Extra arguments, as in: make test TESTFLAGS=-race, make bench BENCHFLAGS=-quick
+# Extra arguments, as in: make test TESTFLAGS=-v, make bench BENCHFLAGS=-quick
 TESTFLAGS  ?=
 BENCHFLAGS ?=
 DASHBOARDFLAGS ?=
@@ -14,7 +14,11 @@ LINK    := -s -w -X main.version=$(VERSION)
 # before Go's runtime replaces them.
 ENTRY   := -E $(MODULE)/agent/internal/supervise.entry
 
-.PHONY: build agent install demo dashboard test otelcol lint bench clean
+# The packages whose goroutines share state.
+CONCURRENT := ./agent ./agent/goprofile ./agent/mark $(addprefix ./agent/internal/,courier outbox wake stacks/ptrace stacks/upload) \
+	./collector/... ./exporters/pull ./exporters/stdout ./internal/transport ./platforms/host ./platforms/remote
+
+.PHONY: build agent install demo dashboard test race otelcol lint bench clean
 
 build: agent
 	$(GOBUILD) -ldflags '$(LINK)' -o '$(BIN)/sandprof' ./cmd/sandprof
@@ -37,6 +41,10 @@ dashboard: build
 	$(GOBUILD) -o '$(BIN)/dashboard-example' ./examples/dashboard
 	exec '$(BIN)/dashboard-example' $(DASHBOARDFLAGS)
 
+# With the build's own settings, Go compiles no dependency again.
+test lint: export CGO_ENABLED := 0
+test lint: export GOFLAGS += -trimpath
+
 # A test that lacks a tool skips, and names the tool in TEST_SKIP_LOG.
 test:
 	@skipped=$$(mktemp) && trap 'rm -f "$$skipped"' EXIT; \
@@ -48,13 +56,14 @@ test:
 	fi; \
 	exit $$status
 
+race:
+	go test -race -count=1 $(TESTFLAGS) $(CONCURRENT)
+
 # The OpenTelemetry Collector that the tests start. Without optimisation it builds sooner.
 otelcol:
 	cd internal/rig/otelcol && $(GOBUILD) -gcflags 'all=-N -l -dwarf=false' -ldflags '-s -w' -o '$(abspath $(BIN))/otelcol' .
 
-# With the build's own settings, Go compiles no dependency again. For other systems it need not optimise them.
-lint: export CGO_ENABLED := 0
-lint: export GOFLAGS += -trimpath
+# For other systems, Go need not optimise the dependencies.
 lint:
 	golangci-lint run
 	go vet ./...

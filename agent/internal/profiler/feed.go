@@ -24,8 +24,6 @@ type feeder struct {
 	stacks.Feed
 	running bool
 	failure error
-	// missed means that a program of this window lacks stacks, and has no reason of its own.
-	missed bool
 	// bare is the CPU since bareSince that no reader covers. The feed was last worth having at wantedAt.
 	bare, bareSince, wantedAt time.Duration
 	notBefore                 time.Duration
@@ -156,8 +154,6 @@ func (p *Profiler) poolOf(program string) *pool {
 // placeBare puts CPU under a bracketed frame, from which the feed's samples of its program may take it.
 func (p *Profiler) placeBare(share marks.Share, reason string, cpu time.Duration) {
 	id := p.tally.bracketed(share, reason)
-	p.feed.missed = p.feed.missed || reason == window.FrameNoStacks &&
-		!slices.ContainsFunc(p.notes, func(n window.Note) bool { return n.Topic == window.TopicStacks && n.Program == share.Program })
 	if p.add(share.Program, id, cpu); p.feed.Feed != nil {
 		p.poolOf(share.Program).bare.add(id, 1, cpu)
 	}
@@ -171,6 +167,20 @@ func (p *Profiler) payFed(t *target) {
 		p.placeBare(p.shareOf(p.admitted(t.program), t.process, 0), window.FrameNotSampled, cpu)
 	}
 	t.fed = 0
+}
+
+// noteFailure says why there is no feed, if a program wanted it that has no reason of its own.
+func (p *Profiler) noteFailure() {
+	if p.feed.failure == nil || p.sources.LastResort != nil {
+		return
+	}
+	for program, pool := range p.feed.pools {
+		explained := slices.ContainsFunc(p.notes, func(n window.Note) bool { return n.Topic == window.TopicStacks && n.Program == program })
+		if !explained && pool.bare.total.cpu >= worthFeed && p.whyNoStack(program) == window.FrameNoStacks {
+			p.note(window.Note{Topic: window.TopicStacks, Reason: p.feed.failure.Error()})
+			return
+		}
+	}
 }
 
 // fitPools moves each program's bare CPU onto its samples. They are stretched only as far as

@@ -329,12 +329,9 @@ func (p *Profiler) Drain(w *window.Window) {
 		p.settle(t)
 		t.enrolled = ""
 	}
+	p.noteFailure()
 	p.fitPools()
 	p.fitToShares()
-	if p.feed.failure != nil && p.sources.LastResort == nil && p.feed.missed {
-		p.note(window.Note{Topic: window.TopicStacks, Reason: p.feed.failure.Error()})
-	}
-	p.feed.missed = false
 	p.allocations.Drain(w)
 	if len(p.programs) > 0 {
 		w.Programs = p.programs
