@@ -66,14 +66,9 @@ const maxLabels = 32
 
 // Price gives a cost to each sandbox that has a Metering, and sums them. It may be called again, with other terms.
 func (r *Report) Price(terms price.Terms) {
-	r.PriceEach(func(*Metering) price.Terms { return terms })
-}
-
-// PriceEach is Price with terms that depend on the sandbox.
-func (r *Report) PriceEach(terms func(*Metering) price.Terms) {
 	for i := range r.Sandboxes {
 		if s := &r.Sandboxes[i]; s.Metering != nil {
-			s.price(terms(s.Metering))
+			s.price(terms)
 		}
 	}
 	r.Cost, r.WhatIf = r.spend(), nil

@@ -31,7 +31,7 @@ type Quote struct {
 	LeftOut []string `json:"left_out,omitempty"`
 }
 
-// Project sets WhatIf, for every card that comes with sandprof and for that of terms. It needs each sandbox's Metering.
+// Project sets WhatIf, for every card that terms know of. It needs each sandbox's Metering.
 func (r *Report) Project(terms price.Terms, concurrency float64) {
 	var lifetime float64
 	for i := range r.Sandboxes {
@@ -48,14 +48,10 @@ func (r *Report) Project(terms price.Terms, concurrency float64) {
 		"list prices, without plans, credits or taxes, and without disk and egress where a card has no rate",
 	}}
 	if r.WhatIf.Size = terms.Size; len(r.Sandboxes) == 1 {
-		r.WhatIf.Size = r.Sandboxes[0].sizeGiven(terms.Size)
+		r.WhatIf.Size = r.Sandboxes[0].sizeOn(terms)
 	}
-	cards := price.Builtins()
-	if terms.Card != nil && !slices.Contains(cards, terms.Card) {
-		cards = append(slices.Clone(cards), terms.Card)
-	}
-	for _, card := range cards {
-		q := r.quote(card, terms.Size)
+	for _, card := range terms.Cards() {
+		q := r.quote(card, terms)
 		if q.Total != nil {
 			q.Month = new(q.Total.Times(concurrency * price.HoursPerMonth * 3600 / lifetime))
 		}
@@ -65,19 +61,20 @@ func (r *Report) Project(terms price.Terms, concurrency float64) {
 		if a.Total == nil || b.Total == nil {
 			return cmp.Compare(min(len(a.Unknown), 1), min(len(b.Unknown), 1))
 		}
-		return cmp.Compare(*a.Total, *b.Total)
+		return cmp.Or(cmp.Compare(*a.Total, *b.Total), cmp.Compare(a.Name, b.Name))
 	})
 }
 
-// sizeGiven falls back on the size at which a collector has priced the sandbox.
-func (s *Sandbox) sizeGiven(given price.Size) price.Size {
+// sizeOn falls back on the size at which a collector has priced the sandbox.
+func (s *Sandbox) sizeOn(terms price.Terms) price.Size {
+	given := terms.Size
 	if s.Cost != nil {
 		given = given.Or(s.Cost.Size)
 	}
-	return given.Or(s.Metering.Size)
+	return given.Or(s.Metering.Size).Or(terms.Defaults.Size)
 }
 
-func (r *Report) quote(card *price.Card, given price.Size) Quote {
+func (r *Report) quote(card *price.Card, terms price.Terms) Quote {
 	q := Quote{Card: card, Total: new(price.USD)}
 	var standby float64
 	for i := range r.Sandboxes {
@@ -85,7 +82,7 @@ func (r *Report) quote(card *price.Card, given price.Size) Quote {
 		if s.Metering == nil {
 			continue
 		}
-		bill, err := card.Bill(s.sizeGiven(given), &s.Metering.Usage)
+		bill, err := card.Bill(s.sizeOn(terms), &s.Metering.Usage)
 		if err != nil {
 			return Quote{Card: card, Unknown: err.Error()}
 		}

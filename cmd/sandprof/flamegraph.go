@@ -103,8 +103,6 @@ func (f *flamegraphFlags) check(sources []string) error {
 		return settings.Errorf("standard input cannot be both BASE and a SOURCE")
 	case slices.ContainsFunc(append([]string{f.diff}, sources...), func(path string) bool { return isSameFile(path, f.output) }):
 		return settings.Errorf("-o %q would overwrite a source", f.output)
-	case f.kind == string(flamegraph.Cost):
-		return f.prices.load()
 	}
 	return nil
 }
@@ -138,6 +136,12 @@ func flamegraphCommand(args []string, stdin io.Reader, stdout, stderr io.Writer)
 	format, err := f.chooseFormat()
 	if err != nil {
 		return err
+	}
+	if f.kind == string(flamegraph.Cost) {
+		// Both sides of a diff have the same prices, so that it shows only what they did.
+		if err := f.prices.load(reader, sources, []string{f.diff}); err != nil {
+			return err
+		}
 	}
 	var rendered bytes.Buffer
 	if err := f.render(&rendered, format, sources, reader, stderr); err != nil {

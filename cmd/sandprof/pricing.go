@@ -1,10 +1,17 @@
 package main
 
 import (
+	"encoding/json"
 	"flag"
+	"fmt"
+	"io"
+	"net/http"
 	"net/url"
+	"os"
 	"slices"
+	"strings"
 
+	"github.com/sandprof/sandprof/exporters/source"
 	"github.com/sandprof/sandprof/flamegraph"
 	"github.com/sandprof/sandprof/internal/settings"
 	"github.com/sandprof/sandprof/platforms/price"
@@ -18,28 +25,63 @@ type priceFlags struct {
 }
 
 func (p *priceFlags) define(flags *flag.FlagSet) {
-	flags.StringVar(&p.card, "price", "", "estimate cost on `CARD`: a name that sandprof cards lists, or a file (default: the provider's)")
+	flags.StringVar(&p.card, "price", "", "estimate cost on `CARD`: a name that sandprof cards or the collector lists, or a file (default: the provider's)")
 	flags.StringVar(&p.vcpus, "vcpus", "", "a sandbox has `N` vCPUs (default: as detected)")
 	flags.StringVar(&p.memory, "memory", "", "a sandbox has this `SIZE` of memory (default: as detected)")
 	flags.StringVar(&p.disk, "disk", "", "a sandbox has this `SIZE` of disk (default: as detected)")
 }
 
-// load sets terms.
-func (p *priceFlags) load() (err error) {
+// cardsPath is where a collector tells its prices.
+const cardsPath = "/api/v1/cards"
+
+// load sets terms. Their defaults are those of the first of the sides that is a collector and nothing else.
+func (p *priceFlags) load(reader *source.Reader, sides ...[]string) (err error) {
 	if p.terms.Size, err = price.ParseSize(p.vcpus, p.memory, p.disk); err != nil {
 		return settings.Errorf("--%v", err)
 	}
-	if p.card != "" {
-		if p.terms.Card, err = price.Load(p.card); err != nil {
-			return settings.Errorf("%v", err)
+	var isCollector bool
+	for i := 0; i < len(sides) && !isCollector; i++ {
+		if isCollector, err = askCollector(reader, sides[i], cardsPath, nil, p.readDefaults); err != nil {
+			return err
 		}
+	}
+	if p.card == "" {
+		return nil
+	}
+	var unlisted error
+	if p.terms.Card, unlisted = p.terms.Defaults.Card(p.card); unlisted == nil {
+		return nil
+	}
+	if p.terms.Card, err = price.Load(p.card); err == nil {
+		return nil
+	} else if _, missing := os.Stat(p.card); isCollector && missing != nil && !strings.ContainsAny(p.card, `./\`) {
+		err = unlisted
+	}
+	return settings.Errorf("%v", err)
+}
+
+func (p *priceFlags) readDefaults(_ http.Header, in io.Reader) error {
+	var answer struct {
+		Size  price.Size
+		Files []price.File
+	}
+	if err := json.NewDecoder(in).Decode(&answer); err != nil {
+		return err
+	}
+	p.terms.Defaults.Size = answer.Size
+	for _, file := range answer.Files {
+		card, err := price.Parse(file.Name, file.Text)
+		if err != nil {
+			return fmt.Errorf("the collector's price card: %w", err)
+		}
+		p.terms.Defaults.Own = append(p.terms.Defaults.Own, card)
 	}
 	return nil
 }
 
 // local reports whether the terms are more than a collector can be told, so that its windows must be priced here.
 func (p *priceFlags) local() bool {
-	return p.terms.Card != nil && !slices.Contains(price.Builtins(), p.terms.Card)
+	return p.terms.Card != nil && !slices.Contains(p.terms.Defaults.Cards(), p.terms.Card)
 }
 
 func (p *priceFlags) query() url.Values {

@@ -53,6 +53,9 @@ func reportCommand(args []string, stdin io.Reader, stdout, stderr io.Writer) err
 	if err := output.check(); err != nil {
 		return err
 	}
+	if err := output.load(reader, paths); err != nil {
+		return err
+	}
 	if *page != "" {
 		return reportWithPage(*page, paths, &chosen, &output, reader, stdout, stderr)
 	}

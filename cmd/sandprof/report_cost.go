@@ -65,7 +65,7 @@ func (o *reportOutput) check() error {
 		return settings.Errorf("give one of --csv, --bill and --what-if; --json goes with the last two")
 	}
 	o.whatIf = o.whatIf || o.concurrency > 0 && !o.csv && !o.bill
-	return o.load()
+	return nil
 }
 
 func (o *reportOutput) write(r *report.Report, stdout, stderr io.Writer) (err error) {

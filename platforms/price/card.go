@@ -6,6 +6,7 @@ package price
 import (
 	"embed"
 	"fmt"
+	"hash/crc32"
 	"path"
 	"strings"
 	"sync"
@@ -50,7 +51,7 @@ type Card struct {
 	tiers       []tier
 	memorySizes []int64
 	leftOut     []string
-	checksum    uint32
+	file        File
 }
 
 type tier struct {
@@ -132,7 +133,10 @@ func (c *Card) Title() string {
 }
 
 // Checksum differs once a card's file has been edited, also where its name and date are the same.
-func (c *Card) Checksum() uint32 { return c.checksum }
+func (c *Card) Checksum() uint32 { return crc32.ChecksumIEEE(c.file.Text) }
+
+// File returns what the card was read from. Do not change its text.
+func (c *Card) File() File { return c.file }
 
 // MemorySizes returns the sizes, the smallest first, that the card sells. It is empty if it sells any.
 func (c *Card) MemorySizes() (sizes []int64) {

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"hash/crc32"
 	"maps"
 	"path/filepath"
 	"slices"
@@ -29,7 +28,7 @@ type draft struct {
 // Parse reads the card in the file of a name. An error gives that name and the line.
 func Parse(file string, text []byte) (*Card, error) {
 	d := draft{lines: map[string]int{}}
-	d.Name, d.checksum = strings.TrimSuffix(filepath.Base(file), filepath.Ext(file)), crc32.ChecksumIEEE(text)
+	d.Name, d.file = strings.TrimSuffix(filepath.Base(file), filepath.Ext(file)), File{filepath.Base(file), slices.Clone(text)}
 	fields, err := settings.Fields(text, "tiers", "memory-sizes", "left-out")
 	if err != nil {
 		return nil, fmt.Errorf("%s:%w", file, err)

@@ -66,22 +66,26 @@ func ParseSize(vcpus, memory, disk string) (size Size, err error) {
 	return size, err
 }
 
-// Terms are the card and the size that the user chose. What they lack is taken from each sandbox.
+// Terms are the card and the size that the user chose. What they lack is taken from each sandbox, and then from Defaults.
 type Terms struct {
-	Card *Card
-	Size Size
+	Card     *Card
+	Size     Size
+	Defaults Defaults
+}
+
+// Cards returns all that a workload can be priced on. The chosen one takes the place of any other of its name.
+func (t Terms) Cards() []*Card {
+	if t.Card == nil {
+		return t.Defaults.Cards()
+	}
+	return Defaults{Own: append([]*Card{t.Card}, t.Defaults.Own...)}.Cards()
 }
 
 // Bill prices a sandbox whose provider and size were detected so. An error says why it cannot be, and names the flags that would help.
 func (t Terms) Bill(provider string, detected Size, usage *Usage) (Bill, error) {
-	size := t.Size.Or(detected)
-	if t.Card != nil {
-		return t.Card.Bill(size, usage)
-	}
-	for _, card := range Builtins() {
-		if card.Name == provider {
-			return card.Bill(size, usage)
-		}
+	size := t.Size.Or(detected).Or(t.Defaults.Size)
+	if card := cmp.Or(t.Card, t.Defaults.cardFor(provider)); card != nil {
+		return card.Bill(size, usage)
 	}
 	_, flags := size.lacks(true, true)
 	why := "the provider is unknown"

@@ -27,10 +27,7 @@ func (a *API) view(ctx context.Context, query url.Values, w http.ResponseWriter)
 	err = a.each(ctx, &s, func(stored []window.Stored) error {
 		streams, corrupt, err := window.Gather(stored, func(*window.Window) bool { return false })
 		if r := report.Metered(streams, corrupt); len(r.Sandboxes) > 0 {
-			a.price(r, terms)
-			if m := r.Sandboxes[0].Metering; m != nil {
-				terms = a.Prices.Terms(terms, m.Provider, m.Size)
-			}
+			r.Price(terms)
 			view = new(dashboard.ViewOf(&r.Sandboxes[0], streams, terms))
 		}
 		return err

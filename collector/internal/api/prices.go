@@ -17,8 +17,9 @@ const cardsPath = "/api/v1/cards"
 
 var priceNames = []string{"price", "vcpus", "memory", "disk"}
 
-// terms are those that a query asks for.
+// terms are those that a query asks for, with the collector's defaults.
 func (a *API) terms(query url.Values) (terms price.Terms, err error) {
+	terms.Defaults = a.Prices.Defaults
 	if terms.Size, err = price.ParseSize(query.Get("vcpus"), query.Get("memory"), query.Get("disk")); err == nil && query.Get("price") != "" {
 		terms.Card, err = a.Prices.Card(query.Get("price"))
 	}
@@ -28,19 +29,10 @@ func (a *API) terms(query url.Values) (terms price.Terms, err error) {
 	return terms, nil
 }
 
-// price leaves the collector's size in each Metering, so that a reader who prices the report on other cards has it too.
-func (a *API) price(r *report.Report, asked price.Terms) {
-	r.PriceEach(func(m *report.Metering) price.Terms {
-		m.Size = m.Size.Or(a.Prices.Size)
-		return a.Prices.Terms(asked, m.Provider, m.Size)
-	})
-}
-
 // pricer counts the sandboxes that it cannot price.
-func (a *API) pricer(asked price.Terms, unpriced *int) flamegraph.Pricer {
+func pricer(terms price.Terms, unpriced *int) flamegraph.Pricer {
 	return func(streams []*window.Stream) (map[string]int64, string, error) {
-		m := report.Meter(streams, 0)
-		lines, card, err := report.Pricer(a.Prices.Terms(asked, m.Provider, m.Size))(streams)
+		lines, card, err := report.Pricer(terms)(streams)
 		if err != nil {
 			*unpriced++
 		}
@@ -56,9 +48,14 @@ func (a *API) cards(_ context.Context, query url.Values, w http.ResponseWriter) 
 		Cards   []*price.Card `json:"cards"`
 		Default string        `json:"default,omitempty"`
 		Size    price.Size    `json:"size,omitzero"`
+		// Files let a command price windows as the collector does.
+		Files []price.File `json:"files,omitempty"`
 	}{Cards: a.Prices.Cards(), Size: a.Prices.Size}
 	if len(a.Prices.Own) > 0 {
 		list.Default = a.Prices.Own[0].Name
+	}
+	for _, card := range a.Prices.Own {
+		list.Files = append(list.Files, card.File())
 	}
 	return writeJSON(w, list)
 }

@@ -46,7 +46,7 @@ func (a *API) priced(ctx context.Context, query url.Values) (*report.Report, err
 	}
 	all.Sort()
 	all.LeftOut = s.leftOut
-	a.price(&all, terms)
+	all.Price(terms)
 	return &all, nil
 }
 
@@ -121,7 +121,7 @@ func (a *API) draw(ctx context.Context, query url.Values) (d drawing, err error)
 		return d, err
 	}
 	d.Graph, err = a.graph(ctx, &s, flamegraph.Selection{
-		Type: flamegraph.Type(query.Get("type")), Tool: query.Get("tool"), Phase: query.Get("phase"), Branch: query.Get("branch"), Pricer: a.pricer(terms, &d.unpriced),
+		Type: flamegraph.Type(query.Get("type")), Tool: query.Get("tool"), Phase: query.Get("phase"), Branch: query.Get("branch"), Pricer: pricer(terms, &d.unpriced),
 	})
 	d.leftOut = len(s.leftOut)
 	return d, err

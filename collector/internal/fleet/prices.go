@@ -5,19 +5,13 @@ import (
 	"encoding/hex"
 	"fmt"
 	"hash/crc32"
-	"slices"
-	"strings"
 
 	"github.com/sandprof/sandprof/collector/internal/store"
 	"github.com/sandprof/sandprof/platforms/price"
 )
 
-// Prices are a collector's own settings, for sandboxes that show no provider or size.
-type Prices struct {
-	// Own are its cards, of which the first is the default. One takes the place of a built-in card of its name.
-	Own  []*price.Card
-	Size price.Size
-}
+// Prices are a collector's own settings.
+type Prices struct{ price.Defaults }
 
 // NewPrices marks the size as the collector's, so that a bill says where it came from.
 func NewPrices(own []*price.Card, size price.Size) *Prices {
@@ -26,53 +20,12 @@ func NewPrices(own []*price.Card, size price.Size) *Prices {
 			*from = "the collector's default"
 		}
 	}
-	return &Prices{own, size}
-}
-
-// Cards returns all that a request can name.
-func (p *Prices) Cards() []*price.Card {
-	cards := slices.Clone(p.Own)
-	for _, card := range price.Builtins() {
-		if named(p.Own, card.Name) == nil {
-			cards = append(cards, card)
-		}
-	}
-	return cards
-}
-
-func named(cards []*price.Card, name string) *price.Card {
-	for _, card := range cards {
-		if strings.EqualFold(card.Name, name) {
-			return card
-		}
-	}
-	return nil
-}
-
-// Card reads no file, so name may come from anyone.
-func (p *Prices) Card(name string) (*price.Card, error) {
-	cards := p.Cards()
-	if card := named(cards, strings.TrimSpace(name)); card != nil {
-		return card, nil
-	}
-	names := make([]string, len(cards))
-	for i, card := range cards {
-		names[i] = card.Name
-	}
-	return nil, fmt.Errorf("no price card is named %.64q; this collector has %s", name, strings.Join(names, ", "))
-}
-
-// Terms takes each term from the request, or else from the sandbox, or else from the collector.
-func (p *Prices) Terms(asked price.Terms, provider string, detected price.Size) price.Terms {
-	card := cmp.Or(asked.Card, named(p.Own, provider), named(price.Builtins(), provider))
-	if card == nil && len(p.Own) > 0 {
-		card = p.Own[0]
-	}
-	return price.Terms{Card: card, Size: asked.Size.Or(detected).Or(p.Size)}
+	return &Prices{price.Defaults{Own: own, Size: size}}
 }
 
 func (p *Prices) bill(asked price.Terms, s *store.Summary, usage *price.Usage) (price.Bill, error) {
-	return p.Terms(asked, s.Provider, s.Size).Bill(s.Provider, s.Size, usage)
+	asked.Defaults = p.Defaults
+	return asked.Bill(s.Provider, s.Size, usage)
 }
 
 // checksum changes with any setting or rate, those that come with a new release included.

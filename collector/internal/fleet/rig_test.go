@@ -100,7 +100,8 @@ func (w *world) report(id string, within store.Range, terms price.Terms) *report
 	streams, _, err := window.Gather(stored, func(*window.Window) bool { return false })
 	must(w.t, err)
 	r := report.Metered(streams, 0)
-	r.PriceEach(func(m *report.Metering) price.Terms { return w.prices.Terms(terms, m.Provider, m.Size) })
+	terms.Defaults = w.prices.Defaults
+	r.Price(terms)
 	return &r.Sandboxes[0]
 }
 
