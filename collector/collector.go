@@ -113,7 +113,7 @@ func (c *Collector) start(ctx context.Context) (err error) {
 }
 
 func (c *Collector) newServer() *http.Server {
-	mux, queries := http.NewServeMux(), &api.API{Store: c.store, Tokens: c.config.tokens(), Refresh: c.books.Flush, Prices: c.prices, Version: c.keeper.Version}
+	mux, queries := http.NewServeMux(), &api.API{Store: c.store, Tokens: c.config.tokens(), Refresh: c.books.Flush, Prices: c.prices, Version: c.keeper.Version, Now: c.config.Now}
 	c.gate.Routes(mux, c.config.tokens())
 	queries.Routes(mux)
 	dashboard.Routes(mux, c.config.tokens())

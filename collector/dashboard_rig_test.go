@@ -86,6 +86,9 @@ func calling(agent *windowtest.Agent, tool, function string, seconds time.Durati
 	})...)
 }
 
+// afterThree is five minutes after threeSandboxes start.
+var afterThree = time.Unix(1.8e9+300, 0)
+
 // threeSandboxes last 100, 20 and 30 seconds. The second lacks a window and has only markup for names, and the third forked and ran out of memory.
 func threeSandboxes(t *testing.T) []windowtest.Stored {
 	ml, odd, web := agentOf(t, 0, "ml-1", "team", "ml"), agentOf(t, 10, markup, "team", markup), agentOf(t, 20, "web-1", "team", "web")

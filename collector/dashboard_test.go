@@ -27,6 +27,7 @@ func TestDashboard(t *testing.T) {
 	t.Parallel()
 	terms := price.Terms{Card: ourCard(t), Size: price.Size{VCPUs: 1, MemoryBytes: 1 << 30}} // $11 a second
 	s, guarded, dir := serve(t, Config{Cards: []*price.Card{terms.Card}, Size: terms.Size}), serve(t, Config{Token: allToken, ReadToken: readToken, WriteToken: writeToken}), t.TempDir()
+	s.now.Store(afterThree.UnixNano())
 	tab := browser.New(t, s.url, guarded.url, "file://"+dir)
 
 	live := dashboardTab{tab, s.url + "/"}
@@ -43,6 +44,7 @@ func TestDashboard(t *testing.T) {
 		{"fleet", checkFleet}, {"fleet chart", checkFleetChart}, {"list", checkList}, {"sandbox", checkSandbox}, {"bill", checkBill},
 		{"compare", checkCompare}, {"names", checkNames}, {"theme", checkTheme}, {"mistakes", checkMistakes},
 		{"updates", func(d dashboardTab) { checkUpdates(d, s) }},
+		{"periods", func(d dashboardTab) { checkPeriods(d, s) }},
 		{"sign-in", func(d dashboardTab) { checkSignIn(d, guarded) }},
 		{"file", func(d dashboardTab) { checkFile(d, dir, terms) }},
 	} {
@@ -154,6 +156,12 @@ func checkBill(d dashboardTab) {
 	d.Eval(`(URL.createObjectURL = (blob) => (blob.text().then((text) => (window.saved = text)), "data:,"), HTMLAnchorElement.prototype.click = () => {})`)
 	d.follow("#bill button", "Download CSV")
 	d.Expect(`/BilledCost[^]*ml-1/.test(window.saved)`, "true")
+
+	const lacksDisk = `document.querySelector("#what-if details").textContent.includes("daytona: without disk")`
+	d.Expect(lacksDisk, "true")
+	d.set("[data-param=disk]", "20GiB")
+	d.Expect(lacksDisk, "false")
+	d.Expect(browser.TextOf("#bill .terms")+`.includes("GiB of disk (given)")`, "true")
 }
 
 func checkCompare(d dashboardTab) {
@@ -229,7 +237,7 @@ func checkMistakes(d dashboardTab) {
 	d.open("#/elsewhere")
 	d.shows("[role=alert]", "There is no view named elsewhere.")
 	d.open("#/fleet?label=team%3Dnone")
-	d.shows(".nothing", "No sandbox fits these filters.")
+	d.shows(".nothing", "No sandbox fits these filters in this period. |Show all that is kept")
 }
 
 func checkUpdates(d dashboardTab, s served) {
@@ -249,6 +257,22 @@ func checkUpdates(d dashboardTab, s served) {
 	d.shows(hottest, "3.00 s|grep")
 	d.follow("#bar button", "Paused")
 	d.shows(hottest, "7.00 s|grep")
+}
+
+func checkPeriods(d dashboardTab, s served) {
+	s.now.Store(afterThree.Add(2 * time.Hour).UnixNano())
+	s.send(agentOf(s.t, 2*3600, "late").Idle(10 * time.Second))
+	s.overview("")
+	d.open("#/fleet?from=-1h")
+	d.shows("#dearest a", "late")
+	d.open("#/fleet?from=-1h&label=team%3Dml")
+	d.shows(".nothing a", "Show all that is kept")
+
+	s.now.Store(afterThree.Add(48 * time.Hour).UnixNano())
+	d.open("")
+	d.shows("h1, .nothing", "Fleet|No sandbox ran in this period. |Show all that is kept")
+	d.follow(".nothing a", "")
+	d.shows(".tiles div:nth-child(3) dd", "5")
 }
 
 func checkSignIn(d dashboardTab, s served) {

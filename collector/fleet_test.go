@@ -103,6 +103,19 @@ func TestEveryRoutePricesARequestThenTheSandboxThenTheDefault(t *testing.T) {
 	}
 }
 
+func TestWhatIfHasTheCollectorsCardsInPlaceOfBuiltInOnes(t *testing.T) {
+	t.Parallel()
+	e2b := ourCard(t)
+	e2b.Name = "e2b"
+	s := serve(t, Config{Cards: []*price.Card{ourCard(t), e2b}})
+	sendTwo(t, s)
+	view := s.get("/dashboard/sandbox?sandbox=hosted")
+	_, quotes, _ := strings.Cut(view, `"quotes":`)
+	if strings.Count(quotes, `"card":"e2b"`) != 1 || strings.Count(quotes, `"total_usd":4200,`) != 2 {
+		t.Errorf("the quotes are %.3000s", quotes)
+	}
+}
+
 func TestTheOverviewSaysWhatItLacksAndWhenItHasChanged(t *testing.T) {
 	t.Parallel()
 	s := serve(t, Config{})
@@ -128,6 +141,7 @@ func TestTheOverviewSaysWhatItLacksAndWhenItHasChanged(t *testing.T) {
 		"fleet?by=team": "400 by must", "fleet?price=/etc/hostname": "400 no price card", "report?price=./ours.card": "400 no price card", "fleet?vcpus=-1": "400 vcpus",
 		"flamegraph?type=cost&memory=4": "400 add a unit", "fleet?clock=received": "400 only by", "fleet?from=9s&to=1s": "400 ends before", "fleet?group=x": "400 unknown",
 		"costs?sandbox=bare": "400 --price", "flamegraph?type=cost&sandbox=bare": "400 --price", "cards?x=1": "400 no parameters", "changes?label=a": "400 only sandbox",
+		"fleet?last=1h": `200 "sandboxes":0`, "fleet?last=90d": `200 "sandboxes":2`, "fleet?last=-1h": "400 last must", "report?last=1h&from=0s": "400 last must",
 		"diff?sandbox=bare": "400 needs a base", "diff?base-sandbox=z": "404 the base", "diff?base-to=5s&normalize=maybe": "400 normalize",
 	} {
 		if code, answer := s.do(http.MethodGet, "/api/v1/"+path, nil); fmt.Sprint(code) != want[:3] || !strings.Contains(answer, want[4:]) {

@@ -32,6 +32,7 @@ type API struct {
 	Prices  *fleet.Prices
 	// Version changes when a digest does.
 	Version func() int64
+	Now     func() time.Time
 }
 
 type route func(ctx context.Context, query url.Values, w http.ResponseWriter) error
@@ -61,7 +62,7 @@ func (a *API) Routes(mux *http.ServeMux) {
 			query, err := url.ParseQuery(r.URL.RawQuery)
 			if err != nil {
 				err = badRequest("%w", err)
-			} else {
+			} else if err = a.resolveLast(query); err == nil {
 				err = answer(r.Context(), query, w)
 			}
 			if own, ok := errors.AsType[problem](err); ok {

@@ -10,6 +10,7 @@ import (
 	"net/url"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/sandprof/sandprof/collector/internal/store"
 	"github.com/sandprof/sandprof/flamegraph"
@@ -45,7 +46,7 @@ type selection struct {
 
 // checkNames refuses a parameter that is not known, since a misspelt filter would select everything.
 func checkNames(query url.Values, own ...string) error {
-	known := append([]string{"sandbox", "label", "from", "to", "clock"}, own...)
+	known := append([]string{"sandbox", "label", "from", "to", "last", "clock"}, own...)
 	for _, name := range slices.Sorted(maps.Keys(query)) {
 		if !slices.Contains(known, name) {
 			return badRequest("unknown parameter %.64q; this route takes %s", name, strings.Join(known, ", "))
@@ -53,6 +54,20 @@ func checkNames(query url.Values, own ...string) error {
 			return badRequest("%s is given more than once", name)
 		}
 	}
+	return nil
+}
+
+// resolveLast turns last into a from, by the collector's clock. Unlike an offset, it does not move with what is selected.
+func (a *API) resolveLast(query url.Values) error {
+	if !query.Has("last") {
+		return nil
+	}
+	length, err := units.ParseDuration(query.Get("last"))
+	if err != nil || length <= 0 || len(query["last"]) > 1 || query.Has("from") {
+		return badRequest("last must be one duration above 0, such as 1h, and takes the place of from")
+	}
+	query.Del("last")
+	query.Set("from", a.Now().Add(-length).UTC().Format(time.RFC3339Nano))
 	return nil
 }
 

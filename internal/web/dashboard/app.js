@@ -73,7 +73,7 @@ class App {
   /** @param {Collector} collector */
   async #update(collector) {
     try {
-      const changed = (await collector.version(watchedSandbox())) !== this.#version || this.#updates === "offline";
+      const changed = (await versionOf(collector)) !== this.#version || this.#updates === "offline";
       if (this.#updates === "paused" || this.#main.ariaBusy === "true") return;
       this.#updates = "live";
       if (changed) await this.#draw(true);
@@ -96,7 +96,7 @@ class App {
       if (this.#refusal === null && this.collector) {
         // The version is read first, so that a change during the drawing is not missed.
         if (isUpdate || subject !== this.#shown) {
-          version = await this.collector.version(watchedSandbox());
+          version = await versionOf(this.collector);
           this.collector.forget();
         }
         this.collector.turn();
@@ -194,6 +194,15 @@ class App {
       theme: this.#theme(), updates: open ? this.#updates : "", signedIn: open && this.collector?.hasTokens === true,
     }));
   }
+}
+
+/**
+ * The fleet's period moves on with the clock, so it is drawn each minute even if nothing arrives.
+ * @param {Collector} collector
+ */
+async function versionOf(collector) {
+  const minute = ["", "fleet"].includes(here().view) ? Math.floor(Date.now() / 60_000) : "";
+  return `${await collector.version(watchedSandbox())} ${minute}`;
 }
 
 function watchedSandbox() {

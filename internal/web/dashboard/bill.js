@@ -24,7 +24,8 @@ export function billPanel({ cost, cost_unknown: why }, place, prices) {
   const terms = [
     ["Estimate", `${money(cost.total_usd)} on ${cardTitle(cost.card, cost.card_date, cost.second_hand)}`],
     ["Charges", `${cost.model}: ${cost.charges.map(({ name, usd }) => `${name} ${money(usd)}`).join(", ")}`],
-    ["Size", [size.vcpus && `${grouped(size.vcpus)} vCPU (${size.vcpus_from})`, size.memory_bytes && `${amountOfMemory(size.memory_bytes)} (${size.memory_from})`].filter(Boolean).join(", ")],
+    ["Size", [size.vcpus && `${grouped(size.vcpus)} vCPU (${size.vcpus_from})`, size.memory_bytes && `${amountOfMemory(size.memory_bytes)} (${size.memory_from})`,
+      size.disk_bytes && `${amountOfMemory(size.disk_bytes)} of disk (${size.disk_from})`].filter(Boolean).join(", ")],
     ["Basis", `CPU as the ${cost.cpu_basis} counted it${cost.bucket_error_usd ? `; up to ${money(cost.bucket_error_usd)} too low for bucket error` : ""}`],
     ["Left out", cost.left_out?.join(", ") ?? ""],
     ["Models", models ? `their calls cost ${money(models.calls_usd)}, so the sandbox is ${formatShare(models.sandbox_share, 1)} of the whole` : ""],
@@ -56,10 +57,18 @@ export function whatIfPanel(whatIf, place) {
     quote.card, element("span", { class: "muted" }, `${quote.card_date}${quote.second_hand ? ", second-hand" : ""}`),
     money(quote.total_usd), money(quote.month_usd && quote.month_usd * concurrency),
   ]);
-  const notes = whatIf.quotes.flatMap(({ card, unknown, assumed }) => (unknown ? [sentence(unknown)] : assumed ? [`${card}: ${assumed.join("; ")}`] : []));
+  const notes = whatIf.quotes.flatMap(notesOn);
   const assumptions = [...whatIf.assumed.map((text) => sentence(text.replace(/^1 (?=at a time)/, `${grouped(concurrency)} `))), ...new Set(notes)];
   return [panel("what-if", ["On every card", field(place, "concurrency", "At once", { type: "number", min: "1", placeholder: "1" })],
     grid(["Card", "Rates of", "#As measured", "#A month"], rows),
     element("details", { class: "remark" }, element("summary", {}, "What this assumes"),
       element("ul", { class: "plain" }, ...assumptions.map((note) => element("li", {}, note)))))];
+}
+
+/** @param {import("./types.js").WhatIf["quotes"][number]} quote */
+function notesOn({ card, unknown, assumed = [], left_out: leftOut = [] }) {
+  if (unknown) return [sentence(unknown)];
+  const lacks = leftOut.filter((item) => !item.endsWith("(the card has no rate)")); // that is said once, for all cards
+  const notes = lacks.length > 0 ? [...assumed, `without ${lacks.join(", ")}`] : assumed;
+  return notes.length > 0 ? [`${card}: ${notes.join("; ")}`] : [];
 }

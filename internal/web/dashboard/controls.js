@@ -67,6 +67,7 @@ export function priceControls(place, cards) {
     choice(place, "price", "Price card", [["", "Each one's own"], ...cards.map(({ card }) => /** @type {Option} */ ([card, card]))]),
     field(place, "vcpus", "vCPUs", { placeholder: "own", inputmode: "decimal", size: "4" }),
     field(place, "memory", "Memory", { placeholder: "own", size: "6", title: "A size, such as 4GiB" }),
+    field(place, "disk", "Disk", { placeholder: "own", size: "6", title: "A size, such as 20GiB" }),
   ];
 }
 

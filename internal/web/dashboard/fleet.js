@@ -3,14 +3,13 @@
 import { element, formatBytes, formatShare } from "../text.js";
 import { chip, choice, controlRow, csvButton, labelChips, priceControls, tabs } from "./controls.js";
 import { abreast, billGrid, fillSlot, grid, link, notice, panel, remark, shareBar, slot, tiles } from "./parts.js";
-import { PRICE_NAMES, go } from "./place.js";
+import { PRICE_NAMES, Place, go } from "./place.js";
 import { findingsPanel, gapsPanel, rankingPanels, tiersPanel } from "./rankings.js";
 import { SeriesChart } from "./series.js";
 import { welcome } from "./welcome.js";
 import { UNKNOWN, cardTitle, counted, duration, grouped, moment, money } from "./words.js";
 
 /**
- * @typedef {import("./place.js").Place} Place
  * @typedef {import("./types.js").Overview} Overview
  * @typedef {import("./controls.js").Option} Option
  */
@@ -35,17 +34,20 @@ export class FleetView {
    */
   async load(place) {
     const selection = place.pick("label", "from", "to", ...PRICE_NAMES);
-    if (!selection.has("from")) selection.set("from", "-24h");
+    const from = selection.get("from") ?? "-24h";
+    if (from.startsWith("-") && !selection.has("to")) {
+      // To the API, an offset is from the end of what is selected, which would move with each filter.
+      selection.delete("from");
+      selection.set("last", from.slice(1));
+    }
     const [overview, { cards }] = await Promise.all([
       this.collector.overview(new URLSearchParams([...selection, ...place.pick("by")])), this.collector.cards(),
     ]);
     const head = [element("h1", { "data-key": "title" }, "Fleet"),
       controlRow("controls", ...selectionControls(place, overview), element("span", { class: "spacer" }), ...priceControls(place, cards))];
     if (overview.totals.sandboxes === 0) {
-      const nodes = place.pick("label", "from", "to").size > 0
-        ? [...head, element("p", { class: "nothing" }, "No sandbox fits these filters.")]
-        : [welcome(this.collector.hasTokens)];
-      return { title: "Fleet", nodes };
+      const { sandboxes: kept } = await this.collector.list(new Place("#/sandboxes"));
+      return { title: "Fleet", nodes: kept.length > 0 ? [...head, nothing(place)] : [welcome(this.collector.hasTokens)] };
     }
     const series = seriesOf(overview, place.get("show") || (overview.totals.usd === undefined ? "cpu" : "usd"));
     return {
@@ -82,6 +84,13 @@ function selectionControls(place, { labels }) {
       element("select", { "data-adds": "label" }, element("option", { value: "" }, "Add a label…"), ...filters)),
     ...labelChips(place),
   ];
+}
+
+/** @param {Place} place */
+function nothing(place) {
+  const whole = place.get("from") === "0s" && !place.get("to");
+  return element("p", { class: "nothing" }, `No sandbox ${place.get("label") ? "fits these filters" : "ran"}${whole ? "." : " in this period. "}`,
+    ...(whole ? [] : [link(place.with({ from: "0s", to: "" }), "Show all that is kept")]));
 }
 
 /** @param {Overview} overview */

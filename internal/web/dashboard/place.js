@@ -2,7 +2,7 @@
 
 /** @typedef {Record<string, string | string[]>} Changes An empty value is the default, and is left out. */
 
-export const PRICE_NAMES = ["price", "vcpus", "memory"];
+export const PRICE_NAMES = ["price", "vcpus", "memory", "disk"];
 
 export class Place {
   /** @param {string} hash As in #/sandbox?id=box. */

@@ -41,7 +41,7 @@
  * @property {number} total_usd
  * @property {number} per_thousand_usd
  * @property {number} [bucket_error_usd]
- * @property {{vcpus?: number, memory_bytes?: number, vcpus_from?: string, memory_from?: string}} size
+ * @property {{vcpus?: number, memory_bytes?: number, vcpus_from?: string, memory_from?: string, disk_bytes?: number, disk_from?: string}} size
  * @property {string} cpu_basis
  * @property {Line[]} charges
  * @property {Line[]} lines
@@ -78,7 +78,7 @@
  * @property {string} [cost_unknown]
  * @property {{unfinished: number}} delivery
  *
- * @typedef {{assumed: string[], quotes: (Card & {total_usd?: number, month_usd?: number, unknown?: string, assumed?: string[]})[]}} WhatIf
+ * @typedef {{assumed: string[], quotes: (Card & {total_usd?: number, month_usd?: number, unknown?: string, assumed?: string[], left_out?: string[]})[]}} WhatIf
  * @typedef {{sandbox: Sandbox, whatIf?: WhatIf, unseen?: string[], cpu: Drawing}} SandboxView
  *
  * @typedef {object} Screen What a view makes of a place.

@@ -2,6 +2,7 @@
 
 import { element } from "../text.js";
 import { link } from "./parts.js";
+import { Place } from "./place.js";
 import { sentence } from "./words.js";
 
 /** @param {boolean} hasTokens */
@@ -31,11 +32,11 @@ export function signInForm(refusal) {
 
 /**
  * @param {string} reason
- * @param {import("./place.js").Place} place
+ * @param {Place} place
  */
 export function mistake(reason, place) {
   return element("section", { class: "alone", "data-key": "mistake" },
     element("h1", {}, "This cannot be shown"),
     element("p", { role: "alert" }, `${sentence(reason)}.`),
-    element("p", {}, "Go back, or ", link(place.params.has("id") && place.params.size > 1 ? place.to(place.view, { id: place.get("id"), price: "", vcpus: "", memory: "" }) : "#/", "start afresh"), "."));
+    element("p", {}, "Go back, or ", link(place.params.has("id") && place.params.size > 1 ? new Place("").to(place.view, { id: place.get("id") }) : "#/", "start afresh"), "."));
 }
