@@ -74,8 +74,8 @@ func (d dashboardTab) drag(selector string, from, to float64) {
 }
 
 // calling closes a window of ten seconds in which one call of a tool spent so many in one function.
-func calling(agent *windowtest.Agent, tool, function string, seconds time.Duration, edits ...func(*window.Window)) windowtest.Stored {
-	mark, cpu := window.Mark{Kind: window.KindTool, Name: tool}, seconds*time.Second
+func calling(agent *windowtest.Agent, tool, function string, seconds int, edits ...func(*window.Window)) windowtest.Stored {
+	mark, cpu := window.Mark{Kind: window.KindTool, Name: tool}, time.Duration(seconds)*time.Second
 	return agent.Idle(10*time.Second, append(edits, func(w *window.Window) {
 		stacks := window.NewStackBuilder()
 		stacks.Add([]window.Frame{{Function: "python3"}, {Function: function, File: "/app/tools.py", Line: 1}}, 100, int64(cpu), mark)

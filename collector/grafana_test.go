@@ -90,11 +90,11 @@ func TestTheGrafanaDashboardOnPrometheus(t *testing.T) {
 		w.Idle, w.Programs, w.OOMKills = 0, map[string]window.Program{"cc1": {CPU: 20 * time.Second}}, []window.OOMKill{{At: w.Start, Count: 2}}
 	}
 	began := today.Add(-time.Hour)
-	round := func(n time.Duration) {
+	round := func(n int) {
 		s.send(agent.Idle(40*time.Second, full, working), agent.Idle(time.Minute, full))
 		s.record(t.Context(), []host.Reading{{
-			Sandbox: window.Sandbox{ID: "probed", Tier: "gvisor"}, Source: window.SourceHost, Since: began, At: began.Add(n * 50 * time.Second),
-			Guest: host.Usage{CPU: n * 3 * time.Second}, Overhead: map[string]host.Usage{"Sentry": {CPU: n * time.Second}},
+			Sandbox: window.Sandbox{ID: "probed", Tier: "gvisor"}, Source: window.SourceHost, Since: began, At: began.Add(time.Duration(n*50) * time.Second),
+			Guest: host.Usage{CPU: time.Duration(n*3) * time.Second}, Overhead: map[string]host.Usage{"Sentry": {CPU: time.Duration(n) * time.Second}},
 		}}, false)
 		must(t, s.books.Flush(t.Context(), ""))
 		s.awaitMetric("sandprof_cost_dollars_total", 1100*float64(n))

@@ -34,9 +34,9 @@ func spanning(spans ...window.Span) edit {
 // A second costs 6 in these tests, and the memory is too full for a smaller tier.
 func TestAdviceSavesNoTimeOnStandby(t *testing.T) {
 	timeline, spans := []window.Slice{working(90*sec, 0, 4*gib)}, []window.Span{span(window.KindTool, "sleep", 0, 90*sec)}
-	for i := range time.Duration(6) {
+	for i := range 6 {
 		timeline = append(timeline, working(sec, 1, 4*gib), working(5*sec, 0, 4*gib))
-		spans = append(spans, span(window.KindWait, "model", (91+6*i)*sec, 5*sec))
+		spans = append(spans, span(window.KindWait, "model", time.Duration(91+6*i)*sec, 5*sec))
 	}
 	timeline = append(timeline, working(sec, 1, 4*gib), working(8*sec, 0, 4*gib))
 	w, terms := record(t, "a", 0).window(timeline, eachSecond(), spanning(spans...)), dollarEach(t, price.ActiveTime, "standby-after = 15s")

@@ -18,6 +18,6 @@ func Pricer(terms price.Terms) func([]*window.Stream) (lines map[string]int64, c
 		for _, line := range bill.Lines {
 			lines[line.Name] = int64(line.USD)
 		}
-		return lines, bill.Card.Title(), nil
+		return lines, bill.Title(), nil
 	}
 }

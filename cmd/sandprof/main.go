@@ -41,7 +41,7 @@ func run(args []string, stdin io.Reader, stdout, stderr io.Writer) int {
 	if err != nil && !errors.Is(err, flag.ErrHelp) {
 		fmt.Fprintln(stderr, "sandprof:", err)
 	}
-	if _, over := errors.AsType[overBudget](err); over {
+	if _, over := errors.AsType[overBudgetError](err); over {
 		return statusOverBudget
 	}
 	return settings.Status(err)

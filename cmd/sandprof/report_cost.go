@@ -18,10 +18,10 @@ import (
 // statusOverBudget tells a job that went over its budget from a failure and from a mistake in the call.
 const statusOverBudget = 3
 
-// overBudget has a line for each limit.
-type overBudget []string
+// overBudgetError has a line for each limit.
+type overBudgetError []string
 
-func (o overBudget) Error() string { return strings.Join(o, "\nsandprof: ") }
+func (o overBudgetError) Error() string { return strings.Join(o, "\nsandprof: ") }
 
 // reportOutput is what report prints, and what it fails on.
 type reportOutput struct {
@@ -88,7 +88,7 @@ func (o *reportOutput) write(r *report.Report, stdout, stderr io.Writer) (err er
 		err = r.WriteText(stdout)
 	}
 	if over := r.Exceeds(o.budget); err == nil && len(over) > 0 {
-		return overBudget(over)
+		return overBudgetError(over)
 	}
 	return err
 }

@@ -64,7 +64,7 @@ func (w *world) wantReportsBills(when string) {
 	for _, card := range price.Builtins() {
 		terms, total := price.Terms{Card: card}, 0.0
 		for _, one := range listed {
-			got, want := w.survey(Query{Filter: store.Filter{Prefix: one.ID}, Terms: terms}), w.report(one.ID, store.Range{}, terms)
+			got, want := w.survey(Query{Filter: store.Filter{Prefix: one.ID}, Terms: terms}), w.report(one.ID, terms)
 			where := fmt.Sprintf("%s, %s on %s", when, one.ID, card.Name)
 			if want.Cost == nil || got.Totals.USD == nil {
 				w.t.Fatalf("%s: %q, and %+v", where, want.CostUnknown, got.Unpriced)
@@ -124,7 +124,7 @@ func TestASandboxsSumIsItsReportsBill(t *testing.T) {
 		w.settle()
 		w.wantReportsBills("when all has come")
 		for id, spent := range w.spent {
-			if bill := w.report(id, store.Range{}, price.Terms{}).Cost.Total; spent+5 < bill {
+			if bill := w.report(id, price.Terms{}).Cost.Total; spent+5 < bill {
 				t.Errorf("%s: the metrics have %d of %d", id, spent, bill)
 			}
 		}
@@ -147,8 +147,8 @@ func TestAUsageSurvivesItsStretch(t *testing.T) {
 	fill = func(v reflect.Value) {
 		switch v.Kind() {
 		case reflect.Struct:
-			for i := range v.NumField() {
-				fill(v.Field(i))
+			for _, field := range v.Fields() {
+				fill(field)
 			}
 		case reflect.Float64:
 			next--

@@ -94,8 +94,8 @@ func (w *world) survey(query Query) *Overview {
 }
 
 // report is as the API makes it.
-func (w *world) report(id string, within store.Range, terms price.Terms) *report.Sandbox {
-	stored, err := w.store.Windows(w.t.Context(), id, within)
+func (w *world) report(id string, terms price.Terms) *report.Sandbox {
+	stored, err := w.store.Windows(w.t.Context(), id, store.Range{})
 	must(w.t, err)
 	streams, _, err := window.Gather(stored, func(*window.Window) bool { return false })
 	must(w.t, err)

@@ -31,12 +31,12 @@ func TestOneRunInOrderNeedsNoFullPass(t *testing.T) {
 	}
 	for _, name := range []string{"e2b", "vercel", "modal", "agentcore"} {
 		terms := price.Terms{Card: card(t, name)}
-		if got, want := *w.survey(Query{Terms: terms}).Totals.USD, w.report("box", store.Range{}, terms).Cost.Total; !near(got.Dollars(), want.Dollars()) {
+		if got, want := *w.survey(Query{Terms: terms}).Totals.USD, w.report("box", terms).Cost.Total; !near(got.Dollars(), want.Dollars()) {
 			t.Errorf("on %s it costs %d, want %d", name, got, want)
 		}
 	}
 	w.settle()
-	if got, want := w.spent["box"], w.report("box", store.Range{}, price.Terms{}).Cost.Total; math.Abs(float64(got-want)) > 100 {
+	if got, want := w.spent["box"], w.report("box", price.Terms{}).Cost.Total; math.Abs(float64(got-want)) > 100 {
 		t.Errorf("the metrics have %d, want %d", got, want)
 	}
 }
