@@ -6,7 +6,7 @@
 
 const threads = require("worker_threads");
 const vm = require("vm");
-const { GATE, SHIELDED, SENDING, UNSTARTED, RUNNING, CALM_UNTIL, FIRST_WORKER, OPEN, TAKEN, SHUT } = require("./shared.cjs");
+const { GATE, SENDING, UNSTARTED, RUNNING, CALM_UNTIL, FIRST_WORKER, OPEN, TAKEN, SHUT } = require("./shared.cjs");
 
 const { uptime } = process;
 
@@ -99,7 +99,8 @@ class Interrupts {
  * @param {() => void} action
  */
 function beforeEachUse(owner, method, action) {
-  let { value, enumerable } = (owner && Object.getOwnPropertyDescriptor(owner, method)) ?? {};
+  const { value: original, enumerable } = (owner && Object.getOwnPropertyDescriptor(owner, method)) ?? {};
+  let value = original;
   if (!value) return;
   Object.defineProperty(owner, method, {
     enumerable,
