@@ -19,11 +19,11 @@ var (
 )
 
 func describe(e *Event) string {
-	text := fmt.Sprint([]string{"execution", "native", "allocation", "wait"}[e.Kind], " ", e.Thread, " ", e.Time.Sub(epoch), " ", e.Weight)
+	text := fmt.Append(nil, []string{"execution", "native", "allocation", "wait"}[e.Kind], " ", e.Thread, " ", e.Time.Sub(epoch), " ", e.Weight)
 	for _, frame := range e.Frames {
-		text += fmt.Sprint(" ", *frame)
+		text = fmt.Append(text, " ", *frame)
 	}
-	return text
+	return string(text)
 }
 
 func readAll(data []byte) (events []string, err error) {

@@ -2,6 +2,7 @@ package tree
 
 import (
 	"cmp"
+	"slices"
 	"time"
 )
 
@@ -49,8 +50,7 @@ func (t *Tree) takeExits() {
 	known := func(pid int) *Process { return cmp.Or(ended[pid], t.byPID[pid]) }
 	// From the last, since a parent ends after its children.
 	ancestors := map[int]*Process{}
-	for i := len(exits) - 1; i >= 0; i-- {
-		exit := exits[i]
+	for _, exit := range slices.Backward(exits) {
 		if p := known(exit.PID); p != nil {
 			p.exit = &exit
 			continue

@@ -61,12 +61,14 @@ var measures = [...]struct{ title, total, unit, empty string }{
 }
 
 func (m Measure) format(value int64) string {
-	if m == Allocations {
+	switch m {
+	case Allocations:
 		return units.Bytes(value)
-	} else if m == Cost {
+	case Cost:
 		return units.Dollars(value)
+	default:
+		return units.Duration(time.Duration(value))
 	}
-	return units.Duration(time.Duration(value))
 }
 
 // number writes a value for other programs. Those that have no units get cost in dollars.

@@ -16,7 +16,8 @@ func perfFile(counters ...any) []byte {
 	le := binary.LittleEndian
 	data := le.AppendUint32(le.AppendUint32(append([]byte("\xca\xfe\xc0\xc0\x01\x02\x00\x01"), make([]byte, 16)...), 32), uint32(len(counters)/2))
 	for i := 0; i < len(counters); i += 2 {
-		name, value, vector := counters[i].(string)+"\x00", []byte(nil), 0
+		var value []byte
+		name, vector := counters[i].(string)+"\x00", 0
 		if text, ok := counters[i+1].(string); ok {
 			value, vector = []byte(text+"\x00"), len(text)+1
 		} else {

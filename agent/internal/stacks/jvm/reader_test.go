@@ -34,7 +34,7 @@ type fakeJVM struct {
 const repositoryName = "2026_01_01_00_00_00_7"
 
 func newFakeJVM(t *testing.T, counters []byte) *fakeJVM {
-	root, err := os.MkdirTemp("", "") // A socket's path must be short.
+	root, err := os.MkdirTemp("", "") //nolint:usetesting // A socket's path must be short.
 	must(t, err)
 	t.Cleanup(func() { must(t, os.RemoveAll(root)) })
 	j := &fakeJVM{T: t, proc: fmt.Sprint(root, "/", os.Getpid()), quits: make(chan os.Signal, 1)}

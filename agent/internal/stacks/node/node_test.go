@@ -65,8 +65,7 @@ func must(t testing.TB, err error) {
 }
 
 func newScene(t *testing.T) *scene {
-	// A socket's path is short, and t.TempDir's may not be.
-	root, err := os.MkdirTemp("", "node")
+	root, err := os.MkdirTemp("", "node") //nolint:usetesting // A socket's path is short, and t.TempDir's may not be.
 	must(t, err)
 	folder, err := Install(root)
 	must(t, err)
@@ -270,11 +269,11 @@ func TestOptions(t *testing.T) {
 func FuzzReports(f *testing.F) {
 	f.Add([]byte(`{"tid":9,` + tree + `,"seen":[1000,1],"allocated":[64,1],"resting":1,"blocked":0,"held":9,"live":3}` + "\n"))
 	f.Add([]byte(`{"tid":1,"nodes":[0,0,0,0,2,-1,9,-5,1,0,0,0],"seen":[1,0,2,1,3,2,4,-1]}` + "\n" + `{"tid":1,"ended":true}` + "\n"))
-	chain := "-1,0,0,0"
+	chain := []byte(`{"tid":1,"nodes":[-1,0,0,0`)
 	for parent := range 2 * stacks.MaxDepth {
-		chain += fmt.Sprintf(",%d,0,0,0", parent)
+		chain = fmt.Appendf(chain, ",%d,0,0,0", parent)
 	}
-	f.Add([]byte(`{"tid":1,"nodes":[` + chain + `],"seen":[1,1000]}` + "\n"))
+	f.Add(append(chain, `],"seen":[1,1000]}`+"\n"...))
 	f.Fuzz(func(t *testing.T, text []byte) {
 		r := &reader{runtime: &Runtime{}, link: &link{unread: text}}
 		var got heard
