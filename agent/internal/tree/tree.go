@@ -7,6 +7,7 @@
 package tree
 
 import (
+	"cmp"
 	"slices"
 	"time"
 
@@ -77,7 +78,7 @@ type Charge struct {
 // Changes are what one look found. They last until the next.
 type Changes struct {
 	Charges []Charge
-	// Started holds the processes that are new or have a new program.
+	// Started holds the processes that are new or have a new program, parents before their children.
 	Started []*Process
 	Ended   []*Process
 	// Unseen are the processes that came and went between two looks, as far as a Witness told.
@@ -195,6 +196,8 @@ func (t *Tree) look(now time.Duration, depth Depth) {
 	}
 	t.followEndings()
 	t.takeExits()
+	// A child is found before its parent's exec is.
+	slices.SortStableFunc(t.changes.Started, func(a, b *Process) int { return cmp.Compare(a.Born, b.Born) })
 }
 
 // read brings a process up to date, or marks it as gone.

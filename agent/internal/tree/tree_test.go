@@ -235,6 +235,22 @@ func TestProgramFollowsExecAndNotTitles(t *testing.T) {
 	}
 }
 
+func TestAnExecIsToldBeforeTheChildThatFollowedIt(t *testing.T) {
+	m := newMachine()
+	b := open(t, m, runScope())
+	parent := m.spawn(rootPID, "sh")
+	b.after(10*ms, Search)
+	m.tasks[parent].name, m.tasks[parent].cpu = "pip", ms
+	m.spawn(parent, "gcc")
+	var started []string
+	for _, p := range b.Update(b.now+10*ms, Search).Started {
+		started = append(started, p.Program)
+	}
+	if !slices.Equal(started, []string{"pip", "gcc"}) {
+		t.Errorf("%v started", started)
+	}
+}
+
 func TestWatchCountsFromItsStart(t *testing.T) {
 	for root, want := range map[int]time.Duration{rootPID: 2 * time.Second, 0: 3 * time.Second} {
 		m := newMachine()
