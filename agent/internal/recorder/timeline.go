@@ -13,12 +13,14 @@ func busySlice(now time.Duration) time.Duration {
 	return min(max(now/8, 50*time.Millisecond), time.Second)
 }
 
-// timeline gathers steps into slices. A quiet stretch is one slice however long,
+// timeline gathers steps into slices. A quiet stretch is one slice while memory stands still,
 // and is cut from the work around it, so that streams can be laid over each other.
 type timeline struct {
 	slices []window.Slice
 	// quiet describes the last slice, and ended means that it is not to grow.
 	quiet, ended bool
+	// firstRSS is the level at which the last slice began.
+	firstRSS int64
 }
 
 func (t *timeline) add(now time.Duration, step window.Slice, held *memory.Reading, quiet bool) {
@@ -30,11 +32,14 @@ func (t *timeline) add(now time.Duration, step window.Slice, held *memory.Readin
 		step.Wall, step.Idle, quiet = step.Wall-step.Idle, 0, false
 	}
 	n := len(t.slices)
-	if n == 0 || t.ended || quiet != t.quiet || !quiet && t.slices[n-1].Wall >= busySlice(now) {
+	// A leak needs next to no CPU, and one slice would hide its climb.
+	const noticeable = 256 << 10
+	still := quiet && max(held.RSS.Value-t.firstRSS, t.firstRSS-held.RSS.Value) < noticeable
+	if n == 0 || t.ended || quiet != t.quiet || !still && t.slices[n-1].Wall >= busySlice(now) {
 		if n >= 8*window.MaxSlices {
 			t.slices = window.Coarsen(t.slices)
 		}
-		t.slices, t.quiet, t.ended = append(t.slices, step), quiet, false
+		t.slices, t.quiet, t.ended, t.firstRSS = append(t.slices, step), quiet, false, held.RSS.Value
 		return
 	}
 	t.slices[n-1] = t.slices[n-1].Join(step)
