@@ -38,9 +38,10 @@ func (d dashboardTab) shows(selector, want string) {
 	d.Expect(browser.TextOf(selector), want)
 }
 
-// focus takes the element under a selector whose text or parameter is name.
+// focus takes the element under a selector whose text or parameter is name, once it is no longer the last view's.
 func (d dashboardTab) focus(selector, name string) {
 	d.T.Helper()
+	d.settle()
 	d.Expect(fmt.Sprintf(`((found) => (found?.focus(), found === document.activeElement))(
 		[...document.querySelectorAll(%q)].find((one) => %[2]q === "" || one.textContent === %[2]q))`, selector, name), "true")
 }
