@@ -65,19 +65,21 @@ func TestJavaSplitHeapAndAllocations(t *testing.T) {
 				flags = "--rate 50" // With no processor to spare the recording would start late.
 			}
 			s := withJava(t, place)
-			workload := "mkfifo flushed; " + strings.Join(java("work.Split recorded phases=3600 hoard"), " ") +
-				" <flushed | while read asked; do sandprof-agent flush; echo; done >flushed"
+			workload := "mkfifo flushed; " + strings.Join(java("work.Split recorded phases=3600 hoard settle"), " ") +
+				" <flushed | while read asked; do sandprof-agent flush; cp -r out/. alive; echo; done >flushed"
 			succeed(t, s, profiled(flags, measured("sh", "-c", workload)...)...)
 
-			got, want, all := wantBalancedBooks(t, s), truth(t, s, "split.json"), stacksOf(t, s)
+			wantBalancedBooks(t, s)
+			want, all := truth(t, s, "split.json"), stacksOf(t, s)
 			// Of the true CPU of all three, so that a sample which is lost counts against the split.
 			for _, method := range splitFunctions {
 				share := 100 * want[method] / sum(want)
 				wantBetween(t, "percentage in "+method, 100*all.under("work.Split."+method)/sum(want), share-5, share+5)
 			}
 			// The process's other allocators are counted in too.
-			wantBetween(t, "MiB of heap in use", mebibytes(got.Memory.HeapLiveBytes), 64, 160)
-			wantBetween(t, "MiB of heap held", mebibytes(got.Memory.HeapHeldBytes), mebibytes(got.Memory.HeapLiveBytes), 600)
+			memory := reportOf(t, s, "alive").Memory
+			wantBetween(t, "MiB of heap in use", mebibytes(memory.HeapLiveBytes), 64, 160)
+			wantBetween(t, "MiB of heap held", mebibytes(memory.HeapHeldBytes), mebibytes(memory.HeapLiveBytes), 600)
 			allocated := stacksOf(t, s, "--type", "alloc", "out").under("work.Split.hoard") * 1e9
 			wantBetween(t, "MiB allocated by hoard", allocated/mebibyte, 32, 140)
 		})

@@ -10,7 +10,8 @@ import java.lang.management.ThreadMXBean;
  *
  * <p>"recorded" works until a recording runs, "split=N" spends N ms in three methods by turns and
  * leaves their true CPU in split.json, "phases=N" does so with one long turn each, "hoard" keeps 64 MiB
- * and allocates as much again, "until=FILE" works until the file appears, and "say=TEXT" prints on both streams.
+ * and allocates as much again, "settle" has the window closed, "until=FILE" works until the file appears,
+ * and "say=TEXT" prints on both streams.
  */
 public class Split {
     static final ThreadMXBean THREADS = ManagementFactory.getThreadMXBean();
@@ -120,6 +121,8 @@ public class Split {
                 }
             } else if (step.equals("hoard")) {
                 hoard();
+            } else if (step.equals("settle")) {
+                settle();
             } else if (step.startsWith("split=")) {
                 split(Long.parseLong(argument));
             } else if (step.startsWith("phases=")) {
