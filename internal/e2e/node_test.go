@@ -177,7 +177,8 @@ func TestNodeAgreesWithCPUProfOnTsc(t *testing.T) {
 	s := nodeSandbox(t, rig.Native)
 	tsc := rig.Need(t, "tsc")
 	must(t, os.WriteFile(filepath.Join(s.Dir, "one.ts"), []byte("export const one = [1].map(String);\n"), 0o644))
-	succeed(t, s, profiled("--rate 200", measured("node", "--cpu-prof", "--cpu-prof-name=tsc.json", tsc, "--noEmit", "--lib", "es2020,dom", "one.ts")...)...)
+	command := measured("node", "--cpu-prof", "--cpu-prof-name=tsc.json", nodeScripts+"beside.cjs", tsc, "--noEmit", "--lib", "es2020,dom", "one.ts")
+	succeed(t, s, profiled("--rate 200", command...)...)
 	wantBalancedBooks(t, s)
 
 	const whole = "executeCommandLine"
