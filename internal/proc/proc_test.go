@@ -42,7 +42,7 @@ func TestField(t *testing.T) {
 
 func TestParseSmapsClassesMappings(t *testing.T) {
 	var smaps strings.Builder
-	var want Usage
+	want := Smaps{Patched: 7 << 10}
 	for i, m := range []struct {
 		line  string
 		class Class
@@ -60,8 +60,8 @@ func TestParseSmapsClassesMappings(t *testing.T) {
 		{"7f0021000000-7f0021100000 rw-s 00000000 00:01 9     /dev/zero (deleted)", ClassShared},
 		{"7ffc00000000-7ffc00021000 rw-p 00000000 00:00 0     [stack]", ClassStack},
 	} {
-		fmt.Fprintf(&smaps, "%s\nRss:  99999 kB\nPss:  %d kB\nPss_Dirty:  1 kB\nSwapPss:  3 kB\nVmFlags: rd mr\n", m.line, 1<<i)
-		want[m.class] += 1 << i << 10
+		fmt.Fprintf(&smaps, "%s\nRss:  99999 kB\nPss:  %d kB\nPss_Dirty:  1 kB\nAnonymous:  7 kB\nSwapPss:  3 kB\nVmFlags: rd mr\n", m.line, 1<<i)
+		want.Usage[m.class] += 1 << i << 10
 	}
 	if got, err := ParseSmaps(strings.NewReader(smaps.String()), make([]byte, 64)); err != nil || got != want {
 		t.Errorf("got %v, %v; want %v", got, err, want)
@@ -88,8 +88,8 @@ func FuzzParsers(f *testing.F) {
 		if stat, err := ParseStat(text); err == nil && !strings.Contains(string(text), "("+string(stat.Name)+")") {
 			t.Errorf("the name %q is not in the text", stat.Name)
 		}
-		if usage, _ := ParseSmaps(strings.NewReader(string(text)), nil); usage.Total() != 0 && !strings.Contains(string(text), "Pss:") {
-			t.Errorf("%v came from no Pss line", usage)
+		if smaps, _ := ParseSmaps(strings.NewReader(string(text)), nil); smaps.Usage.Total() != 0 && !strings.Contains(string(text), "Pss:") {
+			t.Errorf("%v came from no Pss line", smaps)
 		}
 	})
 }

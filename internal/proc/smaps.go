@@ -34,6 +34,13 @@ func (u Usage) Total() (total int64) {
 	return total
 }
 
+// Smaps is what a process's mappings hold.
+type Smaps struct {
+	Usage Usage
+	// Patched is the pages of files that the process has written its own copy of. The kernel counts them as anonymous.
+	Patched int64
+}
+
 const (
 	// glibc aligns each heap of a thread arena to its greatest size.
 	arenaSize = 64 << 20
@@ -72,8 +79,9 @@ func ParseMaps(file io.Reader, buffer []byte, visit func(Mapping)) error {
 }
 
 // ParseSmaps classes the mappings of an smaps file, in constant memory.
-func ParseSmaps(file io.Reader, buffer []byte) (Usage, error) {
+func ParseSmaps(file io.Reader, buffer []byte) (Smaps, error) {
 	var usage Usage
+	var patched int64
 	var below, current mapping
 	lines := bufio.NewScanner(file)
 	lines.Buffer(buffer, max(len(buffer), 16<<10))
@@ -81,13 +89,16 @@ func ParseSmaps(file io.Reader, buffer []byte) (Usage, error) {
 		line := lines.Bytes()
 		if pss, ok := bytes.CutPrefix(line, []byte("Pss:")); ok {
 			current.pss, _ = quantity(pss)
+		} else if anonymous, ok := bytes.CutPrefix(line, []byte("Anonymous:")); ok && classify(below, current, mapping{}) == ClassFile {
+			size, _ := quantity(anonymous)
+			patched += size
 		} else if next, ok := parseMapping(line); ok {
 			usage[classify(below, current, next)] += current.pss
 			below, current = current, next
 		}
 	}
 	usage[classify(below, current, mapping{})] += current.pss
-	return usage, lines.Err()
+	return Smaps{usage, patched}, lines.Err()
 }
 
 func parseMapping(line []byte) (mapping, bool) {

@@ -6,17 +6,17 @@ import (
 	"github.com/sandprof/sandprof/internal/rawsys"
 )
 
-// Usage reads a process's smaps. It costs milliseconds, and about 10 more for each resident GiB.
-func (fs *FS) Usage(pid int) (Usage, error) {
+// Smaps reads a process's smaps. It costs milliseconds, and about 10 more for each resident GiB.
+func (fs *FS) Smaps(pid int) (Smaps, error) {
 	file, err := rawsys.Open(fs.Path(pid, "smaps"))
 	if err != nil {
-		return Usage{}, err
+		return Smaps{}, err
 	}
 	defer file.Close()
 	return ParseSmaps(reader(file), fs.buffer)
 }
 
-// Mappings visits a process's mappings, which costs far less than Usage.
+// Mappings visits a process's mappings, which costs far less than Smaps.
 func (fs *FS) Mappings(pid int, visit func(Mapping)) error {
 	file, err := rawsys.Open(fs.Path(pid, "maps"))
 	if err != nil {

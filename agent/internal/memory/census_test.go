@@ -67,6 +67,17 @@ func TestTheHeapStandsAsItWasBeforeTheExit(t *testing.T) {
 	}
 }
 
+func TestPatchedPagesOfFilesAreNotTakenForSharedHeap(t *testing.T) {
+	w := newWorld(false)
+	w.patched = 20 * mebibyte
+	java := w.start("java", 120, 100)
+	w.look(time.Second)
+	w.Report(java, "JVM heap", heap.Share{Held: 90 * mebibyte, Live: 60 * mebibyte})
+	if got := w.look(time.Second).Standing.Allocators[0]; got.Held != 90*mebibyte || got.Live != 60*mebibyte {
+		t.Errorf("the JVM's heap is %+v", got)
+	}
+}
+
 func TestAFallIsBelievedOnceTheWorkloadRestsOrGoesOn(t *testing.T) {
 	for working, wait := range map[bool]time.Duration{false: 500 * time.Millisecond, true: 6 * time.Second} {
 		h := newHeaps(time.Millisecond)

@@ -28,7 +28,7 @@ func (m *Meter) residentHeap(r *resident) int64 {
 	if m.config.GVisor {
 		return r.heap
 	}
-	return max(r.anonymous-r.survey.usage[proc.ClassStack], r.heap)
+	return max(r.anonymous-r.survey.Usage[proc.ClassStack]-r.survey.Patched, r.heap)
 }
 
 // divide fits a census to what is resident, and scales it to the process's share of that.

@@ -27,7 +27,7 @@ const (
 type Processes interface {
 	// Status returns the anonymous part of RSS and RSS's high-water mark, where the kernel tells them.
 	Status(pid int) (anonymous, highest int64, ok bool)
-	Usage(pid int) (proc.Usage, error)
+	Smaps(pid int) (proc.Smaps, error)
 }
 
 // ProcFiles reads Processes from /proc.

@@ -20,6 +20,7 @@ type world struct {
 	marks, shares map[int]int64
 	usage, kills  int64
 	surveys       int
+	patched       int64
 	// beforeUsage, if set, happens just as smaps is opened.
 	beforeUsage func()
 }
@@ -39,14 +40,14 @@ func (w *world) Status(pid int) (anonymous, highest int64, ok bool) {
 	return w.members[at].RSS, max(w.marks[pid], w.members[at].RSS), true
 }
 
-func (w *world) Usage(pid int) (proc.Usage, error) {
+func (w *world) Smaps(pid int) (proc.Smaps, error) {
 	if w.beforeUsage != nil {
 		w.beforeUsage()
 	}
 	if w.surveys++; w.shares[pid] < 0 {
-		return proc.Usage{}, fs.ErrPermission
+		return proc.Smaps{}, fs.ErrPermission
 	}
-	return proc.Usage{proc.ClassAnonymous: w.shares[pid]}, nil
+	return proc.Smaps{Usage: proc.Usage{proc.ClassAnonymous: w.shares[pid], proc.ClassFile: w.patched}, Patched: w.patched}, nil
 }
 
 type sandboxOf struct{ w *world }

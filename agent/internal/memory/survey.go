@@ -28,8 +28,8 @@ const (
 
 // surveyed is what the last survey found of one process.
 type surveyed struct {
-	done                   bool
-	usage                  proc.Usage
+	done bool
+	proc.Smaps
 	rss, anonymous, faults int64
 }
 
@@ -87,12 +87,12 @@ func (m *Meter) survey(now time.Duration, members []*tree.Process, sweep bool) {
 			continue
 		}
 		s.budget.Spend(now, smapsCost+time.Duration(r.rss>>20)*smapsCostPerGiB>>10)
-		usage, anonymous, err := m.readUsage(p, r)
-		r.survey = surveyed{done: true, usage: usage, rss: r.rss, anonymous: anonymous, faults: p.Faults}
+		smaps, anonymous, err := m.readSmaps(p, r)
+		r.survey = surveyed{done: true, Smaps: smaps, rss: r.rss, anonymous: anonymous, faults: p.Faults}
 		if errors.Is(err, fs.ErrPermission) && len(s.unreadable) < maxUnreadable && !slices.Contains(s.unreadable, p.Program) {
 			s.unreadable = append(s.unreadable, p.Program)
 		}
-		for class, size := range usage {
+		for class, size := range smaps.Usage {
 			total[class] += size
 		}
 	}
@@ -101,21 +101,22 @@ func (m *Meter) survey(now time.Duration, members []*tree.Process, sweep bool) {
 	}
 }
 
-// readUsage also returns the process's anonymous memory at the moment of the reading. That is the base of
+// readSmaps also returns the process's anonymous memory at the moment of the reading. That is the base of
 // every estimate until the next, so a mapping that comes or goes meanwhile must be in both or in neither.
-func (m *Meter) readUsage(p *tree.Process, r *resident) (usage proc.Usage, anonymous int64, err error) {
+func (m *Meter) readSmaps(p *tree.Process, r *resident) (smaps proc.Smaps, anonymous int64, err error) {
 	const gVisorSlack = 8 << 20
 	if m.config.GVisor {
-		if usage, err = m.config.Processes.Usage(p.PID); usage.Total() > 0 && distance(usage.Total(), r.rss) > gVisorSlack {
-			return usage, usage.Total(), err
+		smaps, err = m.config.Processes.Smaps(p.PID)
+		if total := smaps.Usage.Total(); total > 0 && distance(total, r.rss) > gVisorSlack {
+			return smaps, total, err
 		}
-		return usage, r.anonymous, err
+		return smaps, r.anonymous, err
 	}
 	before, _, _ := m.config.Processes.Status(p.PID)
-	usage, err = m.config.Processes.Usage(p.PID)
+	smaps, err = m.config.Processes.Smaps(p.PID)
 	r.anonymous, _, _ = m.config.Processes.Status(p.PID)
-	seen := usage[proc.ClassHeap] + usage[proc.ClassAnonymous] + usage[proc.ClassStack]
-	return usage, min(max(seen, min(before, r.anonymous)), max(before, r.anonymous)), err
+	seen := smaps.Usage[proc.ClassHeap] + smaps.Usage[proc.ClassAnonymous] + smaps.Usage[proc.ClassStack]
+	return smaps, min(max(seen, min(before, r.anonymous)), max(before, r.anonymous)), err
 }
 
 func (m *Meter) classes(total proc.Usage) *window.Classes {
@@ -147,7 +148,7 @@ func (m *Meter) estimate() {
 	}
 	var pss, heap int64
 	for _, r := range m.residents {
-		usage, gained := &r.survey.usage, r.anonymous-r.survey.anonymous
+		usage, gained := &r.survey.Usage, r.anonymous-r.survey.anonymous
 		if r.heap = 0; r.rss > 0 && (!r.survey.done || usage.Total() > 0) {
 			r.heap = min(max(usage[proc.ClassHeap]+usage[proc.ClassAnonymous]+gained, 0), r.rss)
 			pss, heap = pss+min(max(usage.Total()+gained, 0), r.rss), heap+r.heap
