@@ -45,10 +45,10 @@ dashboard: build
 test lint: export CGO_ENABLED := 0
 test lint: export GOFLAGS += -trimpath
 
-# A test that lacks a tool skips, and names the tool in TEST_SKIP_LOG.
+# A test that lacks a tool skips, and names the tool in TEST_SKIP_LOG. The longest package goes first.
 test:
 	@skipped=$$(mktemp) && trap 'rm -f "$$skipped"' EXIT; \
-	TEST_SKIP_LOG=$$skipped go test -count=1 -timeout 20m $(TESTFLAGS) ./...; status=$$?; \
+	TEST_SKIP_LOG=$$skipped go test -count=1 -timeout 20m $(TESTFLAGS) ./internal/e2e ./...; status=$$?; \
 	if [ -s "$$skipped" ]; then \
 		echo 'Skipped for want of these (number of tests first):'; sort "$$skipped" | uniq -c; \
 	else \
