@@ -63,7 +63,11 @@ func TestSplitAtFixedRate(t *testing.T) {
 func TestSplitAtChangingRate(t *testing.T) {
 	t.Parallel()
 	withWorkloads(t, func(t *testing.T, s *rig.Sandbox) {
-		rates := profileSplit(t, s, "", "with-anomalies")
+		flags := ""
+		if s.Place == rig.Runsc {
+			flags = "--cpu-budget 10%" // The default allows 10 samples a second there, and 1,000 are needed.
+		}
+		rates := profileSplit(t, s, flags, "with-anomalies")
 		wantBetween(t, "highest rate over lowest", slices.Max(rates)/slices.Min(rates), 1.5, math.Inf(1))
 	})
 }
