@@ -43,7 +43,7 @@ func (g *ground) runtimes(hooks *pyhook.Hooks) ([]stacks.Runtime, error) {
 
 func (g *ground) waits(p *profiler.Profiler, budget float64, epoch time.Duration) *waits.Watcher {
 	return waits.New(waits.Config{
-		Threads: waits.NewProcThreads(g.fs), ReaderOf: p.ReaderOf, Sleepers: g.sleepers(), Counted: p.CountsWaits,
+		Threads: waits.NewProcThreads(g.fs), ReaderOf: p.ReaderOf, Sleepers: g.sleepers(), Counted: p.CountsWaits, IsOurs: pyhook.HasFrame,
 		Add: p.Waited, Epoch: epoch, Share: waitsShare * budget, DearCalls: g.gVisor,
 	})
 }

@@ -9,6 +9,7 @@ import (
 
 	"github.com/sandprof/sandprof/internal/rig"
 	"github.com/sandprof/sandprof/report"
+	"github.com/sandprof/sandprof/window"
 )
 
 // wantOnlyTheLeak checks a profile of leak.py, in which nothing may be printed.
@@ -22,6 +23,11 @@ func wantOnlyTheLeak(t *testing.T, s *rig.Sandbox, result rig.Result) *report.Sa
 		t.Errorf("the growing site is %s", asJSON(stack))
 	}
 	wantBetween(t, "the leak's part of the flame graph", all.under("Cache.remember")/all.under("work"), 0.9, 1)
+	for stack := range stacksOf(t, s, "--type", "wall", "out") {
+		if strings.Contains(stack, "Session.serve") && strings.HasSuffix(stack, window.FrameWaiting) {
+			t.Errorf("the hook's wait counts as the workload's: %s", stack)
+		}
+	}
 	return got
 }
 

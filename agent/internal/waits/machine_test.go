@@ -89,6 +89,7 @@ func newMachine(t *testing.T, tick time.Duration, processes ...[]script) *machin
 	m.watcher = New(Config{
 		Threads: m, Sleepers: sleepers{m}, Share: 0.001, DearCalls: tick > 0,
 		ReaderOf: func(*tree.Process) stacks.Reader { return m }, Counted: func(int) bool { return m.counted },
+		IsOurs: func(frame *window.Frame) bool { return frame.Function == "hook" },
 		Add: func(_ *tree.Process, _ int, frames []*window.Frame, wait time.Duration) {
 			place := ""
 			if len(frames) > 0 {

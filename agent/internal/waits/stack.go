@@ -46,6 +46,9 @@ func (w *Watcher) readStack(p *process, th *thread) {
 	ofRuntime := err == nil && len(frames) > 0
 	if !ofRuntime {
 		frames = w.nativeStack(p, th)
+	} else if !th.first && w.config.IsOurs(frames[len(frames)-1]) {
+		th.ours = true
+		return
 	}
 	if len(frames) > 0 {
 		w.buffer = frames

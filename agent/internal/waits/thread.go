@@ -25,6 +25,8 @@ type thread struct {
 	id int
 	// seen means that it has been observed, and ownClock that cpu is the thread's and not the process's.
 	first, seen, ownClock, gone bool
+	// ours means that a hook started it.
+	ours bool
 	// at is the time up to which it is accounted for.
 	at, cpu, delayed time.Duration
 	// ran is when its clock last moved.
@@ -54,7 +56,7 @@ type pool struct {
 }
 
 func (th *thread) needsStack() bool {
-	return th.asleep && (!th.read || th.askAgain > 0 && th.at >= th.askAgain)
+	return th.asleep && !th.ours && (!th.read || th.askAgain > 0 && th.at >= th.askAgain)
 }
 
 func (th *thread) isLong() bool { return th.at-th.fell >= longSleep }
@@ -169,7 +171,7 @@ func (w *Watcher) hand(p *process, th *thread, frames []*window.Frame, owed *tim
 		wait = min(wait, th.credit)
 		th.credit -= wait
 	}
-	if wait > 0 {
+	if wait > 0 && !th.ours {
 		w.config.Add(p.Process, th.id, frames, wait)
 	}
 }

@@ -36,6 +36,8 @@ type Config struct {
 	Sleepers stacks.Sleepers
 	// Counted reports whether the kernel reports a process's waits. It may be nil.
 	Counted func(pid int) bool
+	// IsOurs reports whether a thread's outermost frame is a hook's, whose waits are not the workload's.
+	IsOurs func(*window.Frame) bool
 	// Add takes a wait. Its frames are innermost first, may be none, and must not be changed.
 	// It is called from Flush and Looked, also for a process that the look found ended.
 	Add func(p *tree.Process, tid int, frames []*window.Frame, wait time.Duration)

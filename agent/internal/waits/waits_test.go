@@ -85,6 +85,12 @@ func TestIdlePoolsDoNotCountButThreadsThatWorkedDo(t *testing.T) {
 	}
 }
 
+func TestAHooksThreadIsNotTheWorkloads(t *testing.T) {
+	m := newMachine(t, 0, []script{{{"main", forever}}, {{running, 20 * ms}, {"hook", sec}}, {{"pool", forever}}})
+	m.run(time.Minute, 20*ms)
+	m.want(t, map[string]time.Duration{"main": time.Minute, "pool": time.Minute}, 300*ms)
+}
+
 func TestCrowdsAreBounded(t *testing.T) {
 	crowd := append([][]script{slices.Repeat([]script{{{"pool", forever}}}, 300)}, slices.Repeat([][]script{{{{"native sleep", forever}}}}, 300)...)
 	m := newMachine(t, 0, crowd...)
