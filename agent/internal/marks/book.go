@@ -52,7 +52,7 @@ type Book struct {
 	// begun and ended wait for the look's reading of memory.
 	begun, ended []*call
 	openOfKind   [len(kinds)]int
-	// generation changes with any cover.
+	// generation changes with any cover, and with the window.
 	generation uint64
 	// toolSeen ends the marking of steps.
 	toolSeen bool

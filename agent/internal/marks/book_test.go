@@ -241,6 +241,28 @@ func TestMarksBetweenTwoLooksDivideTheCPUExactly(t *testing.T) {
 	}
 }
 
+func TestAMarkThatALookOvertookStillDividesTheCPU(t *testing.T) {
+	w := newWorld(t)
+	late := func(text string, by time.Duration, meanwhile func()) {
+		line := fmt.Sprintf("%s\tat=%d\tcpu=%d", text, w.clock, w.processes[root].cpu)
+		w.work(by, root)
+		meanwhile()
+		w.post(root, line)
+		w.look()
+	}
+	w.tell(root, "begin tool outer")
+	w.work(200*ms, root)
+	late("begin tool inner", 120*ms, w.look)
+	w.work(280*ms, root)
+	late("end tool inner", 50*ms, w.look)
+	w.wantCPU("inner", 400*ms, 0, 0)
+	w.wantCPU("outer", 650*ms, 400*ms, 0)
+
+	// A window that is closed keeps what it has.
+	late("end tool outer", 30*ms, func() { w.drain() })
+	w.wantCPU("outer", 680*ms, 400*ms, 0)
+}
+
 func TestOverlappingCallsShareOnlyWhatCannotBeTold(t *testing.T) {
 	w := newWorld(t)
 	_ = w.say(root, "begin tool first\tid=1")
@@ -458,7 +480,7 @@ func TestUnderAPhaseEverySecondCountsOnceWhateverHappens(t *testing.T) {
 		for range 400 {
 			pids, _ := kernel{w}.List(0, nil)
 			pid, name := pids[random.IntN(len(pids))], fmt.Sprint("tool t", random.IntN(4), []string{"", "\tid=1", "\tid=2\tparent=1"}[random.IntN(3)])
-			switch random.IntN(9) {
+			switch random.IntN(10) {
 			case 0:
 				w.start(pid, "child")
 				w.look()
@@ -475,6 +497,9 @@ func TestUnderAPhaseEverySecondCountsOnceWhateverHappens(t *testing.T) {
 			case 4:
 				w.processes[pid].rss = (1 + random.Int64N(50)) * mebibyte
 				w.drain()
+			case 5: // a look has overtaken it
+				w.post(pid, fmt.Sprintf("begin %s\tat=%d\tcpu=%d", name, w.clock, max(w.processes[pid].cpu-proc.Tick, 0)))
+				begun++
 			default:
 				length := time.Duration(1+random.IntN(3)) * proc.Tick
 				w.work(length, pid)

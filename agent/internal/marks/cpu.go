@@ -22,6 +22,9 @@ type account struct {
 	// unseen is the CPU of its children that no look saw.
 	unseen []tree.Charge
 	owing  bool
+	// revocable is how much of done went to one set of calls in the open window, in the book's generation revocableIn.
+	revocable   time.Duration
+	revocableIn uint64
 
 	// While calls overlap in several threads, the process's CPU waits in pool
 	// for the threads' own clocks, whose last readings are in threads.
@@ -37,15 +40,21 @@ func (b *Book) owe(charge tree.Charge) {
 	if n == nil {
 		n = b.world
 	}
-	a := &n.account
-	if !a.owing {
-		a.owing, a.at, b.owing = true, b.now, append(b.owing, n)
-	}
+	a := b.owingAccount(n)
 	if n.process != nil && n.process.Program == charge.Program {
 		a.due += charge.CPU
 	} else {
 		a.unseen = append(a.unseen, tree.Charge{Program: charge.Program, CPU: charge.CPU})
 	}
+}
+
+// owingAccount returns an account that is to be put down by the end of the look.
+func (b *Book) owingAccount(n *node) *account {
+	a := &n.account
+	if !a.owing {
+		a.owing, a.at, b.owing = true, b.now, append(b.owing, n)
+	}
+	return a
 }
 
 // advance puts down a process's CPU until now. Without a reading of its clock, it is taken to have run evenly.
@@ -68,13 +77,31 @@ func (b *Book) advance(n *node, reading time.Duration) {
 		}
 	}
 	a.unseen = slices.DeleteFunc(a.unseen, func(child tree.Charge) bool { return child.CPU == 0 })
-	if own <= 0 {
-		return
+	if own > 0 {
+		b.putDown(n, own)
 	}
-	a.done += own
-	if b.coverOf(n).threads > 1 {
+}
+
+// takeBack undoes what looks put down beyond a sender's reading, while its line was on the way.
+func (b *Book) takeBack(n *node, reading time.Duration) {
+	a := &n.account
+	if excess := min(a.done-reading, a.revocable); excess > 0 && a.revocableIn == b.generation && !n.messenger {
+		b.owingAccount(n)
+		b.putDown(n, -excess)
+	}
+}
+
+func (b *Book) putDown(n *node, own time.Duration) {
+	a, v := &n.account, b.coverOf(n)
+	if a.done += own; v.threads > 1 {
 		a.pool += own
 		return
+	}
+	if a.revocableIn != b.generation {
+		a.revocable, a.revocableIn = 0, b.generation
+	}
+	if v.ways <= 1 {
+		a.revocable += own
 	}
 	for thread := range a.threads {
 		if slices.ContainsFunc(n.calls, func(c *call) bool { return c.thread == thread }) {
@@ -107,6 +134,7 @@ func (b *Book) hearCPU(n *node, line *Line) {
 		a.due += b.claimUnseen(line.CPU - max(a.due, a.done))
 		b.advance(n, min(line.CPU, a.due))
 	default:
+		b.takeBack(n, line.CPU)
 		b.advance(n, min(line.CPU, a.due+lag))
 	}
 	if line.Thread != 0 && line.ThreadCPU != Absent {
@@ -170,7 +198,7 @@ func (b *Book) settlePool(n *node) {
 // spend shares CPU among the calls that cover a process, or one of its threads.
 func (b *Book) spend(n *node, program string, thread int, cpu time.Duration) {
 	v := b.coverOf(n)
-	if cpu <= 0 || n.messenger {
+	if cpu == 0 || n.messenger {
 		return
 	}
 	for left := min(v.ways, maxWays); left > 0; left-- {

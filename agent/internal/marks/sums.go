@@ -86,7 +86,7 @@ func (s *sums) activity(mark window.Mark) *activity {
 func (s *sums) share(program string, scope Scope, cpu time.Duration) {
 	share := Share{program, scope}
 	if _, known := s.shares[share]; program != "" && (known || len(s.shares) < maxShares) {
-		s.shares[share] += cpu
+		s.shares[share] = max(s.shares[share]+cpu, 0) // what is taken back may have been another program's
 	}
 }
 
@@ -180,4 +180,5 @@ func (b *Book) Drain(w *window.Window) {
 	}
 	w.Histograms.ToolCalls.Add(s.toolCalls)
 	b.sums = newSums(b.now, s)
+	b.generation++
 }
