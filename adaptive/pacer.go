@@ -65,8 +65,8 @@ type Pacer struct {
 	load              loadWatch
 	memory            memoryWatch
 
-	now, nextSample time.Duration
-	lastAnomaly     time.Duration
+	now, nextSample         time.Duration
+	lastSample, lastAnomaly time.Duration
 	// interval is the mean time between samples, and skims counts those since the last look.
 	interval time.Duration
 	skims    int
@@ -118,9 +118,13 @@ func (p *Pacer) Observe(now time.Duration, reading Reading) {
 	if p.interval = p.chooseInterval(); reading.Sampled || woke || p.nextSample > now+2*p.interval {
 		p.scheduleSample(now)
 	}
-	// Only steady work, or the ends of bursts would be found late.
+	if reading.Sampled {
+		p.lastSample = now
+	}
+	// Only steady work, or the ends of bursts would be found late. Other looks do not put off
+	// the agent's own sample, since that is when it finds a runtime that was loaded late.
 	if p.delegated = reading.Delegated > p.interval && reading.CPU >= elapsed/4 && !p.dozing; p.delegated {
-		p.nextSample = max(p.nextSample, now+min(reading.Delegated, p.skimFor))
+		p.nextSample = max(p.nextSample, p.lastSample+min(reading.Delegated, p.skimFor))
 	}
 }
 

@@ -148,3 +148,18 @@ func TestTheKernelsSamplesSpareLooksAndKeepTheRate(t *testing.T) {
 	looks, _ = d.run(2 * time.Second)
 	wantCount(t, "looks at work that is not steady", looks, 40, 250)
 }
+
+func TestOtherLooksDoNotPutOffADelegatedSample(t *testing.T) {
+	p, samples := NewPacer(Config{Budget: 0.02, MarksPeaks: true}), 0
+	const gap, length = 20 * time.Millisecond, 10 * time.Second
+	for now := gap; now <= length; now += gap {
+		sampled := p.SampleDue(now)
+		if sampled {
+			samples++
+		}
+		p.Observe(now, Reading{CPU: gap, Sampled: sampled, Delegated: time.Second})
+	}
+	if want := int(length / longestMarkedSkim); samples < want*3/4 || samples > want+1 {
+		t.Errorf("it took %d samples of its own, want about %d", samples, want)
+	}
+}
