@@ -42,6 +42,8 @@ type inbox struct {
 	waiting []waitingMark
 	chatty  []*control.Client
 	lines   int
+	// streaming means that there has been a mark whose sender did not wait.
+	streaming bool
 
 	looks, reading, answering adaptive.Budget
 	longestGap                time.Duration
@@ -101,7 +103,7 @@ func (s *session) take(client *control.Client, text []byte) {
 		err = fmt.Errorf("the line is longer than %d bytes", control.LongestLine)
 	}
 	if (!waits || err != nil) && (len(in.chatty) == 0 || in.chatty[len(in.chatty)-1] != client) {
-		in.chatty = append(in.chatty, client)
+		in.chatty, in.streaming = append(in.chatty, client), true
 	}
 	if err != nil {
 		if s.monitor.Marks.Refuse(); waits {

@@ -60,7 +60,8 @@ func (s *session) nextLook() time.Duration {
 
 // look takes a look, and prepares the next.
 func (s *session) look(cause monitor.Cause) {
-	if s.inbox.unannounced() {
+	// A line that this look overtook would count as sent after it.
+	if s.inbox.unannounced() || s.inbox.streaming {
 		s.collect()
 	}
 	now := s.now()

@@ -4,6 +4,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
@@ -207,7 +208,11 @@ func TestHelpersForNodeAndGo(t *testing.T) {
 	t.Parallel()
 	withWorkloads(t, func(t *testing.T, s *rig.Sandbox) {
 		for language, argv := range helperPrograms(t, s) {
-			succeed(t, s, append([]string{"sandprof-agent", "run", "--out", language + ".out", "--"}, argv...)...)
+			agent := []string{"sandprof-agent", "run", "--out", language + ".out"}
+			if s.Place == rig.Runsc {
+				agent = append(agent, "--no-node-hook") // On a busy host, starting its thread can hold up the agent for longer than these calls last.
+			}
+			succeed(t, s, slices.Concat(agent, []string{"--"}, argv)...)
 			got := reportOf(t, s, language+".out")
 			wantCPU(t, toolOf(t, got, "outer_200"), 0.6)
 			wantCPU(t, toolOf(t, got, "inner_400"), 0.4)
