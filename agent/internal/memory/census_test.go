@@ -78,6 +78,17 @@ func TestPatchedPagesOfFilesAreNotTakenForSharedHeap(t *testing.T) {
 	}
 }
 
+func TestUntouchedPagesInGVisorDoNotScaleTheLiveHeapDown(t *testing.T) {
+	w := newWorld(true)
+	java := w.start("java", 125, 125)
+	w.usage = 110 * mebibyte
+	w.look(time.Second)
+	w.Report(java, "JVM heap", heap.Share{Held: 244 * mebibyte, Live: 66 * mebibyte})
+	if got := w.look(time.Second); got.Heap.Value != w.usage || got.Live.Value != 66*mebibyte {
+		t.Errorf("of a heap of %+v, %+v is in use", got.Heap, got.Live)
+	}
+}
+
 func TestAFallIsBelievedOnceTheWorkloadRestsOrGoesOn(t *testing.T) {
 	for working, wait := range map[bool]time.Duration{false: 500 * time.Millisecond, true: 6 * time.Second} {
 		h := newHeaps(time.Millisecond)

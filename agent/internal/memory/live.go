@@ -66,6 +66,14 @@ func (c *counted) known() (held int64) {
 	return held
 }
 
+// knownLive is the part of known that is in use.
+func (c *counted) knownLive() (live int64) {
+	for _, part := range c.parts[:unknownAllocator] {
+		live += part.Live
+	}
+	return live
+}
+
 // update takes new parts. What an allocator has given back since the heap's size was read, as at an exit, would pass for
 // memory of unknown origin, which counts as in use. It stays that allocator's free memory until the next census.
 func (c *counted) update(parts [allocatorCount]heap.Share) {
@@ -100,16 +108,19 @@ func (r *resident) unread(age time.Duration) int64 {
 
 // estimateLive carries the live heap on from each process's last census. What it has gained since is in use.
 func (m *Meter) estimateLive(now time.Duration, members []*tree.Process) {
-	var held, spare, unread, read int64
+	var held, spare, unread, read, mostOfOne int64
 	for _, p := range members {
 		if r := m.residents[p]; r != nil {
 			held, spare, unread = held+r.heap, spare+min(r.census.spare(), r.heap), unread+r.unread(now-p.Born)
 			read += r.census.known()
+			mostOfOne = max(mostOfOne, min(r.census.knownLive(), r.heap-r.census.spare()))
 		}
 	}
 	m.reading.Live = Level{}
 	if read > 0 && held > 0 && unread <= max(min(looseEnds, 2*read), held/8) {
-		m.reading.Live.set(LiveSource, int64(float64(m.reading.Heap.Value)*float64(held-spare)/float64(held)))
+		// In gVisor the heap is cut to what the sandbox holds. That drops shared and untouched pages, but none that one process has in use.
+		total := m.reading.Heap.Value
+		m.reading.Live.set(LiveSource, max(int64(float64(total)*float64(held-spare)/float64(held)), min(mostOfOne, total)))
 	}
 }
 
