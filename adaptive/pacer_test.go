@@ -159,7 +159,6 @@ func TestOtherLooksDoNotPutOffADelegatedSample(t *testing.T) {
 		}
 		p.Observe(now, Reading{CPU: gap, Sampled: sampled, Delegated: time.Second})
 	}
-	if want := int(length / longestMarkedSkim); samples < want*3/4 || samples > want+1 {
-		t.Errorf("it took %d samples of its own, want about %d", samples, want)
-	}
+	want := int(length / longestMarkedSkim)
+	wantCount(t, "samples of its own", samples, want*3/4, want+1)
 }
