@@ -7,7 +7,7 @@ import (
 	"fmt"
 	"unicode/utf8"
 
-	"github.com/sandprof/sandprof/window/internal/record"
+	"github.com/sandprof/sandprof/internal/record"
 )
 
 // ErrNewerFormat is the cause of Decode's error for an intact record in a

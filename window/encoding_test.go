@@ -17,9 +17,9 @@ import (
 
 	"github.com/google/pprof/profile"
 
+	"github.com/sandprof/sandprof/internal/record"
 	"github.com/sandprof/sandprof/internal/windowtest"
 	"github.com/sandprof/sandprof/window"
-	"github.com/sandprof/sandprof/window/internal/record"
 )
 
 func roundTrip(t testing.TB, w *window.Window) *window.Window {

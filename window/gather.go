@@ -7,7 +7,7 @@ import (
 	"sync"
 	"sync/atomic"
 
-	"github.com/sandprof/sandprof/window/internal/record"
+	"github.com/sandprof/sandprof/internal/record"
 )
 
 // Stored is a record as a collector keeps it.

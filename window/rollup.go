@@ -3,7 +3,7 @@ package window
 import (
 	"math/bits"
 
-	"github.com/sandprof/sandprof/window/internal/record"
+	"github.com/sandprof/sandprof/internal/record"
 )
 
 // Block is a record that stands for those from First up to End.

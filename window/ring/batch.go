@@ -7,8 +7,8 @@ import (
 	"slices"
 	"time"
 
+	"github.com/sandprof/sandprof/internal/record"
 	"github.com/sandprof/sandprof/window"
-	"github.com/sandprof/sandprof/window/internal/record"
 )
 
 // item is a record, with only as much of its window as planning needs.

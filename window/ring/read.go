@@ -10,7 +10,7 @@ import (
 	"path/filepath"
 	"slices"
 
-	"github.com/sandprof/sandprof/window/internal/record"
+	"github.com/sandprof/sandprof/internal/record"
 )
 
 // Scan passes each intact record in the contents of a ring file to found, and
