@@ -24,6 +24,8 @@ const (
 	LeftOutHeader   = "Sandprof-Left-Out"
 	// UnpricedHeader has the number of sandboxes that a graph of cost lacks for want of a card or a size.
 	UnpricedHeader = "Sandprof-Unpriced"
+	// PartialHeader may be on any answer, with one sentence that says which windows it may lack.
+	PartialHeader = "Sandprof-Partial"
 )
 
 // ErrNotCollector is Get's error when a server lacks one of a collector's routes.
