@@ -110,13 +110,17 @@ var hosts struct {
 	used int
 }
 
-// FreeAddress returns one on loopback where nothing listens. Each has a host of its own, so no other test can take its port.
-func FreeAddress(t testing.TB) string {
-	t.Helper()
+func freeHost() string {
 	hosts.Lock()
 	defer hosts.Unlock()
 	hosts.used++
-	listener, err := net.Listen("tcp", fmt.Sprintf("127.%d.%d.%d:0", 1+os.Getpid()%250, 1+hosts.used/250, 1+hosts.used%250))
+	return fmt.Sprintf("127.%d.%d.%d", 1+os.Getpid()%250, 1+os.Getpid()/250%60*4+hosts.used/250%4, 1+hosts.used%250)
+}
+
+// FreeAddress returns one on loopback where nothing listens. Each has a host of its own, so no other test can take its port.
+func FreeAddress(t testing.TB) string {
+	t.Helper()
+	listener, err := net.Listen("tcp", freeHost()+":0")
 	if err != nil {
 		t.Fatal(err)
 	}
