@@ -4,6 +4,7 @@ import (
 	"errors"
 	"path"
 
+	"github.com/sandprof/sandprof/exporters/stdout"
 	"github.com/sandprof/sandprof/window"
 	"github.com/sandprof/sandprof/window/ring"
 )
@@ -27,6 +28,10 @@ type collector struct {
 	stopped error
 	// candidate is set while a file or standard input is read.
 	candidate *candidate
+	// pieces has the records of the current source that lack a line, which another file may have.
+	pieces *stdout.Scanner
+	// passedOver says why that source, or a file in it, was not read.
+	passedOver string
 
 	stackBytes, maxStackBytes int
 	// maxStacks is the most stacks that a window may keep. It falls as memory fills.

@@ -35,6 +35,8 @@ func (c *collector) readFolder(dir string) error {
 			err = c.readFolder(path)
 		case file.Type().IsRegular() && !ring.Owns(file.Name()) && !c.addName(file.Name()):
 			err = c.readOtherFile(path)
+		case file.Type() == fs.ModeSymlink:
+			c.passOver(whyLink)
 		}
 		if err != nil && !errors.Is(err, fs.ErrNotExist) {
 			return err
@@ -54,6 +56,5 @@ func (c *collector) readOtherFile(path string) error {
 		return err
 	}
 	// The limit ends a log that is still growing.
-	_, err = c.readStream(io.LimitReader(file, info.Size()), 0)
-	return err
+	return c.readStream(io.LimitReader(file, info.Size()), 0)
 }

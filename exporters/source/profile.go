@@ -1,6 +1,7 @@
 package source
 
 import (
+	"bytes"
 	"cmp"
 	"crypto/sha256"
 	"encoding/hex"
@@ -8,12 +9,14 @@ import (
 	"fmt"
 	"io"
 	"path/filepath"
+	"slices"
 	"strings"
 	"time"
 
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
 
+	"github.com/sandprof/sandprof/exporters/stdout"
 	"github.com/sandprof/sandprof/internal/profiles"
 	"github.com/sandprof/sandprof/window"
 )
@@ -42,16 +45,27 @@ func (c *candidate) Write(data []byte) (int, error) {
 	return len(data), nil
 }
 
-// readProfile does nothing if the candidate is no profile.
-func (c *collector) readProfile(file *candidate, r Reader) error {
-	data, _, _ := transform.Bytes(unicode.BOMOverride(transform.Nop), file.data)
+// asText undoes what saving does to text: UTF-16, a byte order mark, NUL padding and bare carriage returns. Other data stays as it is.
+func asText(data []byte) []byte {
+	data, _, _ = transform.Bytes(unicode.BOMOverride(transform.Nop), data)
+	text := bytes.Trim(data, "\x00")
+	if slices.ContainsFunc(text, func(c byte) bool { return c < ' ' && c != '\t' && c != '\r' && c != '\n' }) {
+		return data
+	} else if !bytes.ContainsRune(text, '\n') {
+		return bytes.ReplaceAll(text, []byte("\r"), []byte("\n"))
+	}
+	return text
+}
+
+// readProfile does nothing if the candidate, whose content is data, is no profile.
+func (c *collector) readProfile(file *candidate, data []byte, r Reader) error {
 	decode := profiles.Recognize(data)
 	if decode == nil {
 		return nil
 	} else if file.overflowed {
 		return fmt.Errorf("a profile may have %d MiB at most, once it is unzipped", maxProfileBytes>>20)
 	}
-	c.Corrupt = file.corrupt
+	c.Corrupt, c.pieces = file.corrupt, stdout.NewScanner(c.add)
 	unit, err := profiles.ParseUnit(r.Unit)
 	if err != nil {
 		return fmt.Errorf("the unit: %w", err)

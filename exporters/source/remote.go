@@ -1,6 +1,7 @@
 package source
 
 import (
+	"bufio"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -9,8 +10,11 @@ import (
 	"strings"
 
 	"github.com/sandprof/sandprof/exporters/pull"
+	"github.com/sandprof/sandprof/internal/filekind"
 	"github.com/sandprof/sandprof/window"
 )
+
+var errBrokeOff = errors.New("the download broke off; try again")
 
 // IsURL reports whether a source is the address of an agent or a collector.
 func IsURL(path string) bool {
@@ -23,12 +27,16 @@ func (c *collector) readURL(address string, r Reader) error {
 		if header.Get(pull.CollectorHeader) != "" {
 			return c.readStored(in)
 		}
-		if format, err := c.readStream(in, 0); err != nil || format == formatTar {
-			return err
-		} else if format == formatBroken {
-			return errors.New("the download broke off; try again")
+		buffered := bufio.NewReader(in)
+		if start, err := buffered.Peek(filekind.StartBytes); err != nil && !errors.Is(err, io.EOF) {
+			return errBrokeOff
+		} else if filekind.Of(start) != filekind.Tar {
+			return errors.New("what it sent is not an agent's archive; check the port")
 		}
-		return errors.New("what it sent is not an agent's archive; check the port")
+		if err := c.readStream(buffered, 0); err != nil || c.passedOver != whyBroken {
+			return err
+		}
+		return errBrokeOff
 	})
 }
 

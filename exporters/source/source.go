@@ -4,6 +4,7 @@
 package source
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -18,6 +19,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/sandprof/sandprof/exporters/pull"
+	"github.com/sandprof/sandprof/exporters/stdout"
 	"github.com/sandprof/sandprof/internal/transport"
 	"github.com/sandprof/sandprof/window"
 )
@@ -71,23 +73,34 @@ func (c *collector) readAll(paths []string, r Reader) error {
 	if len(paths) == 0 {
 		return errors.New("no source given")
 	}
+	// A log that was rotated in the middle of a record has its lines in two files.
+	pieces := stdout.NewScanner(c.add)
+	var onlyPieces error
 	for i, path := range paths {
 		if slices.Contains(paths[:i], path) {
 			continue
 		}
-		if err := c.readSource(path, r); c.stopped != nil {
+		err := c.readSource(path, r)
+		if pieces.Join(c.pieces); c.stopped != nil {
 			return c.stopped
+		} else if errors.Is(err, errTorn) {
+			onlyPieces = cmp.Or(onlyPieces, describe(path, err))
 		} else if err != nil {
 			return describe(path, err)
 		}
+	}
+	torn := pieces.Finish()
+	if c.Corrupt += torn; torn > 0 {
+		return onlyPieces
 	}
 	return nil
 }
 
 func (c *collector) readSource(path string, r Reader) error {
 	intact, corrupt := c.intact, c.Corrupt
+	c.pieces, c.passedOver = stdout.NewScanner(c.add), ""
 	empty, err := c.readPath(path, r)
-	switch {
+	switch torn := c.pieces.Finish(); {
 	case err != nil:
 		return err
 	case c.newer != nil:
@@ -95,7 +108,9 @@ func (c *collector) readSource(path string, r Reader) error {
 	case c.intact > intact:
 		return nil
 	case c.Corrupt > corrupt:
-		return fmt.Errorf("no intact window, and %d damaged", c.Corrupt-corrupt)
+		return fmt.Errorf("no intact window, and %d damaged", c.Corrupt-corrupt+torn)
+	case torn > 0 && c.passedOver != whyBroken:
+		return fmt.Errorf("no intact window, and %d damaged: %w", torn, errTorn)
 	}
 	return errors.New(empty)
 }
@@ -118,18 +133,25 @@ func (c *collector) readPath(path string, r Reader) (empty string, err error) {
 			return "", err
 		}
 		if info.IsDir() {
-			return "no windows in this folder; it should be the one given to --out", c.readFolder(path)
+			if err := c.readFolder(path); err != nil || c.passedOver == "" {
+				return "no windows in this folder; it should be the one given to --out", err
+			}
+			return "no windows in this folder, in which one file was passed over: " + c.passedOver, nil
 		}
 		if in = file; info.Mode().IsRegular() {
 			named.name, named.saved = path, info.ModTime()
 		}
 	}
 	c.candidate = named
-	format, err := c.readStream(in, 0)
-	if c.candidate = nil; err == nil && format != formatBroken && named.wanted() {
-		err = c.readProfile(named, r)
+	err = c.readStream(in, 0)
+	if c.candidate = nil; err != nil || c.passedOver != "" || !named.wanted() {
+		return c.passedOver, err
 	}
-	return format.whyEmpty(), err
+	text := asText(named.data)
+	if err := c.readProfile(named, text, r); err != nil || !named.wanted() {
+		return "", err
+	}
+	return whyNotIn(text), nil
 }
 
 // describe names the file that failed, which may be one inside the source.

@@ -9,6 +9,7 @@ import (
 	"errors"
 	"hash/crc32"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -16,8 +17,11 @@ import (
 	"testing"
 	"time"
 
+	"github.com/klauspost/compress/zstd"
+
 	"github.com/sandprof/sandprof/exporters/file"
 	"github.com/sandprof/sandprof/exporters/stdout"
+	"github.com/sandprof/sandprof/internal/rig"
 	"github.com/sandprof/sandprof/internal/windowtest"
 	"github.com/sandprof/sandprof/window"
 )
@@ -91,19 +95,30 @@ func TestEverySourceGivesTheSame(t *testing.T) {
 	link, pipe := filepath.Join(t.TempDir(), "link"), filepath.Join(t.TempDir(), "pipe")
 	must(t, errors.Join(os.Symlink(r.dir, link), syscall.Mkfifo(pipe, 0o644)))
 	go func() { _ = os.WriteFile(pipe, r.log, 0o644) }()
+	// The log is rotated before its last record's last line.
+	at := bytes.LastIndex(r.log, []byte("\n{"))
+	older := saved(t, gzipped(t, r.log[:at]))
+	newer := older + ".log"
+	must(t, os.WriteFile(newer, r.log[at:], 0o644))
 	for name, paths := range map[string][]string{
-		"folder":           {r.dir},
-		"link to a folder": {link},
-		"named pipe":       {pipe},
-		"ring file":        {saved(t, r.ring)},
-		"log":              {saved(t, r.log)},
-		"folder of logs":   {filepath.Dir(saved(t, r.log))},
-		"gzipped ring":     {saved(t, gzipped(t, r.ring))},
-		"gzipped log":      {saved(t, slices.Concat(gzipped(t, r.log[:999]), gzipped(t, r.log[999:])))},
-		"archive":          {saved(t, gzipped(t, tarred(t, r.dir)))},
-		"zip":              {saved(t, zipped(t, r.dir))},
-		"standard input":   {"-"},
-		"all at once":      {r.dir, "-", saved(t, r.ring), "-"},
+		"folder":               {r.dir},
+		"link to a folder":     {link},
+		"named pipe":           {pipe},
+		"ring file":            {saved(t, r.ring)},
+		"log":                  {saved(t, r.log)},
+		"folder of logs":       {filepath.Dir(saved(t, r.log))},
+		"gzipped ring":         {saved(t, gzipped(t, r.ring))},
+		"gzipped log":          {saved(t, slices.Concat(gzipped(t, r.log[:999]), gzipped(t, r.log[999:])))},
+		"padded gzip":          {saved(t, slices.Concat(gzipped(t, r.log[:999]), make([]byte, 99), gzipped(t, r.log[999:]), make([]byte, 1e5)))},
+		"zstd":                 {saved(t, zstd.EncodeTo(nil, r.log))},
+		"rotated":              {newer, older},
+		"rotated, in a folder": {filepath.Dir(older)},
+		"cut, and whole":       {saved(t, r.log[:len(r.log)-9]), newer, "-"},
+		"archives in a zip":    {saved(t, zipped(t, filepath.Dir(saved(t, gzipped(t, tarred(t, filepath.Dir(saved(t, gzipped(t, r.log)))))))))},
+		"archive":              {saved(t, gzipped(t, tarred(t, r.dir)))},
+		"zip":                  {saved(t, zipped(t, r.dir))},
+		"standard input":       {"-"},
+		"all at once":          {r.dir, "-", saved(t, r.ring), "-"},
 	} {
 		got, err := Reader{Stdin: bytes.NewReader(r.log)}.Read(paths)
 		if err != nil || got.Corrupt != 0 || sumOf(got) != r.sum {
@@ -150,25 +165,58 @@ func TestErrorsNameThePathAndTheCause(t *testing.T) {
 	newer := slices.Clone(record)
 	newer[8]++
 	binary.LittleEndian.PutUint32(newer[4:], crc32.ChecksumIEEE(newer[8:]))
-	good := saved(t, record)
+	good, links, nested := saved(t, record), t.TempDir(), record
+	must(t, os.Symlink(good, filepath.Join(links, "pod.log")))
+	for range maxNesting + 1 {
+		nested = gzipped(t, nested)
+	}
 	for path, want := range map[string]string{
-		filepath.Join(t.TempDir(), "absent"): "%: no such file or directory",
-		t.TempDir():                          "%: no windows in this folder",
-		saved(t, nil):                        "%: empty",
-		saved(t, []byte("hello\n")):          "%: no windows found",
-		saved(t, record[:50]):                "%: no intact window, and 1 damaged",
-		saved(t, append(newer, record...)):   "%: written by a newer sandprof: format version 2",
-		saved(t, []byte("\x28\xb5\x2f\xfd")): "%: compressed with zstd",
-		saved(t, gzipped(t, record)[:12]):    "%: the archive is cut short",
-		"http://user:secret@127.0.0.1:1/":    "http://127.0.0.1:1: the connection was refused",
-		"ftp://user:secret@127.0.0.1/":       "a URL: it must look like",
-		"two\nlines":                         `"two\nlines": no such file`,
-		"-":                                  "standard input: empty",
+		filepath.Join(t.TempDir(), "absent"):       "%: no such file or directory",
+		t.TempDir():                                "%: no windows in this folder",
+		saved(t, nil):                              "%: empty",
+		saved(t, []byte("hello\n")):                "%: no windows found",
+		saved(t, record[:50]):                      "%: no intact window, and 1 damaged",
+		saved(t, append(newer, record...)):         "%: written by a newer sandprof: format version 2",
+		saved(t, []byte("\xfd7zXZ")):               "%: compressed with xz; unpack it first",
+		saved(t, []byte("LPKSHHRH")):               "%: one of journald's own files; read it with: journalctl",
+		filepath.Dir(saved(t, []byte("\xfd7zXZ"))): "%: no windows in this folder, in which one file was passed over: compressed with xz",
+		links:            "%: no windows in this folder, in which one file was passed over: a link",
+		saved(t, nested): "%: packed more than 5 times over",
+		saved(t, []byte(`job[7]: {"sandprof":"sp1.AAAAAAAA.1.7.9VNQ…`)): "%: no intact window, and 1 damaged: its lines are cut short",
+		saved(t, []byte("MESSAGE=[3.9K blob data]\n")):                  "%: no windows found: journalctl hid",
+		saved(t, []byte(`{"sandprof":"summary","id":"a"}`)):             "%: no windows found: it has a run's summary",
+		saved(t, gzipped(t, record)[:12]):                               "%: the archive is cut short",
+		"http://user:secret@127.0.0.1:1/":                               "http://127.0.0.1:1: the connection was refused",
+		"ftp://user:secret@127.0.0.1/":                                  "a URL: it must look like",
+		"two\nlines":                                                    `"two\nlines": no such file`,
+		"-":                                                             "standard input: empty",
 	} {
 		want = strings.Replace(want, "%", path, 1)
 		if _, err := (Reader{Stdin: strings.NewReader("")}).Read([]string{good, path}); err == nil || !strings.HasPrefix(err.Error(), want) {
 			t.Errorf("got %v, want %s", err, want)
 		}
+	}
+}
+
+func TestAProfileIsTheSameHoweverItsTextWasSaved(t *testing.T) {
+	const folded = "main;parse 30\nmain;draw 70\n"
+	packer := exec.Command(rig.Need(t, "bzip2"), "-1")
+	packer.Stdin = strings.NewReader(folded)
+	packed, err := packer.Output()
+	must(t, err)
+	var sandboxes []string
+	for _, text := range []string{
+		folded, string(packed), strings.ReplaceAll(folded, "\n", "\r"), folded + "\x00\x00\x00", "\ufeff" + folded,
+		"\xff\xfe" + strings.Join(strings.Split(folded, ""), "\x00") + "\x00",
+	} {
+		got, err := Reader{}.Read([]string{saved(t, []byte(text))})
+		if err != nil || sumOf(got).CPU != time.Second {
+			t.Fatalf("%q: got %+v, %v", text, got, err)
+		}
+		sandboxes = append(sandboxes, got.Windows[0].Sandbox.ID)
+	}
+	if len(slices.Compact(sandboxes)) != 1 {
+		t.Errorf("copies would count as %q", sandboxes)
 	}
 }
 

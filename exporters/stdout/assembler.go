@@ -40,4 +40,18 @@ func (a *assembler) add(p piece) {
 	a.found(record)
 }
 
+// join takes over what other has found, whole or not.
+func (a *assembler) join(other *assembler) {
+	for record := range other.whole {
+		a.whole[record] = true
+		delete(a.partial, record)
+	}
+	for record, pieces := range other.partial {
+		a.expect(record)
+		for _, p := range pieces {
+			a.add(p)
+		}
+	}
+}
+
 func (a *assembler) unfinished() int { return len(a.partial) }

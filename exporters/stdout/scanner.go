@@ -63,6 +63,13 @@ func (s *Scanner) Finish() (damaged int) {
 	return s.records.unfinished()
 }
 
+// Join finishes other, the scanner of another file of the same log. A record that neither
+// has whole, but both have together, goes to s's found, and s counts the damage of both.
+func (s *Scanner) Join(other *Scanner) {
+	other.Finish()
+	s.records.join(&other.records)
+}
+
 func (s *Scanner) scanLine(line []byte) {
 	if len(line) == 0 {
 		return
@@ -83,14 +90,14 @@ func (s *Scanner) scanLine(line []byte) {
 		s.scanTokens(line)
 	}
 	for text := range bytes.Lines(message) {
-		s.scanText(channel, bytes.TrimSpace(text))
+		s.scanText(channel, stripTimes(bytes.TrimSpace(text)))
 	}
 }
 
 // mayStartToken spares the workload's lines from being unwrapped. A split can fall
 // in the key or in the marker but not in both, and journald may write both as numbers.
 func mayStartToken(line []byte) bool {
-	return bytes.Contains(line, []byte(lineKey)) || bytes.Contains(line, []byte(marker)) || bytes.Contains(line, []byte(`"MESSAGE"`))
+	return bytes.Contains(line, []byte(lineKey)) || bytes.Contains(line, []byte(marker)) || bytes.Contains(line, []byte("MESSAGE"))
 }
 
 func (s *Scanner) scanText(channel string, text []byte) {

@@ -56,6 +56,14 @@ func cri(text string, whole bool) string {
 	return fmt.Sprintf("%s stdout %s %s\n%s stderr F %s", stamp, tag, text, stamp, strings.Repeat("x", 99))
 }
 
+// stampedPart is what docker logs -t prints. A NUL stands where the next part runs on.
+func stampedPart(text string, whole bool) string {
+	if whole {
+		return stamp + " " + text
+	}
+	return "2026-03-01T11:00:00.123456789+01:00 " + text + "\x00"
+}
+
 func journaldBytes(text string, _ bool) string {
 	var numbers []int
 	for _, c := range []byte(text + "\r") {
@@ -102,7 +110,13 @@ func TestRecordsSurviveLogSystems(t *testing.T) {
 		"one enormous line": func(log string) string { return asJSON([]string{strings.Repeat("x", maxLine-2000), log}) },
 		"CSV":               logSystem(unsplit, func(text string, _ bool) string { return `1,"` + strings.ReplaceAll(text, `"`, `""`) + `",x` }),
 		"Docker twice":      func(log string) string { return logSystem(unsplit, docker)(logSystem(1000, docker)(log)) },
-		"CRI in Docker":     func(log string) string { return logSystem(unsplit, docker)(logSystem(1000, cri)(log)) },
+		"timestamps run on": func(log string) string {
+			return strings.ReplaceAll(logSystem(1000, stampedPart)(log), "\x00\n", "")
+		},
+		"journalctl's colours": func(log string) string {
+			return strings.ReplaceAll(logSystem(unsplit, journaldBytes)(log), "MESSAGE", "\x1b[0;32mMESSAGE\x1b[0m")
+		},
+		"CRI in Docker": func(log string) string { return logSystem(unsplit, docker)(logSystem(1000, cri)(log)) },
 	}
 	for name, wrap := range map[string]func(string, bool) string{
 		"Docker": docker, "CRI": cri, "journald bytes": journaldBytes,

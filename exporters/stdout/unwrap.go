@@ -3,6 +3,7 @@ package stdout
 import (
 	"bytes"
 	"encoding/json"
+	"time"
 )
 
 // envelope has the fields in which log systems that write JSON put a line and
@@ -58,6 +59,24 @@ func unwrap(line []byte) (channel string, text []byte, enveloped bool) {
 		return channel + string(fields[1]), fields[3], enveloped
 	}
 	return channel, line, enveloped
+}
+
+// stripTimes removes timestamps from within tokens, in place. Asked for them, Docker and older
+// kubelets put one before each stored part of a line, and run the parts together.
+func stripTimes(text []byte) []byte {
+	const colonAt, longest = len("2006-01-02T15"), len(time.RFC3339Nano + " ")
+	kept, rest := text[:0], text
+	for at := colonAt; at < len(rest); at++ {
+		if rest[at] != ':' || rest[at-len("T15")] != 'T' {
+			continue
+		}
+		start := at - colonAt
+		stamp, _, _ := bytes.Cut(rest[start:min(start+longest, len(rest))], []byte(" "))
+		if _, err := time.Parse(time.RFC3339Nano, string(stamp)); err == nil && start > 0 && inToken(rest[start-1]) {
+			kept, rest, at = append(kept, rest[:start]...), rest[min(start+len(stamp)+1, len(rest)):], colonAt-1
+		}
+	}
+	return append(kept, rest...)
 }
 
 // stripColours removes a terminal's control sequences, in place.

@@ -29,9 +29,11 @@ func isMemrayCapture(data []byte) bool {
 func memrayCSV(data []byte, options Options) (*Profile, error) {
 	p := newProfile("Memray CSV", data, options)
 	// The reader takes some words for each field of a row.
-	p.spend(64 * bytes.Count(data, []byte(",")))
+	separator := separatorOf(data)
+	p.spend(64 * bytes.Count(data, []byte{separator}))
 	rows := csv.NewReader(bytes.NewReader(data))
-	sizeAt, stackAt := -1, -1
+	rows.Comma, rows.FieldsPerRecord, rows.TrimLeadingSpace = rune(separator), -1, separator != '\t'
+	allocatorAt, sizeAt, stackAt, columns := 0, 0, 0, 0
 	var stack []*window.Frame
 	for p.err == nil {
 		row, err := rows.Read()
@@ -41,18 +43,26 @@ func memrayCSV(data []byte, options Options) (*Profile, error) {
 			p.failf("%w", err)
 			break
 		}
-		if stackAt < 0 {
-			if sizeAt, stackAt = slices.Index(row, "size"), slices.Index(row, "stack_trace"); min(sizeAt, stackAt) < 0 {
-				p.failf("its first line must name the columns size and stack_trace, between commas, as Memray writes it")
+		line, _ := rows.FieldPos(0)
+		if strings.TrimSpace(strings.Join(row, "")) == "" {
+			continue
+		} else if columns == 0 {
+			find := func(name string) int {
+				return slices.IndexFunc(row, func(cell string) bool { return strings.EqualFold(strings.TrimSpace(cell), name) })
+			}
+			if allocatorAt, sizeAt, stackAt, columns = max(find("allocator"), 0), find("size"), find("stack_trace"), len(row); min(sizeAt, stackAt) < 0 {
+				p.failf("its first line must name the columns size and stack_trace, as Memray writes it")
 			}
 			continue
+		} else if len(row) != columns {
+			p.failf("line %d has %d fields, and the first has %d", line, len(row), columns)
+			break
 		}
-		line, _ := rows.FieldPos(0)
 		size, err := strconv.ParseInt(strings.TrimSpace(row[sizeAt]), 10, 64)
 		if err != nil || size < 0 {
 			p.failf("the size on line %d is %.32q, not a number of bytes", line, row[sizeAt])
 		}
-		if row[0] == "" || strings.HasPrefix(strings.ToLower(row[0]), "total") {
+		if row[allocatorAt] == "" || strings.HasPrefix(strings.ToLower(row[allocatorAt]), "total") {
 			p.failf("line %d names no allocator; take out any row of totals", line)
 		}
 		stack = stack[:0]
@@ -71,6 +81,15 @@ func memrayCSV(data []byte, options Options) (*Profile, error) {
 	}
 	p.note(window.TopicAllocations, memrayHeld)
 	return p.finish()
+}
+
+// separatorOf goes by the first line, since a spreadsheet may have saved the file.
+func separatorOf(data []byte) byte {
+	header, _, _ := bytes.Cut(bytes.TrimSpace(data), []byte("\n"))
+	if at := bytes.IndexAny(header, ",;\t"); at >= 0 {
+		return header[at]
+	}
+	return ','
 }
 
 // placedFrame reads a function, a file and a line.
@@ -149,7 +168,10 @@ func memrayStats(data []byte, options Options) (*Profile, error) {
 }
 
 func isMemrayCSV(text []byte) bool {
-	_, rest, _ := bytes.Cut(bytes.ToLower(text[:min(len(text), 256)]), []byte("num_allocations"))
-	header, _, _ := bytes.Cut(rest, []byte("\n"))
-	return bytes.Contains(header, []byte("stack_trace"))
+	for line := range bytes.Lines(bytes.ToLower(text[:min(len(text), 256)])) {
+		if bytes.Contains(line, []byte("num_allocations")) && bytes.Contains(line, []byte("stack_trace")) {
+			return true
+		}
+	}
+	return false
 }

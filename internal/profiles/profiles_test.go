@@ -104,6 +104,8 @@ func goodFiles() []struct{ file, want, note string } {
 		{`{"head":{"callFrame":{"functionName":"(root)"},"children":[{"callFrame":{"functionName":"f"},"selfSize":64}]}}`, ";f bytes=64/0", ""},
 
 		{csvHeader + "MALLOC,1,768,1,0x1,\"operator|<a, b>;x.cc;3|main;w.py;7\"\r\nMMAP,1,5,1,0x1,\r\n", "python;main@w.py:7;operator|<a, b>@x.cc:3 bytes=768/0\npython bytes=5/0", "peak"},
+		{"\nStack_Trace; Size ;Num_Allocations;Allocator\n\"main;w.py;7\";768;1;MALLOC\n;;;\n \n", "python;main@w.py:7 bytes=768/0", "peak"},
+		{strings.ReplaceAll(csvHeader+"MMAP,1,5,1,,\n", ",", "\t"), "python bytes=5/0", "peak"},
 		{`{"costs":[{"unit":"bytes"}],"events":[{"callchain":[0,1],"cost":[9]}],"functions":[{"name":"f"},{"name":"g"}]}`, "python;g;f bytes=9/0", "peak"},
 		{`{"total_bytes_allocated":10,"top_allocations_by_size":[{"location":"f:C:\\w.py:3","size":7}]}`, "python;f@C:\\w.py:3 bytes=0/7\npython;[truncated] bytes=0/3", "callers"},
 		{smallSnapshot, "python;b.py:256@b.py:256;a.py:3@d/a.py:3 bytes=2147483657/0", ""},
@@ -141,6 +143,7 @@ func TestBadFilesNameTheCause(t *testing.T) {
 		sharedAB + `{"type":"evented","unit":"s","events":[{"type":"C"}]}]}`:       "event 0",
 		v8Nodes + `"samples":[9],"timeDeltas":[1]}`:                                "node 9",
 		csvHeader + "MALLOC,1,1 kB,1,0x1,\n":                                       "line 2",
+		csvHeader + "MALLOC,1\n":                                                   "line 2 has 2 fields",
 		csvHeader + "Total,,9,,,\n":                                                "row of totals",
 		"a;b 1\ra;c 2\r":                                                           "carriage returns",
 		"memray\x00\x0c":                                                           "memray transform csv",

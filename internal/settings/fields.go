@@ -1,7 +1,6 @@
 package settings
 
 import (
-	"encoding/json"
 	"fmt"
 	"slices"
 	"strings"
@@ -17,14 +16,11 @@ type Field struct {
 	Listed bool
 }
 
-// Fields reads a file in any spelling that a config file may have, or as one JSON object.
+// Fields reads a file in any spelling that a config file may have.
 // The keys in lists may have several values. An error starts with its line number.
 func Fields(data []byte, lists ...string) (fields []Field, err error) {
-	text, parse := decodeText(data), parseEntries
-	if strings.HasPrefix(strings.TrimSpace(text), "{") {
-		parse = parseObject
-	}
-	entries, err := parse(text)
+	text := decodeText(data)
+	entries, err := parseEntries(text, func(key string) bool { return slices.Contains(lists, key) })
 	if err != nil {
 		return nil, err
 	}
@@ -42,7 +38,7 @@ func Fields(data []byte, lists ...string) (fields []Field, err error) {
 		}
 		line := e.line
 		for i, value := range values {
-			for i < len(e.items) && line < len(lines) {
+			for i < len(e.items) && !e.inline && line < len(lines) {
 				if line++; !isFiller(withoutComment(lines[line-1])) {
 					break
 				}
@@ -51,27 +47,4 @@ func Fields(data []byte, lists ...string) (fields []Field, err error) {
 		}
 	}
 	return fields, nil
-}
-
-// parseObject is parseEntries for JSON, whose lists and quotations are read as a config file's are.
-func parseObject(text string) (entries []entry, err error) {
-	in := json.NewDecoder(strings.NewReader(text))
-	line := func() int { return 1 + strings.Count(text[:in.InputOffset()], "\n") }
-	for _, err = in.Token(); err == nil && in.More(); {
-		var key json.Token
-		var value json.RawMessage
-		if key, err = in.Token(); err == nil {
-			e := entry{line: line(), key: normalKey(fmt.Sprint(key))}
-			err = in.Decode(&value)
-			e.text = strings.ReplaceAll(string(value), `\/`, "/")
-			entries = append(entries, e)
-		}
-	}
-	if err == nil {
-		_, err = in.Token()
-	}
-	if err != nil {
-		return nil, fmt.Errorf("%d: not valid JSON: %w", line(), err)
-	}
-	return entries, nil
 }

@@ -34,7 +34,7 @@ func readFile(flags *flag.FlagSet, path, fallback string) ([]setting, error) {
 		}
 		return nil, Errorf("config file %s: %v", path, err)
 	}
-	entries, err := parseEntries(decodeText(data))
+	entries, err := parseEntries(decodeText(data), func(key string) bool { return key == "label" || strings.HasSuffix(key, "header") })
 	if err != nil {
 		return nil, Errorf("%s:%v", path, err)
 	}

@@ -41,6 +41,12 @@ label:
   team: ml
   note: it's a, b
 quiet: yes`,
+	"TOML tables":         "out = '/var/données'\nmax_disk = '512 MiB'\nexport = ['file', 'stdout']\nquiet = true\nlabel.team = 'ml'\n\n[label]\nnote = \"it's a, b\"",
+	"YAML under its name": "sandprof:\n  out: /var/données\n  max-disk: 512Mi\n  export: [file, stdout]\n  label:\n    team: ml\n    note: it's a, b\n  quiet: yes",
+	"JSON": `{"out": "\/var\/donn\u00e9es", "max_disk": 536870912, "rate": null, "export": ["file", "stdout"], "header": [],
+"label": {"team": "ml", "note": "it's a, b"}, "quiet": true}`,
+	"untidy JSON": "```json\n// ours\n{\n\"out\": \" /var/données \",\n\"max-disk\": \"512 MiB\",\n\"export\": \"file, stdout\",\n" +
+		"\"label\": [\"team=ml\", {\"note\": \"it's a, b\"},],\n\"quiet\": \"yes\",\n}\n```",
 	"shell": `export SANDPROF_OUT="/var/données"
 SANDPROF_MAX_DISK=512m
 export SANDPROF_EXPORT=file,stdout
@@ -74,13 +80,14 @@ func TestEverySpellingOfAFileMeansTheSame(t *testing.T) {
 
 func TestValuesKeepWhatOnlyLooksLikeSyntax(t *testing.T) {
 	for file, want := range map[string]string{
-		"out = /tmp/a#b;c":              "out=/tmp/a#b;c",
-		`out = "a # b"`:                 "out=a # b",
-		"out = bob's, and=more: x":      "out=bob's, and=more: x",
-		`out = "C:\dir"`:                `out=C:\dir`,
-		"label = url=http://h:1/?a=b":   "map[url:http://h:1/?a=b]",
-		"label = k8s:app=web":           "map[k8s:app:web]",
-		"# caf\xe9 in Latin-1\nout = x": "out=x",
+		"out = /tmp/a#b;c":                "out=/tmp/a#b;c",
+		`out = "a # b"`:                   "out=a # b",
+		"out = bob's, and=more: x":        "out=bob's, and=more: x",
+		`out = "C:\dir"`:                  `out=C:\dir`,
+		"label = url=http://h:1/?a=b":     "map[url:http://h:1/?a=b]",
+		`{"out": "\ud83d\udd27 a,} # b"}`: "out=🔧 a,} # b",
+		"label = k8s:app=web":             "map[k8s:app:web]",
+		"# caf\xe9 in Latin-1\nout = x":   "out=x",
 	} {
 		call{file: file}.gives(t, want)
 	}
@@ -88,21 +95,25 @@ func TestValuesKeepWhatOnlyLooksLikeSyntax(t *testing.T) {
 
 func TestMistakesInAFileNameTheirLine(t *testing.T) {
 	for file, want := range map[string]string{
-		"\n# x\nmax_dsk = 1g":    `conf:3: unknown key "max-dsk"; did you mean "max-disk"?`,
-		"jsno = true":            `conf:1: unknown key "jsno"; did you mean "json"?`,
-		"labels = a=b":           `conf:1: unknown key "labels"; did you mean "label"?`,
-		"colour = red":           `conf:1: unknown key "colour"; the keys are the flags that --help lists`,
-		"out /tmp":               "conf:1: the line is not of the form key = value",
-		"[agent]":                `conf:1: the file has no sections; remove "[agent]"`,
-		"rate = 1\nrate = 2":     "conf:2: rate already has another value on line 1",
-		"out = [a, b]":           "conf:1: out: takes one value, not a list",
-		"out:\n  - a":            "conf:1: out: takes one value, not a list",
-		"export = [file\nrate=1": "conf:1: the [ after export is never closed",
-		`out = "/tmp`:            "conf:1: out: a quote is never closed",
-		`out = "a" b`:            "conf:1: out: text follows the closing quote",
-		"out = caf\xe9":          "conf:1: out: the value is not UTF-8; save the file as UTF-8",
-		"config = other":         "conf:1: a config file cannot name another",
-		"\r\nmax-disk = 1,500 M": `conf:2: max-disk: "1,500 M" is ambiguous: write 1500 or 1.500`,
+		"\n# x\nmax_dsk = 1g":        `conf:3: unknown key "max-dsk"; did you mean "max-disk"?`,
+		"jsno = true":                `conf:1: unknown key "jsno"; did you mean "json"?`,
+		"labels = a=b":               `conf:1: unknown key "labels"; did you mean "label"?`,
+		"colour = red":               `conf:1: unknown key "colour"; the keys are the flags that --help lists`,
+		"out /tmp":                   "conf:1: the line is not of the form key = value",
+		"[agent]":                    `conf:1: the file has no sections; remove "[agent]"`,
+		"rate = 1\nrate = 2":         "conf:2: rate already has another value on line 1",
+		"out = [a, b]":               "conf:1: out: takes one value, not a list",
+		"out:\n  - a":                "conf:1: out: takes one value, not a list",
+		"export = [file\nrate=1":     "conf:1: the [ after export is never closed",
+		`out = "/tmp`:                "conf:1: out: a quote is never closed",
+		`out = "a" b`:                "conf:1: out: text follows the closing quote",
+		"out = caf\xe9":              "conf:1: out: the value is not UTF-8; save the file as UTF-8",
+		"{\n\"out\": [\"a\"]}":       "conf:2: out: takes one value, not a list",
+		`{"out": "a"`:                "conf:1: not valid JSON: the object is never closed",
+		`{"out": "a"} {"rate": 1}`:   "conf:1: not valid JSON: text follows the object",
+		`{"label": {"a": {"b": 1}}}`: "conf:1: not valid JSON: label is nested too deeply",
+		"config = other":             "conf:1: a config file cannot name another",
+		"\r\nmax-disk = 1,500 M":     `conf:2: max-disk: "1,500 M" is ambiguous: write 1500 or 1.500`,
 	} {
 		call{file: file}.fails(t, want)
 	}

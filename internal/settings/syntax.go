@@ -17,24 +17,40 @@ type entry struct {
 	text string
 	// items are the lines of a YAML list or map under the key.
 	items []string
+	// inline means that the items are not on lines of their own.
+	inline bool
 }
 
-// parseEntries splits a config file into entries. An error starts with its line number.
-func parseEntries(text string) ([]entry, error) {
+// parseEntries splits a config file into entries. A key for which isTable holds may be a TOML
+// table. An error starts with its line number.
+func parseEntries(text string, isTable func(key string) bool) ([]entry, error) {
+	raws := strings.Split(text, "\n")
+	lines := make([]string, len(raws))
+	for i, raw := range raws {
+		if line := withoutComment(raw); !isFiller(line) {
+			lines[i] = line
+		}
+	}
+	if strings.HasPrefix(strings.Join(lines, ""), "{") {
+		return parseObject(lines)
+	}
 	var entries []entry
 	var last *entry
-	lastIndent := 0
-	for i, raw := range strings.Split(text, "\n") {
-		line := withoutComment(raw)
+	lastIndent, inTable := 0, false
+	for i, raw := range raws {
+		line := lines[i]
 		indent := len(raw) - len(strings.TrimLeftFunc(raw, unicode.IsSpace))
 		inBlock := last != nil && last.text == ""
 		switch {
-		case isFiller(line):
+		case line == "":
 		case last != nil && isUnclosed(last.text):
 			last.text += "\n" + line
+		case line[0] == '[' && strings.HasSuffix(line, "]") && isTable(normalKey(strings.Trim(line, "[]"))):
+			entries = append(entries, entry{line: i + 1, key: normalKey(strings.Trim(line, "[]"))})
+			last, inTable = &entries[len(entries)-1], true
 		case inBlock && strings.HasPrefix(line, "- "):
 			last.items = append(last.items, line[2:])
-		case inBlock && indent > lastIndent:
+		case inBlock && indent > lastIndent, inTable && line[0] != '[':
 			last.items = append(last.items, line)
 		case line[0] == '[':
 			return nil, fmt.Errorf("%d: the file has no sections; remove %.40q", i+1, line)
@@ -43,7 +59,11 @@ func parseEntries(text string) ([]entry, error) {
 			if !ok {
 				return nil, fmt.Errorf("%d: the line is not of the form key = value", i+1)
 			}
-			entries = append(entries, entry{line: i + 1, key: normalKey(key), text: value})
+			e := entry{line: i + 1, key: normalKey(key), text: value}
+			if table, name, dotted := strings.Cut(key, "."); dotted && isTable(normalKey(table)) {
+				e = entry{line: i + 1, key: normalKey(table), items: []string{name + "=" + value}, inline: true}
+			}
+			entries = append(entries, e)
 			last, lastIndent = &entries[len(entries)-1], indent
 		}
 	}
@@ -55,7 +75,7 @@ func parseEntries(text string) ([]entry, error) {
 
 // isFiller reports whether a line is empty, or only frames the file as YAML, Markdown or TOML would.
 func isFiller(line string) bool {
-	return line == "" || line == "---" || line == "..." || strings.HasPrefix(line, "```") || strings.EqualFold(line, "[sandprof]")
+	return line == "" || line == "---" || line == "..." || strings.HasPrefix(line, "```") || strings.EqualFold(line, "[sandprof]") || strings.EqualFold(line, "sandprof:")
 }
 
 // normalKey accepts a key spelled as its flag or its variable, the latter even as a shell exports it.

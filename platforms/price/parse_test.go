@@ -15,6 +15,7 @@ func TestACardIsReadInAnyOrdinarySpelling(t *testing.T) {
 		"\xff\xfe" + strings.Join(strings.Split(plain, ""), "\x00") + "\x00",
 		"---\nModel: Provisioned # ours\nDate: '7 October 2026'\nSecond Hand: No\nCPU: \"0.036 USD/vCPU/h\"\nMemory: 0,018 $ / GiB / hr\n",
 		`{"model": "provisioned", "date": "2026-10-07", "second_hand": false, "cpu": "$0.036\/vCPU-h", "memory": "$0.018 per GiB-hour", "left_out": []}`,
+		"```json\n// ours\n{\n" + `"model": " provisioned ", "date": "2026-10-07", "cpu": "$0.036 per vCPU-hour", "memory": "$0.018 per GiB-hour",` + "\n}\n```",
 	}
 	for _, rate := range []string{"US$0.00001 per vCPU-second", "1e-5/vcpu/s", "$.0006 per CPU per minute", "26.28 dollars a vCPU-month", "$0.072 per core-hour\nvcpus_per_core = 2"} {
 		spellings = append(spellings, strings.Replace(plain, "$0.036 per vCPU-hour", rate, 1))
@@ -104,4 +105,20 @@ func FuzzParse(f *testing.F) {
 			t.Errorf("the lines sum to %d of %d", sum, bill.Total)
 		}
 	})
+}
+
+func TestTiersAreReadAsAListOrATable(t *testing.T) {
+	const head = "model = 'memory-tiers'\ndate = 2026-10-07\n"
+	for _, text := range []string{
+		head + "[tiers]\n'1 GiB' = '$0.02 per hour'\n\"8 GiB\" = '$0.07 per hour'",
+		`{"model": "memory-tiers", "date": "2026-10-07", "tiers": {"1 GiB": "$0.02 per hour", "8 GiB": "$0.07 per hour"}}`,
+		`{"model": "memory-tiers", "date": "2026-10-07", "tiers": [{"1 GiB": "$0.02 per hour"}, "8 GiB = $0.07 per hour"]}`,
+	} {
+		c, err := price.Parse("own.card", []byte(text))
+		if err != nil {
+			t.Fatalf("%q: %v", text, err)
+		}
+		bill, _ := c.Bill(price.Size{VCPUs: 2, MemoryBytes: 8 * gib}, anHour())
+		wantUSD(t, text, bill.Total, 0.07)
+	}
 }

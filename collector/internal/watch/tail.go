@@ -33,6 +33,8 @@ type tail struct {
 	changed    time.Time
 	unfinished bool
 	seen       int
+	// unreadable is set for a file that is no plain one.
+	unreadable error
 }
 
 // pass is the result of one read.

@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"io/fs"
 	"maps"
 	"os"
@@ -15,6 +16,8 @@ import (
 	"time"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/sandprof/sandprof/internal/filekind"
 )
 
 // These bound what a guest can make a round do in one folder.
@@ -53,6 +56,10 @@ type Watcher struct {
 	round int
 	// more means that the round has left something for the next.
 	more bool
+	// passedOver names the first log in a folder that the round could not read. Only one
+	// is ever told of, since rotation makes more and more of them.
+	passedOver error
+	told       bool
 }
 
 // allowance is what is left of a round's. Each entry at the top has bytes of its own, so that no guest's files hold up another's.
@@ -71,12 +78,13 @@ func (c charged) ReadAt(into []byte, offset int64) (int, error) {
 
 type fileID struct{ device, inode uint64 }
 
-// Round reads what is new, and reports whether more is waiting. A path that does not exist yet is no error.
+// Round reads what is new, and reports whether more is waiting. A path that does not exist yet is no error,
+// and an error that names a log in the folder does not mean that the others were left unread.
 func (w *Watcher) Round(ctx context.Context) (more bool, err error) {
 	if w.files == nil {
 		w.files = map[fileID]*tail{}
 	}
-	w.round, w.more = w.round+1, false
+	w.round, w.more, w.passedOver = w.round+1, false, nil
 	// The path may be that of a log in a guest's folder.
 	top, err := os.OpenFile(w.Path, os.O_RDONLY|syscall.O_DIRECTORY|syscall.O_NOFOLLOW, 0)
 	if err == nil {
@@ -89,6 +97,9 @@ func (w *Watcher) Round(ctx context.Context) (more bool, err error) {
 	maps.DeleteFunc(w.files, func(_ fileID, t *tail) bool { return t.seen < w.round-1 })
 	if errors.Is(err, fs.ErrNotExist) {
 		err = nil
+	}
+	if err == nil && !w.told {
+		err, w.told = w.passedOver, w.passedOver != nil
 	}
 	return w.more, err
 }
@@ -104,7 +115,11 @@ func (w *Watcher) readFolder(ctx context.Context, folder *os.File, sandbox strin
 			left.bytes = roundBytes
 		}
 		if ctx.Err() == nil && name != "due" && !strings.HasSuffix(name, ".spw.tmp") && !strings.HasSuffix(name, ".ledger.spw") && !strings.HasPrefix(name, ".doctor-") {
-			_ = w.readEntry(ctx, int(folder.Fd()), name, sandbox, depth+1, left) // a guest's links and pipes are not worth a line each
+			// A guest's other files are not worth a line, but one that is named like a log was meant to be read.
+			err := w.readEntry(ctx, int(folder.Fd()), name, sandbox, depth+1, left)
+			if err != nil && w.passedOver == nil && !errors.Is(err, fs.ErrNotExist) && (strings.Contains(name, ".log") || strings.HasSuffix(name, ".journal")) {
+				w.passedOver = err
+			}
 		}
 	}
 }
@@ -118,12 +133,12 @@ func (w *Watcher) readEntry(ctx context.Context, folder int, name, sandbox strin
 	t, changed := w.files[id], time.Unix(listed.Mtim.Unix())
 	switch {
 	case kind != unix.S_IFDIR && kind != unix.S_IFREG:
-		return fmt.Errorf("%s is a link, or else neither a folder nor a regular file", name)
+		return fmt.Errorf("%q is a link, or else neither a folder nor a regular file", name)
 	case kind == unix.S_IFDIR && (depth >= mostDepth || left.entries <= 0), kind == unix.S_IFREG && changed.Before(w.Since()):
 		return nil
 	case t != nil && t.size == listed.Size && t.changed.Equal(changed) && !t.unfinished:
 		t.seen = w.round
-		return nil
+		return t.unreadable
 	case kind == unix.S_IFREG && left.bytes <= 0:
 		if w.more = true; t != nil {
 			t.seen = w.round
@@ -132,7 +147,7 @@ func (w *Watcher) readEntry(ctx context.Context, folder int, name, sandbox strin
 	}
 	fd, err := unix.Openat(folder, name, unix.O_RDONLY|unix.O_NOFOLLOW|unix.O_NONBLOCK|unix.O_NOCTTY|unix.O_CLOEXEC, 0)
 	if err != nil {
-		return &fs.PathError{Op: "open", Path: name, Err: err}
+		return fmt.Errorf("open %q: %w", name, err)
 	}
 	file := os.NewFile(uintptr(fd), name)
 	defer file.Close()
@@ -149,6 +164,10 @@ func (w *Watcher) readEntry(ctx context.Context, folder int, name, sandbox strin
 		w.files[id] = t
 	}
 	t.seen, t.changed = w.round, changed
+	if t.unreadable = checkPlain(charged{file, left}, name); t.unreadable != nil {
+		t.size, t.unfinished = opened.Size, false
+		return t.unreadable
+	}
 	admitted := true
 	w.Damaged(t.read(charged{file, left}, opened.Size, filepath.Ext(name) == ".spw", func(records [][]byte) bool {
 		admitted = w.Admit(ctx, strings.ToValidUTF8(sandbox, "?"), records)
@@ -156,4 +175,16 @@ func (w *Watcher) readEntry(ctx context.Context, folder int, name, sandbox strin
 	}))
 	w.more = w.more || admitted && t.unfinished
 	return nil
+}
+
+// checkPlain refuses what would have to be unpacked, since a guest could make that take any time.
+func checkPlain(file io.ReaderAt, name string) error {
+	start := make([]byte, filekind.StartBytes)
+	count, _ := file.ReadAt(start, 0) // a short file is told by what it has
+	switch kind := filekind.Of(start[:count]); kind {
+	case filekind.Plain, filekind.Empty:
+		return nil
+	default:
+		return fmt.Errorf("%q is %s, and is passed over; give it to sandprof import", name, kind)
+	}
 }

@@ -9,6 +9,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 	"syscall"
 	"testing"
 	"time"
@@ -121,6 +122,30 @@ func TestAGuestsLinksAndPipesAreLeftAlone(t *testing.T) {
 	for _, path := range []string{own + "/link.spw", own + "/pipe.spw", own + "/folder"} {
 		if s := newSpy(Source{Path: path}); func() bool { _, err := s.Round(t.Context()); return err == nil }() || len(s.got) > 0 {
 			t.Errorf("%s was read", path)
+		}
+	}
+}
+
+func TestALogThatCannotBeReadIsToldOfOnce(t *testing.T) {
+	log := lines(t, windowtest.NewAgent(t, 1).Busy(2))
+	for cause, create := range map[string]func(path string) error{
+		`"0.log.1" is compressed with gzip`: func(path string) error { return os.WriteFile(path, []byte("\x1f\x8b\x08"), 0o600) },
+		`"0.log.1" is a link`:               func(path string) error { return os.Symlink("0.log", path) },
+	} {
+		dir := t.TempDir()
+		if err := errors.Join(create(dir+"/0.log.1"), os.WriteFile(dir+"/0.log", log, 0o600)); err != nil {
+			t.Fatal(err)
+		}
+		s := newSpy(Source{Path: dir})
+		if _, err := s.Round(t.Context()); err == nil || !strings.HasPrefix(err.Error(), cause) || len(s.got) != 1 {
+			t.Errorf("got %d records and %v, want %s", len(s.got), err, cause)
+		}
+		s.settle(t)
+		alone := newSpy(Source{Path: dir + "/0.log.1"})
+		for range 2 {
+			if _, err := alone.Round(t.Context()); err == nil {
+				t.Errorf("a round said nothing of its own path, though %s", cause)
+			}
 		}
 	}
 }
