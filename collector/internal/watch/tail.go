@@ -3,6 +3,7 @@ package watch
 import (
 	"bufio"
 	"bytes"
+	"errors"
 	"hash/crc32"
 	"io"
 	"slices"
@@ -20,6 +21,8 @@ const (
 	markBytes                 = 256
 )
 
+var errCutShort = errors.New("has no whole window: its lines are cut short, or some are missing")
+
 // tail is how far a file has been read. It holds no part of a record, so thousands of files cost little:
 // one that is still being written is read again from its start.
 type tail struct {
@@ -33,20 +36,23 @@ type tail struct {
 	changed    time.Time
 	unfinished bool
 	seen       int
-	// unreadable is set for a file that is no plain one.
+	// unreadable says why the file gives no records.
 	unreadable error
 }
 
 // pass is the result of one read.
 type pass struct {
 	records [][]byte
-	// end is how far it went, whole how far complete records reach, and resume how far nothing is left incomplete.
+	// end is how far it went, whole how far complete records reach, and resume where to go on if none is damaged.
 	end, whole, resume int64
 	damaged            int
+	// lines has the pieces of a log's damaged records.
+	lines *stdout.Scanner
 }
 
 // read offers the new records of a file, and returns the number of damaged ones that it has now left behind.
-func (t *tail) read(file io.ReaderAt, size int64, isRing bool, offer func([][]byte) bool) (damaged int) {
+// mend is shown the incomplete ones, and returns those whose rest it knows.
+func (t *tail) read(file io.ReaderAt, size int64, isRing bool, mend func(*stdout.Scanner) [][]byte, offer func([][]byte) bool) (damaged int) {
 	// A log may have been cut and written anew, and an inode may be another file's by now.
 	if size < t.from || markBefore(file, t.from) != t.mark {
 		t.from, t.doubted = 0, false
@@ -56,8 +62,16 @@ func (t *tail) read(file io.ReaderAt, size int64, isRing bool, offer func([][]by
 		scan = scanRing
 	}
 	p := scan(io.NewSectionReader(file, t.from, min(size-t.from, roundBytes)))
-	if p.whole == 0 && p.resume == 0 && t.from+p.end < size {
+	if p.whole == 0 && (p.resume == 0 || p.damaged > 0) && t.from+p.end < size {
 		p = scan(io.NewSectionReader(file, t.from, min(size-t.from, longestRecord)))
+	}
+	if p.lines != nil && p.damaged > 0 && p.end <= roundBytes {
+		mended := mend(p.lines)
+		p.records, p.damaged = append(p.records, mended...), p.damaged-len(mended)
+	}
+	// One may still be being written, but hardly several.
+	if !isRing && t.from == 0 && len(p.records) == 0 && p.damaged > 2 {
+		t.unreadable = errCutShort
 	}
 	cut := t.from+p.end < size && p.whole > 0
 	if bridge := max(p.whole-bridgeBytes, 0); cut && p.damaged > 0 && !isRing {
@@ -77,6 +91,7 @@ func (t *tail) read(file io.ReaderAt, size int64, isRing bool, offer func([][]by
 	case cut:
 		step = p.whole
 	case p.whole == 0 && p.end < longestRecord:
+		step = 0
 	case !t.doubted && p.whole > 0:
 		// Two agents' lines may be mixed, so the incomplete one gets a round in which to end.
 		t.doubted, t.unfinished = true, true
@@ -109,7 +124,6 @@ func scanRing(in *io.SectionReader) (p pass) {
 }
 
 func scanLog(in *io.SectionReader) (p pass) {
-	var afterLine int64
 	found := func(record []byte) { p.records, p.whole = append(p.records, record), p.end }
 	lines := stdout.NewScanner(found)
 	both := io.MultiWriter(lines, &otlp.Scanner{Found: found})
@@ -118,13 +132,11 @@ func scanLog(in *io.SectionReader) (p pass) {
 		p.end += int64(len(line))
 		_, _ = both.Write(line) // neither fails
 		if err == nil {
-			afterLine = p.end
+			p.resume = p.end
 		} else if len(line) < reader.Size() {
 			break
 		}
 	}
-	if p.damaged, p.whole = lines.Finish(), min(p.whole, afterLine); p.damaged == 0 {
-		p.resume = afterLine
-	}
+	p.damaged, p.whole, p.lines = lines.Finish(), min(p.whole, p.resume), lines
 	return p
 }

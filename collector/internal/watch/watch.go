@@ -17,6 +17,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/sandprof/sandprof/exporters/stdout"
 	"github.com/sandprof/sandprof/internal/filekind"
 )
 
@@ -53,6 +54,7 @@ type Watcher struct {
 	Since func() time.Time
 
 	files map[fileID]*tail
+	seams seams
 	round int
 	// more means that the round has left something for the next.
 	more bool
@@ -138,7 +140,7 @@ func (w *Watcher) readEntry(ctx context.Context, folder int, name, sandbox strin
 		return nil
 	case t != nil && t.size == listed.Size && t.changed.Equal(changed) && !t.unfinished:
 		t.seen = w.round
-		return t.unreadable
+		return t.trouble(name)
 	case kind == unix.S_IFREG && left.bytes <= 0:
 		if w.more = true; t != nil {
 			t.seen = w.round
@@ -164,27 +166,35 @@ func (w *Watcher) readEntry(ctx context.Context, folder int, name, sandbox strin
 		w.files[id] = t
 	}
 	t.seen, t.changed = w.round, changed
-	if t.unreadable = checkPlain(charged{file, left}, name); t.unreadable != nil {
+	if t.unreadable = checkPlain(charged{file, left}); t.unreadable != nil {
 		t.size, t.unfinished = opened.Size, false
-		return t.unreadable
+		return t.trouble(name)
 	}
 	admitted := true
-	w.Damaged(t.read(charged{file, left}, opened.Size, filepath.Ext(name) == ".spw", func(records [][]byte) bool {
+	mend := func(lines *stdout.Scanner) [][]byte { return w.seams.mend(seam{sandbox, t, lines}) }
+	w.Damaged(t.read(charged{file, left}, opened.Size, filepath.Ext(name) == ".spw", mend, func(records [][]byte) bool {
 		admitted = w.Admit(ctx, strings.ToValidUTF8(sandbox, "?"), records)
 		return admitted
 	}))
 	w.more = w.more || admitted && t.unfinished
-	return nil
+	return t.trouble(name)
+}
+
+func (t *tail) trouble(name string) error {
+	if t.unreadable == nil {
+		return nil
+	}
+	return fmt.Errorf("%q %w", name, t.unreadable)
 }
 
 // checkPlain refuses what would have to be unpacked, since a guest could make that take any time.
-func checkPlain(file io.ReaderAt, name string) error {
+func checkPlain(file io.ReaderAt) error {
 	start := make([]byte, filekind.StartBytes)
 	count, _ := file.ReadAt(start, 0) // a short file is told by what it has
 	switch kind := filekind.Of(start[:count]); kind {
 	case filekind.Plain, filekind.Empty:
 		return nil
 	default:
-		return fmt.Errorf("%q is %s, and is passed over; give it to sandprof import", name, kind)
+		return fmt.Errorf("is %s, and is passed over; give it to sandprof import", kind)
 	}
 }

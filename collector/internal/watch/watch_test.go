@@ -126,11 +126,32 @@ func TestAGuestsLinksAndPipesAreLeftAlone(t *testing.T) {
 	}
 }
 
+func TestARecordThatRotationCutsInTwoIsJoined(t *testing.T) {
+	agent := windowtest.NewAgent(t, 1)
+	first, cut, last := lines(t, agent.Busy(2)), lines(t, agent.Busy(300)), lines(t, agent.Busy(2))
+	at := bytes.LastIndex(cut, []byte("\n{"))
+	for _, seenBefore := range []bool{true, false} {
+		path := filepath.Join(t.TempDir(), "json.log")
+		s := newSpy(Source{Path: filepath.Dir(path)})
+		err := os.WriteFile(path, slices.Concat(first, cut[:at]), 0o600)
+		if seenBefore {
+			s.settle(t)
+		}
+		err = errors.Join(err, os.Rename(path, path+".1"), os.WriteFile(path, slices.Concat(cut[at:], last), 0o600))
+		if s.settle(t); err != nil || len(s.got) != 3 {
+			t.Errorf("%d of 3 records came: %v", len(s.got), err)
+		}
+	}
+}
+
 func TestALogThatCannotBeReadIsToldOfOnce(t *testing.T) {
 	log := lines(t, windowtest.NewAgent(t, 1).Busy(2))
 	for cause, create := range map[string]func(path string) error{
 		`"0.log.1" is compressed with gzip`: func(path string) error { return os.WriteFile(path, []byte("\x1f\x8b\x08"), 0o600) },
-		`"0.log.1" is a link`:               func(path string) error { return os.Symlink("0.log", path) },
+		`"0.log.1" has no whole window`: func(path string) error {
+			return os.WriteFile(path, []byte("sp1.AAAAAAAA.1.1.A…\nsp1.BBBBBBBB.1.1.A…\nsp1.CCCCCCCC.1.1.A…\n"), 0o600)
+		},
+		`"0.log.1" is a link`: func(path string) error { return os.Symlink("0.log", path) },
 	} {
 		dir := t.TempDir()
 		if err := errors.Join(create(dir+"/0.log.1"), os.WriteFile(dir+"/0.log", log, 0o600)); err != nil {
@@ -173,7 +194,7 @@ func FuzzTail(f *testing.F) {
 	f.Fuzz(func(t *testing.T, contents []byte, isRing bool) {
 		own := &tail{unfinished: true}
 		for rounds := 0; own.unfinished; rounds++ {
-			if own.read(bytes.NewReader(contents), int64(len(contents)), isRing, func([][]byte) bool { return true }); rounds > 9 || own.from > int64(len(contents)) {
+			if own.read(bytes.NewReader(contents), int64(len(contents)), isRing, func(*stdout.Scanner) [][]byte { return nil }, func([][]byte) bool { return true }); rounds > 9 || own.from > int64(len(contents)) {
 				t.Fatalf("after %d rounds it is at %d of %d", rounds, own.from, len(contents))
 			}
 		}
