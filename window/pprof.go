@@ -39,47 +39,62 @@ func (m message) nested(field uint64, contents []byte) message {
 // agent does not have, and would let a new release of it change a window's id.
 type pprofWriter struct {
 	samples, locations, functions, strings message
+	// head and cpu are made first, since strings are numbered in the order of their use.
+	head, cpu message
 
-	locationIDs []uint64 // by the tree's frame id
-	located     uint64
-	functionIDs map[[2]uint64]uint64 // by name and file
-	stringIDs   map[string]uint64
+	located      uint64
+	functionIDs  map[[2]uint64]uint64 // by name and file
+	stringIDs    map[string]uint64
+	list, sample message
+}
+
+func newPprofWriter() *pprofWriter {
+	w := &pprofWriter{functionIDs: map[[2]uint64]uint64{}, stringIDs: map[string]uint64{}}
+	w.stringID("")
+	count := message{}.number(valueTypeType, w.stringID("samples")).number(valueTypeUnit, w.stringID("count"))
+	w.cpu = message{}.number(valueTypeType, w.stringID("cpu")).number(valueTypeUnit, w.stringID("nanoseconds"))
+	wait := message{}.number(valueTypeType, w.stringID("wait")).number(valueTypeUnit, w.stringID("nanoseconds"))
+	w.head = message{}.nested(profileSampleType, count).nested(profileSampleType, w.cpu).nested(profileSampleType, wait)
+	return w
 }
 
 // pprof returns the latest choice as an uncompressed profile, or nil if it is empty.
 func (p *pruner) pprof() []byte {
-	w := pprofWriter{locationIDs: make([]uint64, len(p.frames)), functionIDs: map[[2]uint64]uint64{}, stringIDs: map[string]uint64{}}
-	w.stringID("")
-	count := message{}.number(valueTypeType, w.stringID("samples")).number(valueTypeUnit, w.stringID("count"))
-	cpu := message{}.number(valueTypeType, w.stringID("cpu")).number(valueTypeUnit, w.stringID("nanoseconds"))
-	wait := message{}.number(valueTypeType, w.stringID("wait")).number(valueTypeUnit, w.stringID("nanoseconds"))
-
-	var list, sample message
+	w, locationIDs := newPprofWriter(), make([]uint64, len(p.frames))
+	var list []byte
 	for stack, value := range p.stacks {
 		list = list[:0]
 		for _, frame := range slices.Backward(stack) {
-			if w.locationIDs[frame] == 0 {
-				w.locationIDs[frame] = w.addLocation(p.frames[frame])
+			if locationIDs[frame] == 0 {
+				locationIDs[frame] = w.addLocation(p.frames[frame])
 			}
-			list = binary.AppendUvarint(list, w.locationIDs[frame])
+			list = binary.AppendUvarint(list, locationIDs[frame])
 		}
-		sample = sample[:0].nested(sampleLocationID, list)
-		list = list[:0]
-		for _, figure := range [...]int64{ValueSamples: value.samples, ValueCPU: value.cpu, ValueWait: value.wait} {
-			list = binary.AppendUvarint(list, uint64(figure))
-		}
-		sample = sample.nested(sampleValue, list)
-		for _, mark := range p.marks {
-			sample = sample.nested(sampleLabel, list[:0].number(labelKey, w.stringID(string(mark.Kind))).number(labelText, w.stringID(mark.Name)))
-		}
-		w.samples = w.samples.nested(profileSample, sample)
+		w.addSample(list, [...]int64{ValueSamples: value.samples, ValueCPU: value.cpu, ValueWait: value.wait}, p.marks)
 	}
+	return w.profile()
+}
+
+// addSample takes the ids of locations as varints, leaf first.
+func (w *pprofWriter) addSample(locations []byte, values [valueCount]int64, marks []Mark) {
+	w.list = w.list[:0]
+	for _, figure := range values {
+		w.list = binary.AppendUvarint(w.list, uint64(figure))
+	}
+	w.sample = w.sample[:0].nested(sampleLocationID, locations).nested(sampleValue, w.list)
+	for _, mark := range marks {
+		w.sample = w.sample.nested(sampleLabel, w.list[:0].number(labelKey, w.stringID(string(mark.Kind))).number(labelText, w.stringID(mark.Name)))
+	}
+	w.samples = w.samples.nested(profileSample, w.sample)
+}
+
+// profile is nil if there are no samples.
+func (w *pprofWriter) profile() []byte {
 	if w.samples == nil {
 		return nil
 	}
-	head := message{}.nested(profileSampleType, count).nested(profileSampleType, cpu).nested(profileSampleType, wait)
-	tail := message{}.nested(profilePeriodType, cpu).number(profileDefaultSampleType, w.stringID("cpu"))
-	return slices.Concat(head, w.samples, w.locations, w.functions, w.strings, tail)
+	tail := message{}.nested(profilePeriodType, w.cpu).number(profileDefaultSampleType, w.stringID("cpu"))
+	return slices.Concat(w.head, w.samples, w.locations, w.functions, w.strings, tail)
 }
 
 func (w *pprofWriter) addLocation(frame Frame) uint64 {

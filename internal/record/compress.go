@@ -10,7 +10,7 @@ import (
 	"sync"
 	"weak"
 
-	inflating "github.com/klauspost/compress/flate"
+	quick "github.com/klauspost/compress/flate"
 )
 
 // compressor holds about 1 MiB. It is reused through a burst of records, and
@@ -25,7 +25,12 @@ var compressor struct {
 const ownCodesFrom = 4 << 10
 
 // Pack makes the record of two sections.
-func Pack(json, profile []byte) ([]byte, error) {
+func Pack(json, profile []byte) ([]byte, error) { return pack(json, profile, deflate) }
+
+// PackQuickly makes a larger one, whose bytes may differ in another release.
+func PackQuickly(json, profile []byte) ([]byte, error) { return pack(json, profile, deflateQuickly) }
+
+func pack(json, profile []byte, deflate func(out io.Writer, json, profile []byte) error) ([]byte, error) {
 	if len(json) > MaxJSON || len(profile) > MaxProfile {
 		return nil, fmt.Errorf("sections of %d and %d bytes are over the limits of %d and %d",
 			len(json), len(profile), MaxJSON, MaxProfile)
@@ -65,6 +70,20 @@ func deflate(out io.Writer, json, profile []byte) (err error) {
 		profile = profile[size:]
 	}
 	return errors.Join(err, writer.Close())
+}
+
+var quickCompressors sync.Pool
+
+func deflateQuickly(out io.Writer, json, profile []byte) error {
+	writer, reused := quickCompressors.Get().(*quick.Writer)
+	if !reused {
+		writer, _ = quick.NewWriter(out, quick.BestSpeed) // the level is valid
+	}
+	defer quickCompressors.Put(writer)
+	writer.Reset(out)
+	_, jsonErr := writer.Write(json)
+	_, profileErr := writer.Write(profile)
+	return errors.Join(jsonErr, profileErr, writer.Close())
 }
 
 // tableSize returns the length of a profile's first table, that is of a run of
@@ -131,7 +150,7 @@ func locate(record []byte) (sections, error) {
 // decompressor is klauspost's, which is quicker than the standard library's. The writer is not, since a window's id depends on its every bit.
 type decompressor interface {
 	io.Reader
-	inflating.Resetter
+	quick.Resetter
 }
 
 var decompressors sync.Pool
@@ -140,7 +159,7 @@ var decompressors sync.Pool
 func (s sections) inflate(size int) ([]byte, error) {
 	reader, reused := decompressors.Get().(decompressor)
 	if !reused {
-		reader, _ = inflating.NewReader(s.compressed).(decompressor) // as NewReader documents
+		reader, _ = quick.NewReader(s.compressed).(decompressor) // as NewReader documents
 	}
 	defer decompressors.Put(reader)
 
