@@ -18,7 +18,7 @@ ENTRY   := -E $(MODULE)/agent/internal/supervise.entry
 CONCURRENT := ./agent ./agent/goprofile ./agent/mark $(addprefix ./agent/internal/,courier outbox wake stacks/ptrace stacks/upload) \
 	./collector/... ./exporters/pull ./exporters/stdout ./internal/transport ./platforms/host ./platforms/remote
 
-.PHONY: build agent install demo dashboard test race otelcol lint bench clean
+.PHONY: build agent install install-completions demo dashboard test race otelcol lint bench clean
 
 build: agent
 	$(GOBUILD) -ldflags '$(LINK)' -o '$(BIN)/sandprof' ./cmd/sandprof
@@ -26,9 +26,22 @@ build: agent
 agent:
 	$(GOBUILD) -ldflags '$(LINK) $(ENTRY)' -o '$(BIN)/sandprof-agent' ./cmd/sandprof-agent
 
-install: build
+install: build install-completions
 	install -d '$(DESTDIR)$(PREFIX)/bin'
 	install -m 755 '$(BIN)/sandprof-agent' '$(BIN)/sandprof' '$(DESTDIR)$(PREFIX)/bin'
+
+# Debian's zsh looks in vendor-completions for what packages bring.
+ZSH_FUNCTIONS ?= site-functions
+SHARE = $(DESTDIR)$(PREFIX)/share
+
+# bash and fish load a script by the name of the program.
+install-completions:
+	install -d '$(SHARE)/bash-completion/completions' '$(SHARE)/zsh/$(ZSH_FUNCTIONS)' '$(SHARE)/fish/vendor_completions.d'
+	install -m 644 cmd/sandprof/completions/sandprof.zsh '$(SHARE)/zsh/$(ZSH_FUNCTIONS)/_sandprof'
+	for program in sandprof sandprof-agent; do \
+		install -m 644 cmd/sandprof/completions/sandprof.bash '$(SHARE)'/bash-completion/completions/$$program && \
+		install -m 644 cmd/sandprof/completions/sandprof.fish '$(SHARE)'/fish/vendor_completions.d/$$program.fish || exit; \
+	done
 
 demo: build
 	rm -rf out/demo

@@ -147,6 +147,7 @@ func flushCommand(args []string) error {
 		Usage: "Usage: sandprof-agent flush\n\n" +
 			"Makes the agent of this run, or else the one that watches, export all that it has.\n" +
 			"It returns once that is done, so call it before pausing or snapshotting a sandbox.",
+		Examples: []string{"docker exec job sandprof-agent flush && docker pause job"},
 	})
 	if err != nil {
 		return err
@@ -162,6 +163,7 @@ func traceCommand(args []string) error {
 		Usage: "Usage: sandprof-agent trace [--for DURATION]\n\n" +
 			"Traces the allocations of this run's Python processes, which slows them meanwhile.\n" +
 			"It returns once they have begun. sandprof flamegraph --type alloc shows the result.",
+		Examples: []string{"sandprof-agent trace --for 30s"},
 	})
 	if err != nil {
 		return err

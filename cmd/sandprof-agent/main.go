@@ -16,20 +16,33 @@ import (
 // version is set by the linker.
 var version string
 
+type command struct {
+	settings.Command
+	run func(args []string) error
+}
+
+func commands() []command {
+	named := func(name, purpose string, run func([]string) error) command {
+		return command{settings.Command{Name: name, Purpose: purpose}, run}
+	}
+	return []command{
+		named("run", "run a command and profile it; also fit to be PID 1", runCommand),
+		named("watch", "profile a process that is already running, or all that are visible", watchCommand),
+		named("mark", "tell the agent that a tool call, a phase or a wait begins or ends", markCommand),
+		named("flush", "make the running agent export all that it has", flushCommand),
+		named("trace", "trace the allocations of this run's Python processes for a while", traceCommand),
+		named("doctor", "say what works here, and whether each export arrives", doctorCommand),
+		named("archive", "write the output folder as a tar file", archiveCommand),
+	}
+}
+
 const usage = `Usage: sandprof-agent COMMAND [flags]
        sandprof-agent --version
 
 Profiles CPU and memory from inside a sandbox, with no privileges and no change to the workload.
 
 Commands:
-  run         run a command and profile it; also fit to be PID 1
-  watch       profile a process that is already running, or all that are visible
-  mark        tell the agent that a tool call, a phase or a wait begins or ends
-  flush       make the running agent export all that it has
-  trace       trace the allocations of this run's Python processes for a while
-  doctor      say what works here, and whether each export arrives
-  archive     write the output folder as a tar file
-
+%s
 sandprof-agent COMMAND --help lists a command's flags.
 
 Examples:
@@ -48,6 +61,9 @@ func main() {
 		args = append(args, strings.Clone(arg))
 	}
 	err := dispatch(args)
+	if errors.Is(err, settings.ErrVersion) {
+		err = dispatch([]string{"--version"})
+	}
 	if err != nil && !errors.Is(err, flag.ErrHelp) {
 		fmt.Fprintln(os.Stderr, "sandprof-agent:", err)
 	}
@@ -58,33 +74,39 @@ func dispatch(args []string) error {
 	if len(args) == 0 {
 		return settings.Errorf("no command given; sandprof-agent --help lists the commands")
 	}
+	var listed []settings.Command
+	var names []string
+	for _, c := range commands() {
+		if c.Name == args[0] {
+			return c.run(args[1:])
+		}
+		listed, names = append(listed, c.Command), append(names, c.Name)
+	}
 	switch args[0] {
-	case "run":
-		return runCommand(args[1:])
-	case "watch":
-		return watchCommand(args[1:])
-	case "mark":
-		return markCommand(args[1:])
-	case "flush":
-		return flushCommand(args[1:])
-	case "trace":
-		return traceCommand(args[1:])
-	case "doctor":
-		return doctorCommand(args[1:])
-	case "archive":
-		return archiveCommand(args[1:])
 	case "--version", "-version", "-v", "version":
 		_, err := fmt.Println("sandprof-agent", settings.Version(version))
 		return err
+	case settings.CompleteFlag:
+		args, err := settings.CompleteProgram(os.Stdout, listed, args[1:])
+		if args == nil {
+			return err
+		}
+		return dispatch(args)
 	case "--help", "-help", "-h", "help":
 		if len(args) > 1 {
 			return dispatch([]string{args[1], "--help"})
 		}
-		_, err := fmt.Print(usage)
+		var list strings.Builder
+		for _, c := range listed {
+			fmt.Fprintf(&list, "  %-12s%s\n", c.Name, c.Purpose)
+		}
+		_, err := fmt.Printf(usage, list.String())
 		return err
 	case "report", "flamegraph":
 		return settings.Errorf("%s is a command of sandprof, which reads what the agent recorded", args[0])
+	case "completion":
+		return settings.Errorf("sandprof completion prints one script for both programs")
 	default:
-		return settings.Errorf("unknown command %q; the commands are run, watch, mark, flush, trace, doctor and archive", args[0])
+		return settings.Errorf("unknown command %q; the commands are %s", args[0], strings.Join(names, ", "))
 	}
 }

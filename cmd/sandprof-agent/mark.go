@@ -19,6 +19,16 @@ Marks a call for the process that runs this command, and returns once the agent 
 taken its reading. KIND is tool, phase, wait, checkpoint, restore or ready.
 Without an agent it does nothing, and run only runs its command.`
 
+func markWords(before []string) []string {
+	switch len(before) {
+	case 0:
+		return []string{"begin", "end", "event", "run"}
+	case 1:
+		return []string{"tool", "phase", "wait", "checkpoint", "restore", "ready"}
+	}
+	return nil
+}
+
 func markCommand(args []string) error {
 	mark := agent.Mark{Traceparent: os.Getenv(agent.TraceparentVariable)}
 	flags := flag.NewFlagSet("sandprof-agent mark", flag.ContinueOnError)
@@ -32,7 +42,7 @@ func markCommand(args []string) error {
 		cost = &text
 		return nil
 	})
-	options := settings.Options{Usage: markUsage, FlagsOnly: []string{"cost"}, Examples: []string{
+	options := settings.Options{Usage: markUsage, Words: markWords, FlagsOnly: []string{"cost"}, Examples: []string{
 		"sandprof-agent mark run tool tests -- pytest -x",
 		"sandprof-agent mark begin wait model; ask-the-model; sandprof-agent mark end --cost 0.012 wait model",
 		"sandprof-agent mark event ready",

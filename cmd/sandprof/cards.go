@@ -18,6 +18,7 @@ Lists the price cards that come with sandprof, or prints one, as a start for you
 		Examples:     []string{"sandprof cards", "sandprof cards e2b > ours.card && sandprof report --price ours.card profile"},
 		Help:         stdout,
 		Interspersed: true,
+		Words:        oneOf(cardNames()),
 	})
 	switch {
 	case err != nil:

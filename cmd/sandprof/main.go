@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"slices"
 	"strings"
 
 	"github.com/sandprof/sandprof/internal/settings"
@@ -28,6 +29,7 @@ func commands() []command {
 		{"collect", "take in many sandboxes' windows, and join them with their host's figures", collectCommand},
 		{"import", "send a folder or a log to a collector", importCommand},
 		{"token", "make a token with which one sandbox writes to a collector", tokenCommand},
+		{"completion", "print the script with which bash, zsh or fish completes both programs", completionCommand},
 	}
 }
 
@@ -38,6 +40,9 @@ func main() {
 // run returns the exit status: 2 for a mistake in the call, 3 for a budget, and 1 for any other failure.
 func run(args []string, stdin io.Reader, stdout, stderr io.Writer) int {
 	err := dispatch(args, stdin, stdout, stderr)
+	if errors.Is(err, settings.ErrVersion) {
+		err = dispatch([]string{"--version"}, stdin, stdout, stderr)
+	}
 	if err != nil && !errors.Is(err, flag.ErrHelp) {
 		fmt.Fprintln(stderr, "sandprof:", err)
 	}
@@ -55,6 +60,8 @@ func dispatch(args []string, stdin io.Reader, stdout, stderr io.Writer) error {
 	case "--version", "-version", "-v", "version":
 		_, err := fmt.Fprintln(stdout, "sandprof", settings.Version(version))
 		return err
+	case settings.CompleteFlag:
+		return complete(args[1:], stdout, stderr)
 	case "--help", "-help", "-h", "help":
 		if len(args) > 1 {
 			return dispatch([]string{args[1], "--help"}, stdin, stdout, stderr)
@@ -74,7 +81,7 @@ func dispatch(args []string, stdin io.Reader, stdout, stderr io.Writer) error {
 
 func unknownCommand(word string, names []string) error {
 	switch near := settings.Nearest(word, names); {
-	case word == "run" || word == "watch" || word == "flush":
+	case slices.Contains([]string{"run", "watch", "mark", "flush", "trace", "doctor", "archive"}, word):
 		return settings.Errorf("%s is a command of sandprof-agent, which runs inside the sandbox", word)
 	case near != "":
 		return settings.Errorf("unknown command %q; did you mean %q?", word, near)

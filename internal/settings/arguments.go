@@ -1,6 +1,7 @@
 package settings
 
 import (
+	"cmp"
 	"flag"
 	"strings"
 )
@@ -30,16 +31,12 @@ func readArguments(flags *flag.FlagSet, args []string, options Options) (found [
 
 // readFlag takes one flag and its value off the front of args.
 func readFlag(flags *flag.FlagSet, args []string, short map[string]string) (setting, []string, error) {
-	typed, value, hasValue := strings.Cut(strings.TrimPrefix(args[0][1:], "-"), "=")
-	args = args[1:]
-	name := strings.ReplaceAll(typed, "_", "-")
-	if long, ok := short[name]; ok {
-		name = long
-	}
-	f := flags.Lookup(name)
-	switch {
-	case f == nil && (name == "help" || name == "h"):
+	f, typed, value, hasValue := lookUp(flags, args[0], short)
+	switch args = args[1:]; {
+	case f == nil && (typed == "help" || typed == "h"):
 		return setting{}, nil, flag.ErrHelp
+	case f == nil && typed == "version":
+		return setting{}, nil, ErrVersion
 	case f == nil:
 		return setting{}, nil, unknownFlag(flags, typed)
 	case hasValue:
@@ -47,11 +44,18 @@ func readFlag(flags *flag.FlagSet, args []string, short map[string]string) (sett
 		value = "true"
 	case len(args) == 0 || strings.HasPrefix(args[0], "--"):
 		placeholder, _ := flag.UnquoteUsage(f)
-		return setting{}, nil, Errorf("%s needs a value: %[1]s %s", spell(name), placeholder)
+		return setting{}, nil, Errorf("%s needs a value: %[1]s %s", spell(f.Name), placeholder)
 	default:
 		value, args = args[0], args[1:]
 	}
-	return setting{name, value, spell(name)}, args, nil
+	return setting{f.Name, value, spell(f.Name)}, args, nil
+}
+
+// lookUp returns the flag that arg names, or nil.
+func lookUp(flags *flag.FlagSet, arg string, short map[string]string) (f *flag.Flag, typed, value string, hasValue bool) {
+	typed, value, hasValue = strings.Cut(strings.TrimPrefix(arg[1:], "-"), "=")
+	name := strings.ReplaceAll(typed, "_", "-")
+	return flags.Lookup(cmp.Or(short[name], name)), typed, value, hasValue
 }
 
 func unknownFlag(flags *flag.FlagSet, name string) error {

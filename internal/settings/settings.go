@@ -6,6 +6,7 @@
 package settings
 
 import (
+	"cmp"
 	"errors"
 	"flag"
 	"fmt"
@@ -26,7 +27,10 @@ type Options struct {
 	// Examples are printed below them, one a line.
 	Usage    string
 	Examples []string
-	// Help receives what --help prints. It is os.Stdout if nil.
+	// Words completes an argument that is no flag, given those before it. Without it the synopsis
+	// decides: one with SOURCE gets files, and one with " -- " gets programs.
+	Words func(before []string) []string
+	// Help receives what --help and CompleteFlag print. It is os.Stdout if nil.
 	Help io.Writer
 
 	// Interspersed lets flags follow other arguments. Without it the first word
@@ -68,12 +72,16 @@ func Variable(name string) string {
 }
 
 // Parse sets flags and returns the arguments that are not flags. It adds
-// --config itself. After printing the help it returns flag.ErrHelp; any other
-// error is an *Error. A word in back quotes in a flag's usage names its value.
+// --config itself. After printing the help or a completion it returns flag.ErrHelp; any other
+// error but ErrVersion is an *Error. A word in back quotes in a flag's usage names its value.
 func Parse(flags *flag.FlagSet, args []string, options Options) ([]string, error) {
 	options.fillDefaults()
 	flags.String(configFlag, "", "read settings from `FILE` (default "+DefaultFile+", if present)")
 
+	if len(args) > 0 && args[0] == CompleteFlag {
+		_, err := io.WriteString(options.Help, complete(flags, args[1:], options))
+		return nil, cmp.Or(err, flag.ErrHelp)
+	}
 	fromArgs, rest, err := readArguments(flags, args, options)
 	if errors.Is(err, flag.ErrHelp) {
 		if _, err := io.WriteString(options.Help, help(flags, options)); err != nil {

@@ -1,6 +1,12 @@
 package settings
 
-import "runtime/debug"
+import (
+	"errors"
+	"runtime/debug"
+)
+
+// ErrVersion is what Parse returns for --version, which the program prints.
+var ErrVersion = errors.New("the version was asked for")
 
 // Version returns what --version prints: the version that the linker set, or else the module's.
 func Version(linked string) string {
