@@ -22,7 +22,7 @@ import (
 	"github.com/sandprof/sandprof/collector/internal/outside"
 	"github.com/sandprof/sandprof/collector/internal/publish"
 	"github.com/sandprof/sandprof/collector/internal/store"
-	"github.com/sandprof/sandprof/collector/internal/store/sqlite"
+	"github.com/sandprof/sandprof/collector/internal/store/clickhouse"
 	"github.com/sandprof/sandprof/platforms"
 	"github.com/sandprof/sandprof/platforms/host"
 	"github.com/sandprof/sandprof/window"
@@ -30,6 +30,7 @@ import (
 
 const (
 	storing  = "storing windows"
+	sending  = "sending windows on"
 	exitWait = 5 * time.Second
 )
 
@@ -89,13 +90,14 @@ func (c *Collector) start(ctx context.Context) (err error) {
 			return fmt.Errorf("--probe: %w", err)
 		}
 	}
-	embedded, err := sqlite.Open(config.Data, config.limits())
-	if err != nil {
+	if c.store, err = c.openStore(ctx); err != nil {
 		return err
 	}
-	c.store, c.metrics = embedded, publish.NewMetrics(config.MetricsLabel, embedded, config.Now)
-	c.prices = fleet.NewPrices(config.Cards, config.Size)
+	c.metrics, c.prices = publish.NewMetrics(config.MetricsLabel, c.store, config.Now), fleet.NewPrices(config.Cards, config.Size)
 	c.keeper = fleet.NewKeeper(c.store, c.prices, c.metrics.Spend, time.Now)
+	if shared, ok := c.store.(*clickhouse.Store); ok {
+		shared.Start(c.keeper.Follower())
+	}
 	c.books = outside.NewBooks(c.store, config.Now, c.publish)
 	c.gate = ingest.NewGate(ingest.Config{
 		Store: c.store, Now: config.Now, Identify: c.identify, Stored: c.stored, Counted: c.metrics.Count,
@@ -113,14 +115,21 @@ func (c *Collector) start(ctx context.Context) (err error) {
 }
 
 func (c *Collector) newServer() *http.Server {
-	mux, queries := http.NewServeMux(), &api.API{Store: c.store, Tokens: c.config.tokens(), Refresh: c.books.Flush, Prices: c.prices, Version: c.keeper.Version, Now: c.config.Now}
+	mux, queries := http.NewServeMux(), &api.API{Store: c.store, Tokens: c.config.tokens(), Refresh: c.refresh, Prices: c.prices, Version: c.keeper.Version, Now: c.config.Now}
 	c.gate.Routes(mux, c.config.tokens())
 	queries.Routes(mux)
 	dashboard.Routes(mux, c.config.tokens())
 	mux.Handle("GET /metrics", queries.Guard(c.metrics.Handler()))
 	mux.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) {
 		// It stays 200 on a full disk: a restart would not help, and a balancer that stopped sending would never learn of the cure.
-		fmt.Fprintln(w, map[bool]string{false: "ok", true: "up, but windows cannot be stored"}[c.troubles.failing(storing)])
+		switch {
+		case c.troubles.failing(storing):
+			fmt.Fprintln(w, "up, but windows cannot be stored")
+		case c.troubles.failing(sending):
+			fmt.Fprintln(w, "up, but windows wait for ClickHouse")
+		default:
+			fmt.Fprintln(w, "ok")
+		}
 	})
 	server := &http.Server{
 		Handler: mux, Protocols: new(http.Protocols), ErrorLog: log.New(io.Discard, "", 0),
@@ -132,6 +141,14 @@ func (c *Collector) newServer() *http.Server {
 	server.Protocols.SetHTTP2(true)
 	server.Protocols.SetUnencryptedHTTP2(true)
 	return server
+}
+
+func (c *Collector) refresh(ctx context.Context, id string) error {
+	err := c.books.Flush(ctx, id)
+	if err == nil && (c.prober != nil || len(c.config.Poll) > 0) {
+		_, err = c.store.CatchUp(ctx)
+	}
+	return err
 }
 
 // stored follows each new window of a guest's.

@@ -29,6 +29,9 @@ const (
 // Config has the settings of sandprof collect, which docs/collector.md describes. Only Data is required.
 type Config struct {
 	Data string
+	// ClickHouse, if set, is the store, and Data only a buffer. It has the URL of one server, or of each shard.
+	ClickHouse         []string
+	ClickHousePassword string
 	// Listen are the addresses that serve everything, and Ingest those that only take windows: each ADDRESS or ID=ADDRESS.
 	Listen, Ingest []string
 	// Watch are folders and logs: each PATH, ID=PATH or FOLDER/*.
@@ -49,7 +52,7 @@ type Config struct {
 	EBPF bool
 	// VsockPort, if set, is served on the socket of each VM that the probes find.
 	VsockPort uint32
-	// Poll are providers: each NAME or NAME=URL. CAFiles are trusted for them.
+	// Poll are providers: each NAME or NAME=URL. CAFiles are trusted for them, and for ClickHouse.
 	Poll, CAFiles []string
 
 	// Cards can be named in queries, beside the built-in ones. The first, and Size, price sandboxes that show no provider or size.
@@ -99,6 +102,9 @@ func (c *Config) Check() error {
 		if slices.ContainsFunc(c.Cards[:i], func(earlier *price.Card) bool { return strings.EqualFold(earlier.Name, card.Name) }) {
 			return fmt.Errorf("--price: two cards are named %q", card.Name)
 		}
+	}
+	if _, err := c.target(); err != nil {
+		return err
 	}
 	_, err := c.doors()
 	if err == nil {

@@ -36,8 +36,10 @@ func (c *Collector) repeat(ctx context.Context, work func() time.Duration) {
 func (c *Collector) startLoops(ctx context.Context) {
 	evicting := false
 	c.repeat(ctx, func() time.Duration {
-		c.troubles.report("rolling up and expiring windows", c.store.Maintain(ctx, c.config.Now()))
-		if status, _ := c.store.Status(ctx); status.Evicted > 0 && !evicting {
+		c.troubles.report("rolling up and expiring windows", cmp.Or(ctx.Err(), c.store.Maintain(ctx, c.config.Now())))
+		if evicting || len(c.config.ClickHouse) > 0 {
+			return time.Second
+		} else if status, _ := c.store.Status(ctx); status.Evicted > 0 {
 			evicting = true
 			c.troubles.say("--max-data is reached, so the oldest windows are deleted before their --retention")
 		}

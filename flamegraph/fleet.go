@@ -2,10 +2,12 @@ package flamegraph
 
 import (
 	"errors"
+	"iter"
 	"slices"
 
 	"github.com/sandprof/sandprof/flamegraph/internal/render"
 	"github.com/sandprof/sandprof/flamegraph/internal/tree"
+	"github.com/sandprof/sandprof/window"
 )
 
 // fleetFrames bounds a Fleet's tree. Beyond it, new calls count under their callers.
@@ -18,7 +20,7 @@ type Fleet struct {
 	source  render.Source
 }
 
-// Add takes a graph from Build.
+// Add takes a graph from Build or Summed.
 func (f *Fleet) Add(g *Graph) error {
 	if f.first == nil {
 		f.first, f.source = g, g.profile.Source
@@ -46,6 +48,28 @@ func (f *Fleet) Add(g *Graph) error {
 		f.source.End = s.End
 	}
 	return nil
+}
+
+// Summed is the graph, of CPU or of wall time, of stacks that were selected and added up elsewhere. Their values are a window's, and they
+// come heaviest first. It has no timeline.
+func Summed(stacks iter.Seq2[[]window.Frame, [3]int64], selection Selection, sandboxes []string, start, end window.Instant) *Graph {
+	builder, measure := tree.Builder{MostFrames: fleetFrames}, render.CPU
+	if selection.Type == Wall {
+		measure = render.Wall
+	}
+	for frames, values := range stacks {
+		if frames[0].Function == window.CheckpointProgram {
+			continue
+		}
+		builder.Add(frames, tree.Weight{Usage: tree.Usage{Value: values[window.ValueCPU], Samples: values[window.ValueSamples]}})
+		if selection.Type == Wall {
+			builder.Add(asWait(frames), tree.Weight{Usage: tree.Usage{Value: values[window.ValueWait]}})
+		}
+	}
+	root := builder.Tree()
+	return &Graph{render.Profile{Root: root, Measure: measure, Source: render.Source{
+		Filters: selection.describe(), Sandboxes: sandboxes, Start: start.Time(), End: end.Time(), Usage: root.Total.Usage,
+	}}}
 }
 
 // Graph returns the sum, which is nil if nothing was added.

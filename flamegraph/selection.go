@@ -51,8 +51,8 @@ func (s *Selection) names(m window.Mark) bool {
 	return m.Name == s.Tool && slices.Contains(toolKinds, m.Kind) || m.Name == s.Phase && slices.Contains(phaseKinds, m.Kind)
 }
 
-// admits reports whether CPU under some marks is selected.
-func (s *Selection) admits(marks []window.Mark) bool {
+// Admits reports whether CPU under some marks is selected.
+func (s *Selection) Admits(marks []window.Mark) bool {
 	has := func(name string, kinds []window.Kind) bool {
 		return name == "" || slices.ContainsFunc(marks, func(m window.Mark) bool { return m.Name == name && slices.Contains(kinds, m.Kind) })
 	}

@@ -18,10 +18,7 @@ func addWaits(builder *tree.Builder, streams []*window.Stream, chosen span, sele
 			if sample.Value[window.ValueWait] == 0 || len(sample.Location) == 0 {
 				continue
 			}
-			stack = markedStack{window.AppendFrames(stack.frames[:0], sample), window.AppendMarks(stack.marks[:0], sample)}
-			if leaf := (window.Frame{Function: window.FrameWaiting}); len(stack.frames) == 1 || stack.frames[len(stack.frames)-1] != leaf {
-				stack.frames = append(stack.frames, leaf)
-			}
+			stack = markedStack{asWait(window.AppendFrames(stack.frames[:0], sample)), window.AppendMarks(stack.marks[:0], sample)}
 			selection.add(builder, stack, tree.Usage{Value: scale.Next(sample.Value[window.ValueWait])})
 		}
 	}
@@ -48,6 +45,13 @@ func addWaits(builder *tree.Builder, streams []*window.Stream, chosen span, sele
 		}
 	}
 	return nil
+}
+
+func asWait(frames []window.Frame) []window.Frame {
+	if leaf := (window.Frame{Function: window.FrameWaiting}); len(frames) == 1 || frames[len(frames)-1] != leaf {
+		return append(frames, leaf)
+	}
+	return frames
 }
 
 func waitsOf(stacks *profile.Profile) (nanoseconds float64) {

@@ -42,7 +42,7 @@ func addWindow(builder *tree.Builder, w *window.Window, chosen span, selection *
 }
 
 func (s *Selection) add(builder *tree.Builder, stack markedStack, usage tree.Usage) {
-	if stack.frames[0].Function != window.CheckpointProgram && s.admits(stack.marks) {
+	if stack.frames[0].Function != window.CheckpointProgram && s.Admits(stack.marks) {
 		builder.Add(stack.frames, tree.Weight{Usage: usage})
 	}
 }

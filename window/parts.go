@@ -18,13 +18,15 @@ type Parts struct {
 	// Fields is the record's JSON.
 	Fields  []byte
 	Samples []Sample
+	// Programs sums the samples by program and marks, without CheckpointProgram. The Stack of each is the key of a frame.
+	Programs []Sample
 	// Terms are those that Samples need and that were not known.
 	Terms []Term
 	// Balanced means that the samples have exactly the CPU of each program, as an agent's do.
 	Balanced bool
 }
 
-// Sample has the keys of two Terms. That of Stack is odd if its root is CheckpointProgram, and Marks is 0 for none.
+// Sample has the keys of two Terms, which are even. Marks is 0 for none.
 type Sample struct {
 	Stack, Marks uint64
 	Values       [valueCount]int64
@@ -83,28 +85,38 @@ func (s *splitter) split() {
 		s.frames[i] = s.frameKey(f.name, f.file, l.line)
 	}
 	s.Samples = make([]Sample, len(s.samples))
+	places := map[[2]uint64]int{}
 	for i := range s.samples {
 		stack, labels := s.sample(i)
-		s.Samples[i] = Sample{s.stackKey(stack, s.rootName(i)), s.marksKey(labels), s.samples[i].values}
+		s.Samples[i] = Sample{s.stackKey(stack), s.marksKey(labels), s.samples[i].values}
+		if string(s.strings[s.rootName(i)]) == CheckpointProgram {
+			continue
+		}
+		root := [2]uint64{s.frames[stack[len(stack)-1]-1], s.Samples[i].Marks}
+		if places[root] == 0 {
+			s.Programs = append(s.Programs, Sample{Stack: root[0], Marks: root[1]})
+			places[root] = len(s.Programs)
+		}
+		sums := &s.Programs[places[root]-1].Values
+		for k, value := range s.samples[i].values {
+			sums[k] += value
+		}
 	}
 }
 
 // mix folds a value into a hash by a wide multiplication, both of whose factors depend on the seed.
 func (s *splitter) mix(hash, value uint64) uint64 {
 	high, low := bits.Mul64(hash^s.seed^0x9e3779b97f4a7c15, value^bits.RotateLeft64(s.seed, 29)^0xd6e8feb86659fd93)
-	return high ^ low
+	return (high ^ low) &^ 1
 }
 
 func (s *splitter) frameKey(name, file, line uint64) uint64 {
 	return s.mix(s.mix(s.texts[name], s.texts[file]), line)
 }
 
-func (s *splitter) stackKey(stack []uint64, program uint64) (key uint64) {
+func (s *splitter) stackKey(stack []uint64) (key uint64) {
 	for _, id := range stack {
 		key = s.mix(key, s.frames[id-1])
-	}
-	if key &^= 1; string(s.strings[program]) == CheckpointProgram {
-		key |= 1
 	}
 	if s.isNew(key) {
 		frames := make([]uint64, 0, len(stack))
@@ -150,7 +162,7 @@ func (s *splitter) isNew(key uint64) bool {
 }
 
 // Join makes a record of Fields and Samples, whose keys are among terms. Its bytes are not those that were split,
-// so an original comes back as a block of one, which names the id that it had.
+// so an original, whose id is given, comes back as a block of one that names it. For a block the id is zero.
 func (p *Parts) Join(id ID, terms map[uint64]*Term) ([]byte, error) {
 	end := bytes.LastIndexByte(p.Fields, '}')
 	if end < 0 {

@@ -33,6 +33,7 @@ An ADDRESS is [HOST]:PORT, unix:///PATH or vsock://:PORT. All but loopback and u
 		"sandprof collect --data /var/lib/sandprof --ingest unix:///run/sandprof/ingest.sock",
 		"sandprof-agent run --endpoint unix:///run/sandprof/ingest.sock -- COMMAND",
 		"sandprof report http://localhost:4318",
+		"sandprof collect --data /var/lib/sandprof --clickhouse http://clickhouse:8123",
 	},
 }
 
@@ -49,6 +50,7 @@ type collectFlags struct {
 func (f *collectFlags) define() *flag.FlagSet {
 	flags := flag.NewFlagSet("collect", flag.ContinueOnError)
 	flags.StringVar(&f.Data, "data", "", "keep the windows in `DIR`")
+	clickHouseFlags(flags, &f.Config)
 	settings.TextsVar(flags, &f.Listen, "listen", "serve OTLP, the API and /metrics at `ADDRESS`; repeatable (default: "+collector.DefaultListen+")")
 	settings.TextsVar(flags, &f.Ingest, "ingest", "only take windows at `ADDRESS`, or those of one sandbox at ID=unix:///PATH; repeatable")
 	settings.TextsVar(flags, &f.Watch, "watch", "read the folder or log at `PATH` as it grows; ID=PATH or FOLDER/* names its sandboxes; repeatable")
@@ -61,7 +63,7 @@ func (f *collectFlags) define() *flag.FlagSet {
 
 	settings.DurationVar(flags, &f.Detail, "detail", time.Second, "roll windows up after `DURATION` (default: 1h)")
 	settings.DurationVar(flags, &f.Retention, "retention", time.Second, "delete windows after `DURATION` (default: 7d)")
-	settings.SizeVar(flags, &f.MaxBytes, "max-data", collector.MinBytes, "keep --data within `SIZE`, by deleting the oldest (default: 10GiB)")
+	settings.SizeVar(flags, &f.MaxBytes, "max-data", collector.MinBytes, "keep --data within `SIZE`, by deleting the oldest, or with --clickhouse by refusing more (default: 10GiB)")
 
 	flags.StringVar(&f.probe, "probe", "", "measure `WHICH` sandboxes from the host: all, none, or those under a pid (default: all, on Linux)")
 	settings.TextsVar(flags, &f.wasm, "wasm", "also measure the WebAssembly runtime `PID`; repeatable")
@@ -74,7 +76,7 @@ func (f *collectFlags) define() *flag.FlagSet {
 		return nil
 	})
 	settings.TextsVar(flags, &f.Poll, "poll", "ask the provider `NAME`[=URL] for its sandboxes' figures: "+strings.Join(remote.Names(), ", ")+"; repeatable")
-	settings.TextsVar(flags, &f.CAFiles, "ca-file", "for --poll, also trust the CAs in `FILE`; repeatable")
+	settings.TextsVar(flags, &f.CAFiles, "ca-file", "for --poll and --clickhouse, also trust the CAs in `FILE`; repeatable")
 
 	settings.TextsVar(flags, &f.cards, "price", "price a sandbox without a provider's card on `CARD`, a name or a file; more can be named in queries")
 	flags.StringVar(&f.vcpus, "vcpus", "", "a sandbox that shows no size has `N` vCPUs")
@@ -86,6 +88,11 @@ func (f *collectFlags) define() *flag.FlagSet {
 	settings.ChoiceVar(flags, &f.protocol, "forward-protocol", []string{otlp.ProtocolHTTP, otlp.ProtocolGRPC}, "speak to it as `NAME`: http/protobuf (the default) or grpc")
 	settings.DurationVar(flags, &f.ForwardEvery, "forward-every", time.Second, "send them every `DURATION` (default: 1m)")
 	return flags
+}
+
+func clickHouseFlags(flags *flag.FlagSet, config *collector.Config) {
+	settings.TextsVar(flags, &config.ClickHouse, "clickhouse", "store them in the ClickHouse at `URL`, as http[s]://[USER@]HOST:PORT[/DATABASE]; repeatable, for each shard")
+	flags.StringVar(&config.ClickHousePassword, "clickhouse-password", "", "its user's `PASSWORD`; better given as SANDPROF_CLICKHOUSE_PASSWORD")
 }
 
 func (f *collectFlags) finish() (err error) {
@@ -158,7 +165,7 @@ func collectCommand(args []string, _ io.Reader, stdout, stderr io.Writer) error 
 	if len(f.Listen) == 0 {
 		f.Listen = []string{collector.DefaultListen}
 	}
-	fmt.Fprintf(stderr, "sandprof: collecting into %s, and listening at %s\n", f.Data, strings.Join(append(f.Listen, f.Ingest...), ", "))
+	fmt.Fprintf(stderr, "sandprof: collecting into %s, and listening at %s\n", running.Store(), strings.Join(append(f.Listen, f.Ingest...), ", "))
 	<-ctx.Done()
 	stop()
 	return running.Close()

@@ -28,6 +28,7 @@ func commands() []command {
 		{"cards", "list the price cards, or print one to edit", cardsCommand},
 		{"collect", "take in many sandboxes' windows, and join them with their host's figures", collectCommand},
 		{"import", "send a folder or a log to a collector", importCommand},
+		{"move", "copy a collector's embedded store into ClickHouse", moveCommand},
 		{"load", "replay recorded windows to a collector, as many made-up sandboxes", loadCommand},
 		{"token", "make a token with which one sandbox writes to a collector", tokenCommand},
 		{"completion", "print the script with which bash, zsh or fish completes both programs", completionCommand},

@@ -12,7 +12,7 @@ const allKeys = "out export id label idle-window max-disk rate cpu-budget no-cpu
 	"pyroscope pyroscope-user pyroscope-password pyroscope-tenant pyroscope-header serve token provider tier deadline traceparent " +
 	"checkpoints no-python-hook no-node-hook no-jvm no-perf no-ebpf ptrace go-pprof uploads trace for whole-sandbox " + // sandprof-agent
 	"data listen ingest watch read-token write-token tls-cert tls-key detail retention max-data probe wasm ebpf vsock-port poll " +
-	"metrics-label forward forward-protocol forward-every " + // sandprof collect
+	"clickhouse clickhouse-password metrics-label forward forward-protocol forward-every " + // sandprof collect
 	"sandboxes max-windows max-time life ramp busy own-code tasks job seed backfill batch senders " + // sandprof load
 	"json html sandbox unit as-sandbox " + // sandprof report
 	"price vcpus memory disk bill csv what-if concurrency max-cpu max-memory max-sandbox-memory max-cost cost " + // cost

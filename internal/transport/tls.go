@@ -29,6 +29,12 @@ func (o *Options) checkTLS() error {
 	return err
 }
 
+// Trusting returns the settings of a client of host that also trusts the CAs in some files.
+func Trusting(host string, caFiles []string) (*tls.Config, error) {
+	o := &Options{CAFiles: caFiles}
+	return o.tlsConfig(host), o.checkTLS()
+}
+
 // addCAs reads PEM, or one certificate in DER.
 func addCAs(pool *x509.CertPool, path string) error {
 	data, err := os.ReadFile(path)

@@ -62,7 +62,10 @@ func (a *API) Routes(mux *http.ServeMux) {
 			query, err := url.ParseQuery(r.URL.RawQuery)
 			if err != nil {
 				err = badRequest("%w", err)
-			} else if err = a.resolveLast(query); err == nil {
+			} else if err = a.resolveLast(query); err == nil && path != changesPath && path != cardsPath {
+				err = a.catchUp(r.Context(), w)
+			}
+			if err == nil {
 				err = answer(r.Context(), query, w)
 			}
 			if own, ok := errors.AsType[problem](err); ok {
@@ -72,6 +75,14 @@ func (a *API) Routes(mux *http.ServeMux) {
 			}
 		})))
 	}
+}
+
+func (a *API) catchUp(ctx context.Context, w http.ResponseWriter) error {
+	partial, err := a.Store.CatchUp(ctx)
+	if partial != "" {
+		w.Header().Set(pull.PartialHeader, partial)
+	}
+	return err
 }
 
 // Guard lets through those who may read.

@@ -56,7 +56,7 @@ func parseGrouping(text string) (store.Grouping, error) {
 // version also counts deletions, which take a sandbox's digest with them.
 func (a *API) version(ctx context.Context) (string, error) {
 	status, err := a.Store.Status(ctx)
-	return fmt.Sprintf("%x-%x", a.Version(), status.Expired+status.Evicted), err
+	return fmt.Sprintf("%x-%x", a.Version(), status.Expired+status.Evicted+status.Revision), err
 }
 
 func (a *API) changes(ctx context.Context, query url.Values, w http.ResponseWriter) error {

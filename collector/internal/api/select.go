@@ -37,12 +37,17 @@ func badRequest(format string, args ...any) error {
 // selection is the sandboxes and the time that a query asks about.
 type selection struct {
 	sandboxes []store.Sandbox
-	store.Range
+	// The Prefix of Filter, if it has one, is a whole id.
+	store.Filter
 	from, to flamegraph.Bound
 	// One sandbox of which there is too much must not cost the view of all the others.
 	mayLeaveOut bool
 	leftOut     []string
+	// summed counts further sandboxes, which the store has added up.
+	summed int
 }
+
+func (s *selection) several() bool { return len(s.sandboxes)+s.summed > 1 }
 
 // checkNames refuses a parameter that is not known, since a misspelt filter would select everything.
 func checkNames(query url.Values, own ...string) error {
@@ -94,7 +99,16 @@ func parseFilter(query url.Values) (filter store.Filter, from, to flamegraph.Bou
 }
 
 // choose takes an id, or the start of just one. Offsets count from the start or the end of all that is chosen.
-func (a *API) choose(ctx context.Context, query url.Values) (s selection, err error) {
+func (a *API) choose(ctx context.Context, query url.Values) (selection, error) {
+	s, err := a.narrow(ctx, query)
+	if err == nil {
+		err = a.list(ctx, query, &s)
+	}
+	return s, err
+}
+
+// narrow is choose without the list of sandboxes.
+func (a *API) narrow(ctx context.Context, query url.Values) (s selection, err error) {
 	filter, from, to, err := parseFilter(query)
 	if err != nil {
 		return s, err
@@ -118,18 +132,26 @@ func (a *API) choose(ctx context.Context, query url.Values) (s selection, err er
 	if s.to, filter.To = to.Within(start, max(start, end)); filter.To != 0 && filter.From >= filter.To {
 		return s, badRequest("the time range ends before it starts")
 	}
-	if s.Range, filter.Limit = filter.Range, mostSandboxes+1; only != nil {
-		filter.Prefix, filter.Limit = only.ID, 1
+	if s.Filter = filter; only != nil {
+		s.Prefix = only.ID
+	}
+	return s, nil
+}
+
+func (a *API) list(ctx context.Context, query url.Values, s *selection) (err error) {
+	filter := s.Filter
+	if filter.Limit = mostSandboxes + 1; s.Prefix != "" {
+		filter.Limit = 1
 	}
 	switch s.sandboxes, err = a.Store.Sandboxes(ctx, filter); {
 	case err != nil:
-		return s, err
-	case len(s.sandboxes) == 0 || only != nil && s.sandboxes[0].ID != only.ID:
-		return s, problem{http.StatusNotFound, errors.New(nothing(query))}
+		return err
+	case len(s.sandboxes) == 0 || s.Prefix != "" && s.sandboxes[0].ID != s.Prefix:
+		return problem{http.StatusNotFound, errors.New(nothing(query))}
 	case len(s.sandboxes) > mostSandboxes:
-		return s, badRequest("over %d sandboxes are selected; narrow them by label or time", mostSandboxes)
+		return badRequest("over %d sandboxes are selected; narrow them by label or time", mostSandboxes)
 	}
-	return s, nil
+	return nil
 }
 
 // named returns the sandbox with an id, or the one whose id starts so. It is nil for no id.
@@ -169,7 +191,7 @@ func (a *API) each(ctx context.Context, s *selection, visit func([]window.Stored
 		if err == nil && len(stored) > 0 {
 			err = visit(stored)
 		}
-		if tooMuch := errors.Is(err, window.ErrTooMuch); tooMuch && s.mayLeaveOut && len(s.sandboxes) > 1 {
+		if tooMuch := errors.Is(err, window.ErrTooMuch); tooMuch && s.mayLeaveOut && s.several() {
 			s.leftOut = append(s.leftOut, one.ID)
 		} else if tooMuch {
 			return badRequest("sandbox %q: %w", one.ID, err)

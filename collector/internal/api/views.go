@@ -1,18 +1,13 @@
 package api
 
 import (
-	"bytes"
 	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
 	"net/http"
 	"net/url"
-	"strconv"
 
-	"github.com/sandprof/sandprof/exporters/pull"
-	"github.com/sandprof/sandprof/flamegraph"
-	"github.com/sandprof/sandprof/internal/web"
 	"github.com/sandprof/sandprof/report"
 	"github.com/sandprof/sandprof/window"
 )
@@ -75,103 +70,6 @@ func (a *API) report(ctx context.Context, query url.Values, w http.ResponseWrite
 	}
 	_, _ = w.Write(append(end, "}\n"...))
 	return nil
-}
-
-var mediaTypes = map[flamegraph.Format]string{
-	flamegraph.HTML: "text/html; charset=utf-8", flamegraph.SVG: "image/svg+xml", flamegraph.Folded: "text/plain; charset=utf-8",
-	flamegraph.Pprof: "application/octet-stream", flamegraph.Speedscope: "application/json", web.DataFormat: "application/json",
-}
-
-var graphNames = append([]string{"format", "type", "tool", "phase", "branch", "lines"}, priceNames...)
-
-func (a *API) flamegraph(ctx context.Context, query url.Values, w http.ResponseWriter) error {
-	options, err := graphOptions(query)
-	if err = cmp.Or(checkNames(query, graphNames...), err); err != nil {
-		return err
-	}
-	d, err := a.draw(ctx, query)
-	if err != nil {
-		return err
-	}
-	return d.write(w, options)
-}
-
-func graphOptions(query url.Values) (flamegraph.Options, error) {
-	format := flamegraph.Format(cmp.Or(query.Get("format"), string(flamegraph.HTML)))
-	lines, err := strconv.ParseBool(cmp.Or(query.Get("lines"), "false"))
-	if mediaTypes[format] == "" || err != nil {
-		err = badRequest("format must be html, svg, folded, pprof or speedscope, and lines true or false")
-	}
-	return flamegraph.Options{Format: format, Lines: lines}, err
-}
-
-// drawing is a graph, with the numbers of the sandboxes that it lacks for their size, and for want of a price.
-type drawing struct {
-	*flamegraph.Graph
-	leftOut, unpriced int
-}
-
-func (a *API) draw(ctx context.Context, query url.Values) (d drawing, err error) {
-	terms, err := a.terms(query)
-	if err != nil {
-		return d, err
-	}
-	s, err := a.choose(ctx, query)
-	if err != nil {
-		return d, err
-	}
-	d.Graph, err = a.graph(ctx, &s, flamegraph.Selection{
-		Type: flamegraph.Type(query.Get("type")), Tool: query.Get("tool"), Phase: query.Get("phase"), Branch: query.Get("branch"), Pricer: pricer(terms, &d.unpriced),
-	})
-	d.leftOut = len(s.leftOut)
-	return d, err
-}
-
-func (d drawing) write(w http.ResponseWriter, options flamegraph.Options) error {
-	var rendered bytes.Buffer
-	if err := d.Write(&rendered, options); err != nil {
-		return badRequest("%w", err)
-	}
-	w.Header().Set("Content-Type", mediaTypes[options.Format])
-	w.Header().Set(pull.LeftOutHeader, strconv.Itoa(d.leftOut))
-	w.Header().Set(pull.UnpricedHeader, strconv.Itoa(d.unpriced))
-	w.Header().Set(pull.TotalHeader, strconv.FormatInt(d.Total(), 10))
-	_, _ = rendered.WriteTo(w) // the client has gone
-	return nil
-}
-
-// mostOfOne, 18 years of CPU, keeps what one sandbox claims from filling a fleet's graph.
-const mostOfOne = 1 << 59
-
-// graph leaves out a sandbox that lacks the tool, the branch or the time, unless all do.
-func (a *API) graph(ctx context.Context, s *selection, chosen flamegraph.Selection) (*flamegraph.Graph, error) {
-	if !s.ByReceipt {
-		chosen.From, chosen.To = s.from, s.to
-	}
-	inPart := func(w *window.Window) bool {
-		return chosen.Branch != "" || !s.ByReceipt && (w.Start < s.From || s.To != 0 && w.End() > s.To)
-	}
-	var fleet flamegraph.Fleet
-	var whyNone error = errEmptyRange
-	s.mayLeaveOut = true
-	err := a.each(ctx, s, func(stored []window.Stored) error {
-		streams, _, err := window.Gather(stored, inPart) // the report counts what is damaged
-		if err != nil {
-			return err
-		}
-		graph, err := flamegraph.Build(streams, chosen)
-		if err != nil {
-			whyNone = badRequest("%w", err)
-		} else if len(s.sandboxes) > 1 && graph.Total() > mostOfOne || fleet.Add(graph) != nil {
-			return window.ErrTooMuch
-		}
-		return nil
-	})
-	graph := fleet.Graph()
-	if err == nil && graph == nil {
-		err = whyNone
-	}
-	return graph, err
 }
 
 func (a *API) windows(ctx context.Context, query url.Values, w http.ResponseWriter) error {

@@ -61,7 +61,13 @@ func (k *Keeper) Round(ctx context.Context) (rest time.Duration, err error) {
 	if rest = time.Second; more && err == nil {
 		rest = k.now().Sub(began) / 2
 	}
-	return rest, errors.Join(err, k.settleSome(ctx, true, &k.urgent), k.settleSome(ctx, false, &k.routine))
+	return rest, errors.Join(err, k.settleSome(ctx, true, k.now(), &k.urgent), k.settleSome(ctx, false, k.now(), &k.routine))
+}
+
+// Settle makes some of the full passes that are left, due or not, and at no pace.
+func (k *Keeper) Settle(ctx context.Context) error {
+	never := k.now().AddDate(1, 0, 0)
+	return errors.Join(k.settleSome(ctx, true, never, &allowance{left: mostSaved}), k.settleSome(ctx, false, never, &allowance{left: mostSaved}))
 }
 
 // allowance is time that is earned at a share of that which passes.
@@ -82,8 +88,8 @@ type batch struct {
 	tell []func()
 }
 
-func (k *Keeper) open(work *store.Work) *tally {
-	t := &tally{Work: work, scratch: &k.scratch}
+func (k *Keeper) open(work *store.Work, scratch *figures) *tally {
+	t := &tally{Work: work, scratch: scratch}
 	_ = json.Unmarshal(work.Summary.Carry, &t.carry) // a new sandbox has none
 	if t.Tips == nil {
 		t.Tips = map[string]uint64{}
@@ -122,18 +128,12 @@ func (k *Keeper) followFresh(ctx context.Context) (more bool, err error) {
 	}
 	var done batch
 	for i := range work {
-		t := k.open(&work[i])
-		if t.Earliest == 0 {
-			t.Earliest, t.Due = k.now().UnixNano(), k.now().Add(leastRoutineRest)
-		}
+		t := k.open(&work[i], &k.scratch)
 		for _, stored := range t.Windows {
-			w, damaged := window.DecodeHead(stored.Record)
-			if damaged != nil {
-				continue // a report counts it
-			}
-			w.Arrival = stored.Arrival
-			if window.Place([]*window.Window{w}); t.follow(w) {
-				t.Urgent, t.Due = true, time.Unix(0, t.Earliest)
+			// A report counts one that is damaged.
+			if w, damaged := window.DecodeHead(stored.Record); damaged == nil {
+				w.Arrival = stored.Arrival
+				k.follow(t, w)
 			}
 		}
 		k.close(t, &done)
@@ -141,15 +141,36 @@ func (k *Keeper) followFresh(ctx context.Context) (more bool, err error) {
 	return more, k.save(ctx, &done)
 }
 
-func (k *Keeper) settleSome(ctx context.Context, urgent bool, budget *allowance) error {
+// Follower returns a store.Follow, whose calls must not overlap each other.
+func (k *Keeper) Follower() store.Follow {
+	scratch := new(figures)
+	return func(work *store.Work, w *window.Window) func() {
+		var done batch
+		t := k.open(work, scratch)
+		k.follow(t, w)
+		k.close(t, &done)
+		return done.tell[0]
+	}
+}
+
+func (k *Keeper) follow(t *tally, w *window.Window) {
+	if t.Earliest == 0 {
+		t.Earliest, t.Due = k.now().UnixNano(), k.now().Add(leastRoutineRest)
+	}
+	if window.Place([]*window.Window{w}); t.follow(w) {
+		t.Urgent, t.Due = true, time.Unix(0, t.Earliest)
+	}
+}
+
+func (k *Keeper) settleSome(ctx context.Context, urgent bool, due time.Time, budget *allowance) error {
 	began := k.now()
 	if !budget.has(began) {
 		return nil
 	}
 	var done batch
 	stretches := 0
-	err := k.digests.Unsettled(ctx, urgent, began, func(work *store.Work) bool {
-		t := k.open(work)
+	err := k.digests.Unsettled(ctx, urgent, due, func(work *store.Work) bool {
+		t := k.open(work, &k.scratch)
 		streams, _, tooMuch := window.Gather(work.Windows, nil)
 		if work.TooLarge || tooMuch != nil {
 			t.Summary.TooLarge = true

@@ -40,19 +40,19 @@ func (p *Prices) checksum() string {
 
 // count returns what a sandbox's new stretches add to its bill. After a full pass that is what the sum so far falls short by, since a counter cannot fall.
 func (k *Keeper) count(t *tally) (lines []price.Line, unpricedSeconds float64) {
-	k.scratch.reset()
+	t.scratch.reset()
 	for _, stretch := range t.Stretches {
-		k.scratch.addSums(stretch.Sums, 1)
+		t.scratch.addSums(stretch.Sums, 1)
 	}
 	var usage price.Usage
-	restore(&usage, k.scratch.appendTo(nil), t.Summary.MemoryBasis)
+	restore(&usage, t.scratch.appendTo(nil), t.Summary.MemoryBasis)
 	bill, err := k.prices.bill(price.Terms{}, &t.Summary, &usage)
 	if err != nil && !t.Whole {
 		unpricedSeconds = usage.Seconds
 	}
 	lines, t.CountedOn = bill.Lines, cmp.Or(t.CountedOn, k.settings)
-	// What was counted at other prices cannot be compared.
-	repriced := t.Whole && t.CountedOn != k.settings
+	// What was counted at other prices, or elsewhere, cannot be compared.
+	repriced := t.Whole && (t.CountedOn != k.settings || t.Shared)
 	if repriced {
 		clear(t.Counted)
 		t.CountedOn = k.settings

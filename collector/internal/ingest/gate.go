@@ -80,8 +80,10 @@ func (g *Gate) Admit(ctx context.Context, from Sender, found decode.Result) (dec
 		} else if err != nil {
 			invalid, found.Reason = invalid+1, cmp.Or(found.Reason, err.Error())
 		} else {
-			fields, _, _ := window.Inflated(item.Record) // examine has seen it
-			entries, held = append(entries, entry), held+fields
+			fields, stacks, _ := window.Inflated(item.Record) // examine has seen it
+			if entries, held = append(entries, entry), held+fields; entry.Prepared != nil {
+				held += stacks / 8
+			}
 		}
 		if held > mostHeld {
 			if failure := g.put(ctx, entries); failure != nil {
@@ -137,7 +139,7 @@ func (g *Gate) examine(ctx context.Context, from Sender, item decode.Item, begun
 		return entry, err
 	}
 	g.working <- struct{}{}
-	head, err := window.Check(item.Record)
+	head, prepared, err := g.Store.Examine(item.Record)
 	if err == nil {
 		err = plausible(head)
 		slim(head)
@@ -157,7 +159,7 @@ func (g *Gate) examine(ctx context.Context, from Sender, item decode.Item, begun
 		begun[id] = true
 	}
 	arrival := window.Arrival{Sandbox: id, Received: window.InstantOf(now), Skew: g.skew(id, head, item.Sent, from.Direct, now)}
-	return store.Entry{Stored: window.Stored{Record: item.Record, Arrival: arrival}, Head: head, Patient: from.Direct}, nil
+	return store.Entry{Stored: window.Stored{Record: item.Record, Arrival: arrival}, Head: head, Patient: from.Direct, Prepared: prepared}, nil
 }
 
 // slim drops what neither the store nor the metrics look at, since hundreds of requests may wait for a commit.

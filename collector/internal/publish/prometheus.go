@@ -161,12 +161,13 @@ var (
 	sandboxesDesc = prometheus.NewDesc("sandprof_sandboxes", "Sandboxes that are live.", groupNames, nil)
 	memoryDesc    = prometheus.NewDesc("sandprof_memory_bytes", "Memory of live sandboxes: the workload's RSS, and the guest's and the overhead's as hosts count them.", append(groupNames, "part"), nil)
 	storeDesc     = prometheus.NewDesc("sandprof_store_bytes", "Room that the store uses.", nil, nil)
+	bufferDesc    = prometheus.NewDesc("sandprof_buffer_bytes", "Windows on disk that wait for ClickHouse.", nil, nil)
 	removedDesc   = prometheus.NewDesc("sandprof_store_removed_total", "Records that were rolled up, expired, or evicted for room.", []string{"reason"}, nil)
 )
 
 // Describe implements prometheus.Collector.
 func (m *Metrics) Describe(into chan<- *prometheus.Desc) {
-	for _, desc := range []*prometheus.Desc{sandboxesDesc, memoryDesc, storeDesc, removedDesc} {
+	for _, desc := range []*prometheus.Desc{sandboxesDesc, memoryDesc, storeDesc, bufferDesc, removedDesc} {
 		into <- desc
 	}
 }
@@ -180,7 +181,8 @@ func (m *Metrics) Collect(into chan<- prometheus.Metric) {
 	for key, bytes := range memory {
 		into <- prometheus.MustNewConstMetric(memoryDesc, prometheus.GaugeValue, bytes, key[:]...)
 	}
-	if status, err := m.store.Status(context.Background()); err == nil {
+	status, err := m.store.Status(context.Background())
+	if into <- prometheus.MustNewConstMetric(bufferDesc, prometheus.GaugeValue, float64(status.Buffered)); err == nil {
 		into <- prometheus.MustNewConstMetric(storeDesc, prometheus.GaugeValue, float64(status.Bytes))
 		for reason, count := range map[string]int64{"rolled_up": status.RolledUp, "expired": status.Expired, "evicted": status.Evicted} {
 			into <- prometheus.MustNewConstMetric(removedDesc, prometheus.CounterValue, float64(count), reason)

@@ -21,12 +21,18 @@ type Digests interface {
 	Survey(ctx context.Context, query Survey, visit func(*Digest)) error
 }
 
+// Follow adds a window to its sandbox's digest, for a store that does so as it writes and has nothing Fresh.
+// It takes the window over, and returns what to call once that is stored.
+type Follow func(work *Work, w *window.Window) (stored func())
+
 // Work is one sandbox's windows on their way into its digest.
 type Work struct {
 	Sandbox window.Sandbox
 	Windows []window.Stored
 	// TooLarge means that Windows is empty, because they would not fit in memory.
 	TooLarge bool
+	// Shared means that some of them went into the digest elsewhere, with another Carry.
+	Shared bool
 	// Place is the store's own.
 	Place any
 

@@ -2,24 +2,39 @@
 package store
 
 import (
+	"cmp"
 	"context"
+	"math"
 	"time"
 
 	"github.com/sandprof/sandprof/window"
 )
 
-// Store keeps records as they came, under the sandbox that the collector gave them. It is safe for concurrent use.
+const (
+	// BlockLength is the most originals in one of a store's own blocks.
+	BlockLength = 32
+	// MostLabels bounds those by which a sandbox can be found.
+	MostLabels = 256
+	// An answer of Windows has at most so many bytes and records.
+	MostBytes, MostRecords = 64 << 20, 100_000
+)
+
+// Store keeps windows under the sandbox that the collector gave them. It is safe for concurrent use.
 type Store interface {
 	Digests
+	// Examine is window.Check. It also returns an Entry's Prepared, so that a record need be inflated only once.
+	Examine(record []byte) (head *window.Window, prepared any, err error)
 	// Put returns once all the entries are durable, and tells of each whether it was new. After an error they may be put again.
 	Put(ctx context.Context, entries []Entry) (fresh []bool, err error)
+	// CatchUp lets queries see what has been put. If they may still lack windows, it says which, in a sentence.
+	CatchUp(ctx context.Context) (partial string, err error)
 	// Sandboxes lists those that a filter selects, in the order of their ids.
 	Sandboxes(ctx context.Context, filter Filter) ([]Sandbox, error)
 	// Extent returns the time that those sandboxes cover, which ends no later than their last receipt. It is 0 to 0 for none.
 	Extent(ctx context.Context, filter Filter) (start, end window.Instant, err error)
 	// Windows returns those of a sandbox that touch a range, or window.ErrTooMuch.
 	Windows(ctx context.Context, sandbox string, within Range) ([]window.Stored, error)
-	// Latest returns a stream's last record, or nil.
+	// Latest returns the last record of a stream in which this collector measures a sandbox, or nil.
 	Latest(ctx context.Context, sandbox, stream string) ([]byte, error)
 	// Maintain rolls old windows up, and deletes what is beyond the Limits.
 	Maintain(ctx context.Context, now time.Time) error
@@ -40,6 +55,16 @@ type Entry struct {
 	Head *window.Window
 	// Patient means that its sender holds up no other, so it may wait a moment to share a commit.
 	Patient bool
+	// Prepared may be nil.
+	Prepared any
+}
+
+// Start is its window's, by the collector's clock.
+func (e *Entry) Start() window.Instant { return max(e.Head.Start.Add(e.Skew), 0) }
+
+// Rolls reports whether it ends a range that can be rolled up.
+func (e *Entry) Rolls() bool {
+	return e.Head.Merged == 0 && e.Head.Seq > 0 && (e.Head.NextSeq()%BlockLength == 0 || e.Head.Last)
 }
 
 // Range is a stretch of time by the collector's clock. An end that is 0 is open.
@@ -49,12 +74,15 @@ type Range struct {
 	ByReceipt bool
 }
 
+// Ends has no open one.
+func (r Range) Ends() (from, to int64) { return int64(r.From), cmp.Or(int64(r.To), math.MaxInt64) }
+
 // Filter selects sandboxes. Its zero value selects all.
 type Filter struct {
 	// Prefix is the start of their ids, which come later than After.
 	Prefix, After string
 	Labels        map[string]string
-	// Measured keeps those that a host or a provider has reported on.
+	// Measured keeps those that this collector's probes or providers have reported on.
 	Measured bool
 	Range
 	Limit int
@@ -70,6 +98,8 @@ type Sandbox struct {
 // Status is the size of a store, and what it has done since it was opened.
 type Status struct {
 	Bytes int64
+	// Buffered is the bytes that wait to be sent to a shared store, and Revision changes when anyone writes to that.
+	Buffered, Revision int64
 	// RolledUp counts the windows that went into blocks, Expired the records deleted for their age, and Evicted those deleted for room.
 	RolledUp, Expired, Evicted int64
 }

@@ -5,20 +5,15 @@ import (
 	"database/sql"
 	"encoding/json"
 	"errors"
-	"math"
-	"slices"
 	"time"
 
 	"github.com/sandprof/sandprof/collector/internal/store"
+	"github.com/sandprof/sandprof/collector/internal/store/levels"
 	"github.com/sandprof/sandprof/window"
 )
 
-const (
-	// One call of Fresh gives about so many records or bytes.
-	freshRecords, freshBytes = 256, 2 << 20
-	// New stretches wait in a digest's own row until they take recentBytes, so that a window rewrites a page or two.
-	recentBytes = 6 << 10
-)
+// One call of Fresh gives about so many records or bytes.
+const freshRecords, freshBytes = 256, 2 << 20
 
 // place is a sandbox as it was when its work was handed out. Its key alone may since have gone to another.
 type place struct {
@@ -147,7 +142,8 @@ func (w *writer) save(work *store.Work, at *place) {
 		w.exec("DELETE FROM levels WHERE sandbox = ?", at.key)
 		recent = nil
 	}
-	if recent = appendStretches(recent, work.Stretches); len(recent) > recentBytes {
+	// New stretches wait in the digest's own row, so that a window rewrites a page or two.
+	if recent = levels.Pack(recent, work.Stretches); len(recent) > levels.RecentBytes {
 		if !work.Summary.TooLarge {
 			start = 0 // a full pass takes out what has expired
 		}
@@ -161,16 +157,12 @@ func (w *writer) save(work *store.Work, at *place) {
 
 // fold adds stretches to each level, and drops those that end before start.
 func (w *writer) fold(sandbox int64, recent []byte, start window.Instant) {
-	var u unpacker
-	for level := range levels {
+	var u levels.Unpacker
+	for level := range levels.Lengths {
 		var packed []byte
 		var since window.Instant
 		w.row("SELECT since, stretches FROM levels WHERE sandbox = ? AND level = ?", []any{sandbox, level}, &since, &packed)
-		u.reset()
-		u.sums = slices.Grow(u.sums, (len(packed)+2*len(recent))/sumBytes)
-		u.add(packed, start, math.MaxInt64)
-		u.add(recent, start, math.MaxInt64)
-		since = max(since, u.fit(level))
-		w.exec("REPLACE INTO levels (sandbox, level, since, stretches) VALUES (?, ?, ?, ?)", sandbox, level, int64(since), appendStretches(packed[:0], u.stretches))
+		packed, cut := u.Fold(level, packed, recent, start)
+		w.exec("REPLACE INTO levels (sandbox, level, since, stretches) VALUES (?, ?, ?, ?)", sandbox, level, int64(max(since, cut)), packed)
 	}
 }

@@ -10,17 +10,11 @@ import (
 	"github.com/sandprof/sandprof/window"
 )
 
-const (
-	// blockLength is the most originals in one of the store's own blocks.
-	blockLength = 32
-	// mostLabels bounds those by which a sandbox can be found.
-	mostLabels = 256
-	mostKnown  = 1 << 15
-)
+const blockLength, mostKnown = store.BlockLength, 1 << 15
 
 func (w *writer) put(e *store.Entry) (fresh bool) {
 	head := e.Head
-	start := int64(max(head.Start.Add(e.Skew), 0))
+	start := int64(e.Start())
 	finish := start + int64(head.Wall)
 	name := streamName{e.Sandbox, head.Stream}
 	stream := w.stream(name)
@@ -29,9 +23,8 @@ func (w *writer) put(e *store.Entry) (fresh bool) {
 	} else if stream == nil {
 		stream = w.addStream(name, start, int64(e.Received))
 	}
-	rolls := head.Merged == 0 && head.Seq > 0 && (head.NextSeq()%blockLength == 0 || head.Last)
 	w.exec("INSERT INTO windows (stream, seq, next_seq, start, finish, skew, received, rolls, ids, record) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
-		stream.key, int64(head.Seq), int64(head.NextSeq()), start, finish, int64(e.Skew), int64(e.Received), rolls, head.ID[:], e.Record)
+		stream.key, int64(head.Seq), int64(head.NextSeq()), start, finish, int64(e.Skew), int64(e.Received), e.Rolls(), head.ID[:], e.Record)
 	w.exec(`UPDATE sandboxes SET start = min(start, ?), finish = max(finish, ?), last_received = max(last_received, ?), bytes = bytes + ?,
 		latest = last_insert_rowid(), revision = revision + 1 WHERE key = ?`,
 		start, finish, int64(e.Received), len(e.Record), stream.sandbox)
@@ -117,7 +110,7 @@ func (w *writer) describe(stream *knownStream, head *window.Window) {
 	}
 	w.exec(query, string(text), stream.sandbox)
 	var labels int
-	if w.row("SELECT count(*) FROM labels WHERE sandbox = ?", []any{stream.sandbox}, &labels); labels < mostLabels || head.Host != nil {
+	if w.row("SELECT count(*) FROM labels WHERE sandbox = ?", []any{stream.sandbox}, &labels); labels < store.MostLabels || head.Host != nil {
 		for name, value := range head.Sandbox.Labels {
 			w.exec("INSERT OR IGNORE INTO labels (sandbox, name, value) VALUES (?, ?, ?)", stream.sandbox, name, value)
 		}

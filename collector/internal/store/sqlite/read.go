@@ -5,17 +5,17 @@ import (
 	"context"
 	"database/sql"
 	"errors"
-	"math"
 	"strings"
 
 	"github.com/sandprof/sandprof/collector/internal/store"
 	"github.com/sandprof/sandprof/window"
 )
 
-// An answer of Windows has at most so many bytes and records.
-const mostAnswerBytes, mostAnswerRecords = 64 << 20, 100_000
+type querier interface {
+	QueryContext(ctx context.Context, query string, arguments ...any) (*sql.Rows, error)
+}
 
-func each(ctx context.Context, db *sql.DB, query string, arguments []any, visit func(*sql.Rows) error) error {
+func each(ctx context.Context, db querier, query string, arguments []any, visit func(*sql.Rows) error) error {
 	rows, err := db.QueryContext(ctx, query, arguments...)
 	if err != nil {
 		return err
@@ -29,8 +29,6 @@ func each(ctx context.Context, db *sql.DB, query string, arguments []any, visit 
 	return rows.Err()
 }
 
-func ends(r store.Range) (from, to int64) { return int64(r.From), cmp.Or(int64(r.To), math.MaxInt64) }
-
 // selected returns the end of a query on the sandboxes that a filter selects.
 func selected(filter store.Filter) (clauses string, arguments []any) {
 	clauses = " FROM sandboxes WHERE id >= ? AND id < ? AND id > ? AND finish >= ? AND start < ?"
@@ -40,7 +38,7 @@ func selected(filter store.Filter) (clauses string, arguments []any) {
 	if filter.Measured {
 		clauses += " AND outside != '{}'"
 	}
-	from, to := ends(filter.Range)
+	from, to := filter.Ends()
 	// No UTF-8 has this byte.
 	arguments = []any{filter.Prefix, filter.Prefix + "\xff", filter.After, from, to}
 	for name, value := range filter.Labels {
@@ -81,40 +79,61 @@ func (s *Store) Windows(ctx context.Context, sandbox string, within store.Range)
 	if within.ByReceipt {
 		touches = "w.received >= ? AND w.received < ?"
 	}
-	from, to := ends(within)
+	from, to := within.Ends()
 	return s.windows(ctx, sandbox, touches, from, to)
 }
 
 func (s *Store) windows(ctx context.Context, sandbox, condition string, arguments ...any) (all []window.Stored, err error) {
-	type opening struct {
-		at          int
-		stream, seq int64
-	}
-	var openings []opening
-	size, previous := 0, int64(-1)
-	err = each(ctx, s.reads, `SELECT s.key, w.seq, w.received, w.skew, w.record
-		FROM sandboxes b JOIN streams s ON s.sandbox = b.key JOIN windows w ON w.stream = s.key
-		WHERE b.id = ? AND `+condition+" ORDER BY s.name, w.seq", append([]any{sandbox}, arguments...), func(rows *sql.Rows) error {
-		var stream, seq int64
-		one := window.Stored{Arrival: window.Arrival{Sandbox: sandbox}}
-		if err := rows.Scan(&stream, &seq, &one.Received, &one.Skew, &one.Record); err != nil {
-			return err
-		}
-		if stream != previous && seq > 0 {
-			openings = append(openings, opening{len(all), stream, seq})
-		}
-		if all, size, previous = append(all, one), size+len(one.Record), stream; size > mostAnswerBytes || len(all) > mostAnswerRecords {
+	size := 0
+	err = s.eachWindow(ctx, sandbox, condition, arguments, func(one window.Stored) error {
+		if all, size = append(all, one), size+len(one.Record); size > store.MostBytes || len(all) > store.MostRecords {
 			return window.ErrTooMuch
 		}
 		return nil
 	})
-	for i := 0; i < len(openings) && err == nil; i++ {
-		// A stream of the same name in another sandbox is the one that this was cloned from.
-		err = s.reads.QueryRowContext(ctx, `SELECT EXISTS (SELECT 1 FROM streams s WHERE s.name = (SELECT name FROM streams WHERE key = ?)
-			AND (s.clipped OR EXISTS (SELECT 1 FROM windows WHERE stream = s.key AND seq < ?)))`,
-			openings[i].stream, openings[i].seq).Scan(&all[openings[i].at].Opens)
-	}
 	return all, err
+}
+
+// Export visits all of a sandbox's windows, a few at a time.
+func (s *Store) Export(ctx context.Context, sandbox string, visit func([]window.Stored) error) error {
+	const enough = 1 << 20
+	var some []window.Stored
+	size := 0
+	err := s.eachWindow(ctx, sandbox, "true", nil, func(one window.Stored) (err error) {
+		if some, size = append(some, one), size+len(one.Record); size > enough {
+			err, some, size = visit(some), nil, 0
+		}
+		return err
+	})
+	if err != nil {
+		return err
+	}
+	return visit(some)
+}
+
+func (s *Store) eachWindow(ctx context.Context, sandbox, condition string, arguments []any, visit func(window.Stored) error) error {
+	conn, err := s.reads.Conn(ctx)
+	if err != nil {
+		return err
+	}
+	defer conn.Close()
+	previous := int64(-1)
+	return each(ctx, conn, `SELECT s.key, w.seq, w.received, w.skew, w.record
+		FROM sandboxes b JOIN streams s ON s.sandbox = b.key JOIN windows w ON w.stream = s.key
+		WHERE b.id = ? AND `+condition+" ORDER BY s.name, w.seq", append([]any{sandbox}, arguments...), func(rows *sql.Rows) error {
+		var stream, seq int64
+		one := window.Stored{Arrival: window.Arrival{Sandbox: sandbox}}
+		err := rows.Scan(&stream, &seq, &one.Received, &one.Skew, &one.Record)
+		if err == nil && stream != previous && seq > 0 {
+			// A stream of the same name in another sandbox is the one that this was cloned from.
+			err = conn.QueryRowContext(ctx, `SELECT EXISTS (SELECT 1 FROM streams s WHERE s.name = (SELECT name FROM streams WHERE key = ?)
+				AND (s.clipped OR EXISTS (SELECT 1 FROM windows WHERE stream = s.key AND seq < ?)))`, stream, seq).Scan(&one.Opens)
+		}
+		if previous = stream; err != nil {
+			return err
+		}
+		return visit(one)
+	})
 }
 
 // Latest implements store.Store.

@@ -11,11 +11,11 @@ import (
 	"path/filepath"
 	"sync"
 	"sync/atomic"
-	"syscall"
 
 	_ "modernc.org/sqlite" // the driver
 
 	"github.com/sandprof/sandprof/collector/internal/store"
+	"github.com/sandprof/sandprof/window"
 )
 
 // FileName is that of the database in its folder.
@@ -47,7 +47,7 @@ type Store struct {
 // Open opens the store in a folder, and makes or upgrades it if need be.
 func Open(dir string, limits store.Limits) (_ *Store, err error) {
 	s := &Store{limits: limits, puts: make(chan *put), closing: make(chan struct{}), closed: make(chan struct{})}
-	if s.lock, err = lockFolder(dir); err != nil {
+	if s.lock, err = store.LockFolder(dir); err != nil {
 		return nil, err
 	}
 	path, err := filepath.Abs(filepath.Join(dir, FileName))
@@ -67,24 +67,19 @@ func Open(dir string, limits store.Limits) (_ *Store, err error) {
 
 func (s *Store) mostPages() int64 { return (s.limits.MaxBytes - logBytes) / pageBytes }
 
-func lockFolder(dir string) (*os.File, error) {
-	if err := os.MkdirAll(dir, 0o700); err != nil {
-		return nil, err
-	}
-	lock, err := os.Open(dir)
-	if err != nil {
-		return nil, err
-	}
-	if errors.Is(syscall.Flock(int(lock.Fd()), syscall.LOCK_EX|syscall.LOCK_NB), syscall.EWOULDBLOCK) {
-		return nil, errors.Join(fmt.Errorf("another collector is using %s", dir), lock.Close())
-	}
-	return lock, nil
-}
-
 func open(path string, pragmas ...string) (*sql.DB, error) {
 	query := url.Values{"_pragma": append([]string{"busy_timeout(10000)"}, pragmas...)}
 	return sql.Open("sqlite", (&url.URL{Scheme: "file", Path: path, RawQuery: query.Encode()}).String())
 }
+
+// Examine implements store.Store.
+func (*Store) Examine(record []byte) (*window.Window, any, error) {
+	head, err := window.Check(record)
+	return head, nil, err
+}
+
+// CatchUp implements store.Store.
+func (*Store) CatchUp(context.Context) (string, error) { return "", nil }
 
 // Status implements store.Store.
 func (s *Store) Status(ctx context.Context) (store.Status, error) {

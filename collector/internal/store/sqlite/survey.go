@@ -8,6 +8,7 @@ import (
 	"slices"
 
 	"github.com/sandprof/sandprof/collector/internal/store"
+	"github.com/sandprof/sandprof/collector/internal/store/levels"
 	"github.com/sandprof/sandprof/window"
 )
 
@@ -25,14 +26,11 @@ func groupOf(by store.Grouping) (expression string, arguments []any) {
 
 // Survey implements store.Digests. It sorts only keys, and holds one digest at a time.
 func (s *Store) Survey(ctx context.Context, query store.Survey, visit func(*store.Digest)) error {
-	level := 0
-	for level+1 < len(levels) && levels[level+1] <= query.Step {
-		level++
-	}
+	level := levels.For(query.Step)
 	group, byArguments := groupOf(query.By)
 	clauses, arguments := selected(query.Filter)
-	from, to := ends(query.Range)
-	var u unpacker
+	from, to := query.Ends()
+	var u levels.Unpacker
 	// Without a limit SQLite may drop the inner order, and CROSS JOIN keeps it.
 	return each(ctx, s.reads, `SELECT name, id, inside, outside, start, finish, latest > (SELECT followed FROM progress), settled < revision, coalesce(summary, '{}'), recent,
 			(SELECT stretches FROM levels l WHERE l.sandbox = b.key AND level >= ? AND since <= ? ORDER BY level LIMIT 1)
@@ -52,13 +50,7 @@ func (s *Store) Survey(ctx context.Context, query store.Survey, visit func(*stor
 			if first <= d.Start {
 				first = math.MinInt64
 			}
-			u.reset()
-			u.add(packed, first, window.Instant(to))
-			u.add(recent, first, window.Instant(to))
-			if len(packed) > 0 {
-				u.coarsen(levels[level])
-			}
-			d.Stretches = u.stretches
+			d.Stretches = u.Within(level, packed, recent, first, window.Instant(to))
 			visit(&d)
 			return nil
 		})

@@ -1,4 +1,5 @@
-package sqlite
+// Package levels packs a digest's stretches, and keeps them at several resolutions.
+package levels
 
 import (
 	"cmp"
@@ -11,15 +12,26 @@ import (
 	"github.com/sandprof/sandprof/window"
 )
 
-// A digest is kept once for each of these lengths of a stretch: in full at the last, and only its latest stretches at the others.
-var levels = [...]time.Duration{10 * time.Second, 2 * time.Minute, 10 * time.Minute, time.Hour}
+// Lengths are the levels. A digest is kept once for each of these lengths of a stretch: in full at the last, and only its latest stretches at the others.
+var Lengths = [...]time.Duration{10 * time.Second, 2 * time.Minute, 10 * time.Minute, time.Hour}
 
 const (
 	latestStretches, mostStretches = 128, 1024
 	headerBytes, sumBytes          = 18, 10
+	// RecentBytes of packed stretches are kept as they are, in no level.
+	RecentBytes = 6 << 10
 )
 
-func appendStretches(packed []byte, stretches []store.Stretch) []byte {
+// For returns the coarsest level whose stretches are no longer than step.
+func For(step time.Duration) (level int) {
+	for level+1 < len(Lengths) && Lengths[level+1] <= step {
+		level++
+	}
+	return level
+}
+
+// Pack appends stretches in their stored form.
+func Pack(packed []byte, stretches []store.Stretch) []byte {
 	order := binary.LittleEndian
 	for _, s := range stretches {
 		packed = order.AppendUint16(order.AppendUint64(order.AppendUint64(packed, uint64(s.Start)), uint64(s.End)), uint16(len(s.Sums)))
@@ -30,16 +42,36 @@ func appendStretches(packed []byte, stretches []store.Stretch) []byte {
 	return packed
 }
 
-// unpacker reuses its memory, so what it has given is valid until reset.
-type unpacker struct {
+// Unpacker reuses its memory, so what it has given is valid until its next call.
+type Unpacker struct {
 	stretches []store.Stretch
 	sums      []store.Sum
 }
 
-func (u *unpacker) reset() { u.stretches, u.sums = u.stretches[:0], u.sums[:0] }
+func (u *Unpacker) reset() { u.stretches, u.sums = u.stretches[:0], u.sums[:0] }
+
+// Fold adds recent stretches to a level's, and drops those that end before start. It also returns the time from which they are complete, if any had to go.
+func (u *Unpacker) Fold(level int, packed, recent []byte, start window.Instant) (_ []byte, since window.Instant) {
+	u.reset()
+	u.sums = slices.Grow(u.sums, (len(packed)+2*len(recent))/sumBytes)
+	u.add(packed, start, math.MaxInt64)
+	u.add(recent, start, math.MaxInt64)
+	since = u.fit(level)
+	return Pack(packed[:0], u.stretches), since
+}
+
+// Within returns those of a level's stretches, and of recent ones, that touch a range.
+func (u *Unpacker) Within(level int, packed, recent []byte, from, to window.Instant) []store.Stretch {
+	u.reset()
+	u.add(packed, from, to)
+	if u.add(recent, from, to); len(packed) > 0 {
+		u.coarsen(Lengths[level])
+	}
+	return u.stretches
+}
 
 // add takes those that touch a range.
-func (u *unpacker) add(packed []byte, from, to window.Instant) {
+func (u *Unpacker) add(packed []byte, from, to window.Instant) {
 	order := binary.LittleEndian
 	for len(packed) >= headerBytes {
 		s := store.Stretch{Start: window.Instant(order.Uint64(packed)), End: window.Instant(order.Uint64(packed[8:]))}
@@ -56,7 +88,7 @@ func (u *unpacker) add(packed []byte, from, to window.Instant) {
 }
 
 // coarsen joins, in place, the stretches that start within one multiple of length.
-func (u *unpacker) coarsen(length time.Duration) {
+func (u *Unpacker) coarsen(length time.Duration) {
 	slices.SortStableFunc(u.stretches, func(a, b store.Stretch) int { return cmp.Compare(a.Start, b.Start) })
 	joined := u.stretches[:0]
 	for _, s := range u.stretches {
@@ -70,7 +102,7 @@ func (u *unpacker) coarsen(length time.Duration) {
 }
 
 // plus changes a only if that is the sum which it made last.
-func (u *unpacker) plus(a, b []store.Sum) []store.Sum {
+func (u *Unpacker) plus(a, b []store.Sum) []store.Sum {
 	first := len(u.sums)
 	reuse := len(a) > 0 && first >= len(a) && &a[0] == &u.sums[first-len(a)]
 	home := first
@@ -92,13 +124,13 @@ func (u *unpacker) plus(a, b []store.Sum) []store.Sum {
 	return slices.Clip(u.sums[home:])
 }
 
-// fit brings the stretches to a level's length and number. It returns the time from which they are then complete, if any had to go.
-func (u *unpacker) fit(level int) (since window.Instant) {
-	length := levels[level]
-	for u.coarsen(length); level == len(levels)-1 && len(u.stretches) > mostStretches; u.coarsen(length) {
+// fit brings the stretches to a level's length and number.
+func (u *Unpacker) fit(level int) (since window.Instant) {
+	length := Lengths[level]
+	for u.coarsen(length); level == len(Lengths)-1 && len(u.stretches) > mostStretches; u.coarsen(length) {
 		length *= 2
 	}
-	if extra := len(u.stretches) - latestStretches; level < len(levels)-1 && extra > 0 {
+	if extra := len(u.stretches) - latestStretches; level < len(Lengths)-1 && extra > 0 {
 		for _, s := range u.stretches[:extra] {
 			since = max(since, s.End+1)
 		}

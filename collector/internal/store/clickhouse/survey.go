@@ -1,0 +1,113 @@
+package clickhouse
+
+import (
+	"context"
+	"encoding/json"
+	"math"
+
+	"github.com/sandprof/sandprof/collector/internal/store"
+	"github.com/sandprof/sandprof/collector/internal/store/clickhouse/wire"
+	"github.com/sandprof/sandprof/collector/internal/store/levels"
+	"github.com/sandprof/sandprof/window"
+)
+
+// digest is what is stored of one at a level, and the sums of the windows that came after it.
+type digest struct {
+	version                 uint64
+	through                 int64
+	summary, recent, packed []byte
+}
+
+func (d *digest) settles(l *listed) bool {
+	const revision = 1<<revisionBits - 1
+	return d.version&revision >= l.version&revision
+}
+
+// Survey implements store.Digests. It holds the digests of a few thousand sandboxes at a time.
+func (s *Store) Survey(ctx context.Context, query store.Survey, visit func(*store.Digest)) error {
+	c, err := s.connect(ctx)
+	if err != nil {
+		return err
+	}
+	level := levels.For(query.Step)
+	from, to := query.Ends()
+	var u levels.Unpacker
+	return c.list(ctx, query.Filter, groupIn("description", query.By), func(some []listed) error {
+		digests, err := c.digests(ctx, idsOf(some), level, from)
+		if err == nil {
+			err = c.addLater(ctx, some, digests, level, query.Range)
+		}
+		for i := 0; i < len(some) && err == nil; i++ {
+			l, own := &some[i], digests[some[i].ID]
+			d := store.Digest{Sandbox: l.Sandbox, Group: l.group, Unsettled: !own.settles(l)}
+			if own.summary != nil {
+				err = json.Unmarshal(own.summary, &d.Summary)
+			}
+			// What has been followed since is newer, and may lack the findings.
+			if d.Unsettled && err == nil {
+				err = json.Unmarshal(l.summary, &d.Summary)
+			}
+			// What was lost before a sandbox's first window belongs to it, unless that window's day has expired since.
+			first := window.Instant(from)
+			if own.version > 0 && own.version>>revisionBits < l.version>>revisionBits {
+				first = max(first, d.Start+1)
+			} else if first <= d.Start {
+				first = math.MinInt64
+			}
+			d.Stretches = u.Within(level, own.packed, own.recent, first, window.Instant(to))
+			visit(&d)
+		}
+		return err
+	})
+}
+
+// digests has an entry for each id. It takes the finest level, from the one that is wanted, that reaches back far enough.
+func (c *cluster) digests(ctx context.Context, ids []string, level int, from int64) (map[string]*digest, error) {
+	last := len(levels.Lengths) - 1
+	packed := wire.Format("level?", last)
+	for finer := last - 1; finer >= level; finer-- {
+		packed = wire.Format("if(since? <= ?, level?, ?)", finer, from, finer, packed)
+	}
+	all := make(map[string]*digest, len(ids))
+	for _, id := range ids {
+		all[id] = &digest{}
+	}
+	return all, queryFor(ctx, c, ids, c.shardOf, func(own []string) wire.SQL {
+		return wire.Format("SELECT sandbox, version, through, summary, recent, ? FROM digests FINAL WHERE sandbox IN (?)", packed, own)
+	}, func(a *wire.Answer) error {
+		id := a.Text()
+		all[id] = &digest{a.Uint(), a.Int(), a.Bytes(), a.Bytes(), a.Bytes()}
+		return nil
+	})
+}
+
+// addLater has ClickHouse add up the windows that are in no digest yet. One at an edge of the range stays apart, to be taken in proportion.
+func (c *cluster) addLater(ctx context.Context, some []listed, digests map[string]*digest, level int, within store.Range) error {
+	var unsettled []string
+	for i := range some {
+		if !digests[some[i].ID].settles(&some[i]) {
+			unsettled = append(unsettled, some[i].ID)
+		}
+	}
+	from, to := within.Ends()
+	return queryFor(ctx, c, unsettled, c.shardOf, func(own []string) wire.SQL {
+		throughs := make([]uint64, len(own))
+		for i, id := range own {
+			throughs[i] = uint64(digests[id].through)
+		}
+		return wire.Format(`SELECT sandbox, min(sums_from), max(finish), sumMap(sum_keys, sum_values) FROM windows FINAL
+			WHERE sandbox IN (?) AND notEmpty(sum_keys) AND finish >= ? AND sums_from < ? AND toUInt64(received) > transform(sandbox, [?], [?], toUInt64(0))
+			GROUP BY sandbox, if(sums_from < ? OR finish > ?, -1 - abs(sums_from), intDiv(sums_from, ?))`,
+			own, from, to, own, throughs, from, to, int64(levels.Lengths[level]))
+	}, func(a *wire.Answer) error {
+		d := digests[a.Text()]
+		stretch := store.Stretch{Start: window.Instant(a.Int()), End: window.Instant(a.Int()), Sums: wire.Get(a, func() store.Sum { return store.Sum{Key: a.Short()} })}
+		for i := range min(a.Length(), len(stretch.Sums)) {
+			stretch.Sums[i].Value = a.Float()
+		}
+		if d != nil {
+			d.recent = levels.Pack(d.recent, []store.Stretch{stretch})
+		}
+		return nil
+	})
+}

@@ -1,0 +1,117 @@
+package clickhouse
+
+import (
+	"context"
+	"fmt"
+	"sync"
+
+	"github.com/cespare/xxhash/v2"
+
+	"github.com/sandprof/sandprof/collector/internal/store/clickhouse/wire"
+	"github.com/sandprof/sandprof/window"
+)
+
+// A term is a frame, a stack or a set of marks. Its row has the last day on which it was used, so each collector writes it once a day.
+
+// knownTerms are some of those that this collector has written today.
+type knownTerms struct {
+	sync.RWMutex
+	day day
+	generations[uint64]
+}
+
+func (k *knownTerms) has(key uint64) bool {
+	k.RLock()
+	defer k.RUnlock()
+	return k.generations.has(key)
+}
+
+func (k *knownTerms) begin(today day) day {
+	k.Lock()
+	defer k.Unlock()
+	if today > k.day {
+		k.day, k.generations = today, generations[uint64]{}
+	}
+	return k.day
+}
+
+func (k *knownTerms) learn(written *newTerms) {
+	const most = 400_000
+	k.Lock()
+	defer k.Unlock()
+	if written.day == k.day {
+		for key := range written.keys {
+			k.add(key, most)
+		}
+	}
+}
+
+// newTerms are those that go with some windows.
+type newTerms struct {
+	*inserts
+	cluster *cluster
+	known   *knownTerms
+	day     day
+	keys    map[uint64]bool
+}
+
+func (s *Store) newTerms(c *cluster) *newTerms {
+	return &newTerms{c.into(termsTable), c, &s.known, s.known.begin(dayOf(window.InstantOf(s.Now()))), map[uint64]bool{}}
+}
+
+func (n *newTerms) add(terms []window.Term) {
+	for _, term := range terms {
+		if n.keys[term.Key] || n.known.has(term.Key) {
+			continue
+		}
+		n.keys[term.Key] = true
+		rows := &n.rows[n.cluster.shardOfTerm(term.Key)]
+		rows.Uint(term.Key)
+		rows.Short(uint16(n.day))
+		rows.Text(term.Function)
+		rows.Text(term.File)
+		rows.Int(int64(term.Line))
+		wire.Put(rows, term.Frames, rows.Uint)
+	}
+}
+
+// frame and stack return the key of a term that is in no record.
+func (n *newTerms) frame(function string) uint64 {
+	return n.own(window.Term{Frame: window.Frame{Function: function}})
+}
+
+func (n *newTerms) stack(frames ...uint64) uint64 { return n.own(window.Term{Frames: frames}) }
+
+func (n *newTerms) own(term window.Term) uint64 {
+	term.Key = xxhash.Sum64(fmt.Append(nil, n.cluster.seed, term.Frames, term.Function)) &^ programBit
+	n.add([]window.Term{term})
+	return term.Key
+}
+
+// terms returns those of some keys, and their frames.
+func (c *cluster) terms(ctx context.Context, keys map[uint64]bool) (map[uint64]*window.Term, error) {
+	found := make(map[uint64]*window.Term, len(keys))
+	for range 2 {
+		wanted := make([]uint64, 0, len(keys))
+		for key := range keys {
+			if key != 0 && found[key] == nil {
+				wanted = append(wanted, key)
+			}
+		}
+		keys = map[uint64]bool{}
+		err := queryFor(ctx, c, wanted, c.shardOfTerm, func(own []uint64) wire.SQL {
+			return wire.Format("SELECT key, function, file, line, frames FROM terms PREWHERE key IN (?)", own)
+		}, func(a *wire.Answer) error {
+			term := &window.Term{Key: a.Uint(), Frame: window.Frame{Function: a.Text(), File: a.Text(), Line: int(a.Int())}, Frames: wire.Get(a, a.Uint)}
+			found[term.Key] = term
+			for _, frame := range term.Frames {
+				keys[frame] = true
+			}
+			return nil
+		})
+		if err != nil {
+			return nil, err
+		}
+	}
+	return found, nil
+}
