@@ -14,7 +14,7 @@ func writeLoadJSON(out io.Writer, fleet load.Fleet, r load.Result) error {
 	totals := func(t load.Totals) map[string]any {
 		return map[string]any{
 			"windows": t.Windows, "sandboxes": t.Sandboxes, "ended": t.Ended, "bytes": t.Bytes,
-			"cpu_seconds": t.CPU.Seconds(), "wall_seconds": t.WallSeconds,
+			"cpu_seconds": t.CPU.Seconds(), "agent_cpu_seconds": t.AgentCPU.Seconds(), "wall_seconds": t.WallSeconds,
 		}
 	}
 	encoder := json.NewEncoder(out)

@@ -44,7 +44,7 @@ func (g *Generator) appendRecord(out []byte, s *step) []byte {
 }
 
 func (s *step) totalsWith(bytes int) Totals {
-	t := Totals{Windows: 1, Bytes: int64(bytes), CPU: s.variant.cpu, WallSeconds: s.variant.wall.Seconds()}
+	t := Totals{Windows: 1, Bytes: int64(bytes), CPU: s.variant.cpu, AgentCPU: s.variant.agentCPU, WallSeconds: s.variant.wall.Seconds()}
 	if s.seq == 0 {
 		t.Sandboxes = 1
 	}

@@ -49,7 +49,8 @@ type Totals struct {
 	// Sandboxes counts first windows, and Ended last ones.
 	Sandboxes, Ended int64
 	Bytes            int64
-	CPU              time.Duration
+	// CPU is the workloads', without their agents'.
+	CPU, AgentCPU time.Duration
 	// WallSeconds is a float because a large fleet's would overflow a Duration.
 	WallSeconds float64
 }
@@ -60,6 +61,7 @@ func (t *Totals) add(other Totals) {
 	t.Ended += other.Ended
 	t.Bytes += other.Bytes
 	t.CPU += other.CPU
+	t.AgentCPU += other.AgentCPU
 	t.WallSeconds += other.WallSeconds
 }
 

@@ -79,7 +79,7 @@ func TestTotalsAreWhatArrived(t *testing.T) {
 		s, how := serve(t, batch, 2)
 		result, err := g.Run(t.Context(), how, ample)
 		sum, got := windowtest.SumOf(s.windows...), result.Acknowledged
-		if err != nil || result.StoppedBy != "" || got != result.Sent || got.Windows != int64(sum.Originals) || got.CPU != sum.CPU ||
+		if err != nil || result.StoppedBy != "" || got != result.Sent || got.Windows != int64(sum.Originals) || got.CPU != sum.CPU || got.AgentCPU != sum.AgentCPU ||
 			got.Sandboxes != 8 || got.Ended != 8 || int(got.WallSeconds) != int(sum.Wall.Seconds()) || result.Requests != int64(s.requests) {
 			t.Errorf("batches of %d: got %+v and %v, while %+v arrived", batch, result, err, sum)
 		}
