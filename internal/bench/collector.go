@@ -11,6 +11,7 @@ import (
 	"strconv"
 	"time"
 
+	"github.com/sandprof/sandprof/internal/load"
 	"github.com/sandprof/sandprof/internal/rig"
 )
 
@@ -126,16 +127,13 @@ func (b *bench) rollUpCost(s *specimens) (float64, error) {
 
 // hour times the commands, from their start to their end, on 360 windows that are not rolled up.
 func (b *bench) hour() ([]float64, error) {
-	s, err := b.record()
-	if err != nil {
-		return nil, err
-	}
-	requests, err := s.stream("hour", true, 0, int(time.Hour/oneWindow))
+	// It outlives the hour, since a sandbox that has ended is given a full pass at once.
+	g, err := b.generator(load.Fleet{Job: "hour", Sandboxes: 1, Tasks: 1, Life: 2 * time.Hour, Busy: 1})
 	if err != nil {
 		return nil, err
 	}
 	return b.withCollector(nil, func(c collecting) (figures []float64, err error) {
-		err = c.send(b, requests, 4, false)
+		sent, err := c.backfill(b, g, 1, 1, int(time.Hour/oneWindow))
 		for _, view := range []string{"flamegraph", "report"} {
 			var times []float64
 			for i := 0; i < 9 && err == nil; i++ {
@@ -147,12 +145,8 @@ func (b *bench) hour() ([]float64, error) {
 				figures = append(figures, median(times))
 			}
 		}
-		size := 0
-		for _, r := range requests {
-			size += len(r.body)
-		}
 		// The test suite's windows differ from one recording to the next.
-		fmt.Fprintf(os.Stderr, "%d busy windows are replayed, of %d bytes on average\n", len(s.busy), size/len(requests))
+		fmt.Fprintf(os.Stderr, "%d busy windows are replayed as %d, of %d bytes on average\n", len(recorded.busy), sent.Windows, sent.Bytes/max(sent.Windows, 1))
 		return figures, err
 	})
 }

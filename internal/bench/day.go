@@ -13,12 +13,8 @@ import (
 	"sync"
 	"time"
 
-	common "go.opentelemetry.io/proto/slim/otlp/common/v1"
-	logs "go.opentelemetry.io/proto/slim/otlp/logs/v1"
-	"google.golang.org/protobuf/proto"
-
 	"github.com/sandprof/sandprof/collector"
-	"github.com/sandprof/sandprof/exporters/otlp"
+	"github.com/sandprof/sandprof/internal/load"
 	"github.com/sandprof/sandprof/platforms/price"
 	"github.com/sandprof/sandprof/window"
 )
@@ -77,16 +73,14 @@ func (v *veteran) next(like *window.Window) ([]byte, error) {
 
 // request returns one with the next windows.
 func (v *veteran) request(like ...*window.Window) (request, error) {
-	scope := &logs.ScopeLogs{}
-	for _, w := range like {
-		record, err := v.next(w)
-		if err != nil {
+	records := make([][]byte, len(like))
+	for i, w := range like {
+		var err error
+		if records[i], err = v.next(w); err != nil {
 			return request{}, err
 		}
-		scope.LogRecords = append(scope.LogRecords, &logs.LogRecord{EventName: otlp.EventName, Body: &common.AnyValue{Value: &common.AnyValue_BytesValue{BytesValue: record}}})
 	}
-	body, err := proto.Marshal(&logs.LogsData{ResourceLogs: []*logs.ResourceLogs{{ScopeLogs: []*logs.ScopeLogs{scope}}}})
-	return request{token: collector.SandboxToken(fleetToken, v.ID), body: zipped(body)}, err
+	return request{token: collector.SandboxToken(fleetToken, v.ID), body: load.Request(records...)}, nil
 }
 
 // fleetsDay is a store that is filled once, and served afresh in each round.
@@ -142,6 +136,7 @@ type overview struct {
 	Totals struct {
 		Sandboxes   int
 		WallSeconds float64 `json:"wall_seconds"`
+		CPUSeconds  float64 `json:"cpu_seconds"`
 	}
 	Unpriced []struct{ Reason string }
 	Pending  struct{ Figures int }

@@ -3,7 +3,6 @@ package main
 import (
 	"bytes"
 	"cmp"
-	"compress/gzip"
 	"errors"
 	"fmt"
 	"io"
@@ -16,14 +15,12 @@ import (
 	"time"
 
 	"github.com/prometheus/procfs"
-	common "go.opentelemetry.io/proto/slim/otlp/common/v1"
-	logs "go.opentelemetry.io/proto/slim/otlp/logs/v1"
-	"google.golang.org/protobuf/proto"
 
 	"github.com/sandprof/sandprof/collector"
-	"github.com/sandprof/sandprof/exporters/otlp"
 	"github.com/sandprof/sandprof/exporters/source"
+	"github.com/sandprof/sandprof/internal/load"
 	"github.com/sandprof/sandprof/internal/rig"
+	"github.com/sandprof/sandprof/internal/transport"
 	"github.com/sandprof/sandprof/window"
 )
 
@@ -70,6 +67,15 @@ func (b *bench) record() (*specimens, error) {
 	return &recorded.specimens, recorded.err
 }
 
+// generator makes up a fleet from the specimens.
+func (b *bench) generator(fleet load.Fleet) (*load.Generator, error) {
+	s, err := b.record()
+	if err != nil {
+		return nil, err
+	}
+	return load.New(append(slices.Clone(s.busy), s.idle), fleet)
+}
+
 // request is one window on its way, at a time from the start.
 type request struct {
 	at    time.Duration
@@ -77,7 +83,7 @@ type request struct {
 	body  []byte
 }
 
-// stream returns the requests of a sandbox, whose windows are numbered from first.
+// stream returns the requests of a sandbox in the middle of its life, which a generator does not make: its windows are numbered from first, and none is the last.
 func (s *specimens) stream(id string, busy bool, first, count int) (all []request, err error) {
 	link, length := window.Link{Stream: id, Seq: uint64(first)}, time.Minute
 	if busy {
@@ -95,24 +101,10 @@ func (s *specimens) stream(id string, busy bool, first, count int) (all []reques
 		if err != nil {
 			return nil, err
 		}
-		body, err := proto.Marshal(&logs.LogsData{ResourceLogs: []*logs.ResourceLogs{{ScopeLogs: []*logs.ScopeLogs{{LogRecords: []*logs.LogRecord{
-			{EventName: otlp.EventName, Body: &common.AnyValue{Value: &common.AnyValue_BytesValue{BytesValue: record}}},
-		}}}}}})
-		if err != nil {
-			return nil, err
-		}
-		all = append(all, request{time.Duration(i) * length, collector.SandboxToken(fleetToken, id), zipped(body)})
+		all = append(all, request{time.Duration(i) * length, collector.SandboxToken(fleetToken, id), load.Request(record)})
 		link.Seq, link.Parent, start = link.Seq+1, w.ID, w.End()
 	}
 	return all, nil
-}
-
-func zipped(body []byte) []byte {
-	var out bytes.Buffer
-	writer := gzip.NewWriter(&out)
-	_, _ = writer.Write(body) // a buffer takes all
-	_ = writer.Close()
-	return out.Bytes()
 }
 
 // collecting is a collector that runs.
@@ -146,21 +138,26 @@ func (b *bench) withCollector(flags []string, use func(collecting) ([]float64, e
 var agentsClient = &http.Client{Transport: &http.Transport{DisableKeepAlives: true}}
 
 func (c collecting) do(method, path, token string, body []byte) ([]byte, error) {
+	answer, _, err := c.exchange(method, path, token, body)
+	return answer, err
+}
+
+func (c collecting) exchange(method, path, token string, body []byte) ([]byte, http.Header, error) {
 	r, err := http.NewRequest(method, c.url+path, bytes.NewReader(body))
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
 	r.Header = http.Header{"Authorization": {"Bearer " + token}, "Content-Type": {"application/x-protobuf"}, "Content-Encoding": {"gzip"}, "User-Agent": {"sandprof"}}
 	response, err := agentsClient.Do(r)
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
 	defer response.Body.Close()
 	answer, err := io.ReadAll(response.Body)
 	if err == nil && response.StatusCode != http.StatusOK {
 		err = fmt.Errorf("the collector answered %d: %q", response.StatusCode, answer)
 	}
-	return answer, err
+	return answer, response.Header, err
 }
 
 // send sends requests from so many connections, on time if paced, and otherwise as fast as they are taken.
@@ -185,6 +182,22 @@ func (c collecting) send(b *bench, requests []request, senders int, paced bool) 
 	return cmp.Or(failures...)
 }
 
+// backfill sends up to so many of a fleet's windows as fast as they are taken, and returns what was acknowledged, which is all of them.
+func (c collecting) backfill(b *bench, g *load.Generator, batch, senders, windows int) (load.Totals, error) {
+	to, err := transport.ParseEndpoint(c.url)
+	if err != nil {
+		return load.Totals{}, err
+	}
+	result, err := g.Run(b.interrupted, load.Delivery{
+		To: to, Token: fleetToken, SandboxToken: func(id string) string { return collector.SandboxToken(fleetToken, id) },
+		Batch: batch, Senders: senders, Backfill: true,
+	}, load.Bounds{Windows: windows, Time: time.Hour})
+	if err == nil && result.StoppedBy != "" && result.StoppedBy != load.StopWindows {
+		err = fmt.Errorf("sending was stopped by %s, after %d windows", result.StoppedBy, result.Acknowledged.Windows)
+	}
+	return result.Acknowledged, err
+}
+
 // metric returns a figure from /metrics.
 func (c collecting) metric(name string) (value float64, err error) {
 	text, err := c.do(http.MethodGet, "/metrics", fleetToken, nil)
@@ -197,8 +210,10 @@ func (c collecting) metric(name string) (value float64, err error) {
 }
 
 // peakMebibytes is the most that the collector has had resident.
-func (c collecting) peakMebibytes() (float64, error) {
-	process, err := procfs.NewProc(c.Pid())
+func (c collecting) peakMebibytes() (float64, error) { return peakMebibytesOf(c.Pid()) }
+
+func peakMebibytesOf(pid int) (float64, error) {
+	process, err := procfs.NewProc(pid)
 	if err != nil {
 		return 0, err
 	}

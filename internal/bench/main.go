@@ -25,6 +25,8 @@ type bench struct {
 	interrupted context.Context
 	bin, python string
 	quick       bool
+	// life is the median of the sandboxes that are sent to ClickHouse.
+	life time.Duration
 	// env is added to that of what is measured.
 	env []string
 	// kept are the fleet's requests, which take long to make.
@@ -62,6 +64,7 @@ func run() (err error) {
 	rounds := flag.Int("rounds", 0, "repeat each trial this often (default 3, or 1 with -quick)")
 	flag.BoolVar(&b.quick, "quick", false, "shorten the trials, for tuning; the figures are not fit to publish")
 	flag.StringVar(&b.python, "python", "/usr/bin/python3", "the interpreter to profile; for gVisor it must be under /usr")
+	flag.DurationVar(&b.life, "life", usualLife, "the median life of the sandboxes in the fleet-store rows; a shorter one is for a quick look")
 	flag.Parse()
 	defaultRounds := 3
 	if b.quick {
@@ -114,7 +117,7 @@ func selectRows(pattern string) ([]row, error) {
 func trialsOf(selected []row) (trials []*trial) {
 	for _, r := range selected {
 		for _, f := range append([]figure{r.ours}, r.peers...) {
-			for _, t := range []*trial{f.trial, f.less} {
+			for _, t := range []*trial{f.trial, f.less, f.over} {
 				if t != nil && !slices.Contains(trials, t) {
 					trials = append(trials, t)
 				}

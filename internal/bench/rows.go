@@ -19,14 +19,17 @@ type row struct {
 	relative bool
 	// atLeast makes limit a floor.
 	atLeast bool
+	// untargeted marks a figure that is only reported.
+	untargeted bool
 }
 
-// A figure is one of a trial's, less that of a baseline trial if there is one.
+// A figure is one of a trial's, less that of a baseline trial if there is one, and divided by that of over.
 type figure struct {
 	label string
 	trial *trial
 	index int
 	less  *trial
+	over  *trial
 }
 
 const (
@@ -118,5 +121,5 @@ func rows() []row {
 		{name: "marks-cpu", what: "at 1,000 marks a second: CPU", unit: ofACore, limit: 2, ours: figure{trial: marks, index: markedCPU}},
 		{name: "marks-memory", what: "the same: anonymous memory, peak", unit: " MiB", limit: 12, ours: figure{trial: marks, index: markedPeakMemory}},
 		{name: "marks-growth", what: "the same: its growth in 10,000 marks", unit: " MiB", limit: 0.5, ours: figure{trial: marks, index: markedGrowth}},
-	}, runtimeRows(), collectorRows())
+	}, runtimeRows(), collectorRows(), clickHouseRows())
 }

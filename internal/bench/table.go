@@ -28,6 +28,10 @@ func (f figure) values(outcomes map[*trial]*outcome) ([]float64, error) {
 			values[round] -= baseline.rounds[round][f.index]
 		}
 	}
+	if f.over != nil {
+		divisors, err := figure{trial: f.over, index: f.index}.values(outcomes)
+		return ratios(values, divisors), err
+	}
 	return values, nil
 }
 
@@ -38,7 +42,10 @@ func writeTable(out io.Writer, selected []row, outcomes map[*trial]*outcome) err
 	for _, r := range selected {
 		cells, err := r.cells(outcomes)
 		fmt.Fprintf(out, "| %s | %s |\n", r.what, strings.Join(cells, " | "))
-		failures = append(failures, err)
+		// Many rows may draw on one trial that failed.
+		if err != nil && !slices.ContainsFunc(failures, func(known error) bool { return known.Error() == err.Error() }) {
+			failures = append(failures, err)
+		}
 	}
 	return errors.Join(failures...)
 }
@@ -66,6 +73,9 @@ func (r row) cells(outcomes map[*trial]*outcome) ([]string, error) {
 		verdict = "not measured"
 	} else if r.atLeast && median(judged) < r.limit || !r.atLeast && median(judged) > r.limit {
 		verdict = "**missed**"
+	}
+	if r.untargeted {
+		target, verdict = "none", ""
 	}
 	return []string{measured, strings.Join(peers, "; "), target, verdict}, err
 }
@@ -123,6 +133,9 @@ func (b *bench) describeMachine(out io.Writer, rounds int) {
 	fmt.Fprintf(out, "%s.\nRounds: %d. Each figure is their median, with their range in brackets.\n", strings.Join(facts, "; "), rounds)
 	if b.quick {
 		fmt.Fprintln(out, "Quick mode: the trials were too short to publish.")
+	}
+	if b.life != usualLife {
+		fmt.Fprintf(out, "The fleet's sandboxes lived for %v, and not for %v.\n", b.life, usualLife)
 	}
 	fmt.Fprintln(out)
 }
