@@ -7,6 +7,7 @@ import (
 	"io"
 	"net/http"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -30,6 +31,7 @@ type served struct {
 	url     string
 	options transport.Options
 	now     *atomic.Int64
+	end     func()
 }
 
 // today is after the windows that windowtest makes.
@@ -39,11 +41,12 @@ func serve(t *testing.T, config Config) served {
 	t.Helper()
 	address, now := rig.FreeAddress(t), new(atomic.Int64)
 	now.Store(today.UnixNano())
-	config.Data, config.Listen, config.Now = t.TempDir(), append(config.Listen, address), func() time.Time { return time.Unix(0, now.Load()) }
+	config.Data, config.Listen, config.Now = cmp.Or(config.Data, t.TempDir()), append(config.Listen, address), func() time.Time { return time.Unix(0, now.Load()) }
 	c, err := Start(config)
 	must(t, err)
-	t.Cleanup(func() { must(t, c.Close()) })
-	return served{Collector: c, t: t, url: "http://" + address, now: now}
+	end := sync.OnceFunc(func() { must(t, c.Close()) })
+	t.Cleanup(end)
+	return served{Collector: c, t: t, url: "http://" + address, now: now, end: end}
 }
 
 func (s served) at(url string) served {

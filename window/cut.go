@@ -87,7 +87,7 @@ func cutWindow(w *Window, at cutPoint, c common) (head, rest *Window) {
 	head = &Window{Sandbox: w.Sandbox, Link: w.Link, Start: w.Start, Paused: w.Paused, Unobserved: w.Unobserved, Programs: map[string]Program{}}
 	head.Wall, head.Last = min(at.wall, w.Wall), false
 	rest.Start, rest.Wall, rest.AfterBreak, rest.Paused, rest.Unobserved = head.End(), w.Wall-head.Wall, false, 0, 0
-	rest.Nonce = fmt.Sprintf("%x", w.ID[:8])
+	rest.Nonce = w.LastID().String()[:16]
 	head.Timeline, rest.Timeline = cutTimeline(w.Timeline, at)
 	for _, slice := range head.Timeline {
 		head.Idle += slice.Idle

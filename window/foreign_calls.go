@@ -1,7 +1,6 @@
 package window
 
 import (
-	"bytes"
 	"cmp"
 	"slices"
 	"sort"
@@ -170,7 +169,7 @@ func (s *stock) addCalls(calls []foreignCall) {
 }
 
 func twinOrder(a, b *Window) int {
-	return cmp.Or(cmp.Compare(a.Wall, b.Wall), bytes.Compare(a.ID[:], b.ID[:]))
+	return cmp.Or(cmp.Compare(a.Wall, b.Wall), byID(a, b))
 }
 
 // draw adds the part of a call that lies in the window.

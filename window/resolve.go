@@ -79,8 +79,14 @@ func chainOrder(a, b *Window) int {
 		cmp.Compare(b.Originals(), a.Originals()),
 		cmp.Compare(a.Merged, b.Merged),
 		cmp.Compare(b.stackCount(), a.stackCount()),
-		bytes.Compare(a.ID[:], b.ID[:]),
+		byID(a, b),
 	)
+}
+
+// byID breaks a tie in the same way for an original and for a block of it alone.
+func byID(a, b *Window) int {
+	lastA, lastB := a.LastID(), b.LastID()
+	return cmp.Or(bytes.Compare(lastA[:], lastB[:]), bytes.Compare(a.ID[:], b.ID[:]))
 }
 
 func (w *Window) stackCount() int {

@@ -1,7 +1,6 @@
 package window
 
 import (
-	"bytes"
 	"cmp"
 	"crypto/sha256"
 	"slices"
@@ -36,7 +35,7 @@ func (s *Stream) separateTwins() {
 	}
 	// A shared part starts before those that follow it, unless it takes no time.
 	slices.SortFunc(all, func(a, b *Window) int {
-		return cmp.Or(cmp.Compare(a.Seq, b.Seq), cmp.Compare(a.Start, b.Start), bytes.Compare(a.ID[:], b.ID[:]))
+		return cmp.Or(cmp.Compare(a.Seq, b.Seq), cmp.Compare(a.Start, b.Start), byID(a, b))
 	})
 	s.Splits, s.Windows = len(all)-len(s.Windows), all
 }
@@ -72,7 +71,7 @@ func separate(twins []*Window, interrupted map[ID]bool) []*Window {
 	if len(twins) < 2 || twins[0].Nonce == "" {
 		return twins
 	}
-	slices.SortFunc(twins, func(a, b *Window) int { return cmp.Or(cmp.Compare(a.Wall, b.Wall), bytes.Compare(a.ID[:], b.ID[:])) })
+	slices.SortFunc(twins, func(a, b *Window) int { return cmp.Or(cmp.Compare(a.Wall, b.Wall), byID(a, b)) })
 	at, shortest := sharedUntil(twins), twins[0]
 	// A clone that did notice closed the window at the snapshot, in the middle of the others' last shared slice.
 	own := cutPoints(shortest)
@@ -91,7 +90,8 @@ func separate(twins []*Window, interrupted map[ID]bool) []*Window {
 	} else {
 		past, _ = cutWindow(shortest, at, common)
 		past.Merged, past.Tip = 0, ID{}
-		sum := sha256.Sum256(shortest.ID[:])
+		last := shortest.LastID()
+		sum := sha256.Sum256(last[:])
 		past.ID = ID(sum[:len(ID{})])
 	}
 	var rests []*Window

@@ -1,6 +1,7 @@
 package rig
 
 import (
+	_ "embed"
 	"errors"
 	"fmt"
 	"io"
@@ -120,4 +121,24 @@ func (c ClickHouse) Close() (err error) {
 		}
 	}
 	return err
+}
+
+//go:embed chdb.cjs
+var chdbServer []byte
+
+// StartChdb serves a current engine, from the folder in which TEST_CHDB says that npm has installed chdb. It has no users and no cluster.
+func StartChdb(t testing.TB) *Shard {
+	t.Helper()
+	library := filepath.Join(os.Getenv("TEST_CHDB"), "node_modules", "chdb")
+	if _, err := os.Stat(library); err != nil {
+		Missing(t, "chdb, in TEST_CHDB")
+	}
+	s, address := &Shard{dir: t.TempDir()}, FreeAddress(t)
+	host, port, _ := net.SplitHostPort(address)
+	if err := os.WriteFile(filepath.Join(s.dir, "chdb.cjs"), chdbServer, 0o600); err != nil {
+		t.Fatal(err)
+	}
+	s.URL, s.Process = "http://"+address, (&Sandbox{Place: Native, Dir: s.dir}).Start(t, Need(t, "node"), "chdb.cjs", library, filepath.Join(s.dir, "data"), host, port)
+	s.Await(t, "listening")
+	return s
 }

@@ -35,7 +35,7 @@ func NewAgent(t testing.TB, seed uint64) *Agent {
 		Sandbox: window.Sandbox{ID: "3f9c2a71b0de", Tier: "container", CPUs: 2},
 		t:       t,
 		random:  rand.New(rand.NewPCG(seed, 1)),
-		now:     window.Instant(1.8e18).Add(time.Duration(seed) * time.Second),
+		now:     Origin.Add(time.Duration(seed) * time.Second),
 	}
 	a.next.Stream = fmt.Sprintf("%016x", a.random.Uint64())
 	return a
@@ -140,7 +140,9 @@ func (a *Agent) close(w *window.Window, edits []func(*window.Window)) Stored {
 	seconds := max(int64(w.Wall.Seconds()), 1)
 	w.Histograms.CPUPerSecond.Observe(int64(w.CPU())/seconds, seconds)
 	w.Histograms.RSSPerSecond.Observe(w.Memory.RSS.Last, seconds)
-	w.Timeline = []window.Slice{{Wall: w.Wall, Idle: w.Idle, CPU: w.CPU(), RSS: w.Memory.RSS.Peak, Sandbox: w.Memory.Sandbox.Peak}}
+	if w.Timeline == nil {
+		w.Timeline = []window.Slice{{Wall: w.Wall, Idle: w.Idle, CPU: w.CPU(), RSS: w.Memory.RSS.Peak, Sandbox: w.Memory.Sandbox.Peak}}
+	}
 	w.Totals.Wall += w.Wall
 	w.Totals.CPU += w.CPU()
 	w.Totals.AgentCPU += w.Agent.CPU

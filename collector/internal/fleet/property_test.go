@@ -13,44 +13,7 @@ import (
 	"github.com/sandprof/sandprof/collector/internal/store"
 	"github.com/sandprof/sandprof/internal/windowtest"
 	"github.com/sandprof/sandprof/platforms/price"
-	"github.com/sandprof/sandprof/window"
 )
-
-// life makes up a sandbox: overlapping runs that pause, fork and lose windows, and perhaps a host and a provider that watch it.
-func life(t *testing.T, random *rand.Rand, id string) (all []windowtest.Stored) {
-	for range random.IntN(4) {
-		agents := []*windowtest.Agent{agentOf(t, random.Uint64N(900), id)}
-		for left := 5 + random.IntN(60); left > 0; left-- {
-			agent := agents[random.IntN(len(agents))]
-			switch random.IntN(40) {
-			case 0:
-				agent.Pause(time.Duration(random.IntN(300)) * time.Second)
-			case 1:
-				agents = append(agents, agent.Clone(random.Uint64()))
-			case 2:
-				agent.Busy(1)
-			}
-			edits := []func(*window.Window){func(w *window.Window) {
-				w.Transfers.Network = &window.Flow{Out: random.Int64N(1e7)}
-				w.Histograms.IdleGaps.Observe(int64(w.Idle), min(int64(w.Idle), 1))
-			}}
-			if left == 1 && random.IntN(2) == 0 {
-				edits = append(edits, windowtest.Last)
-			}
-			if random.IntN(3) == 0 {
-				all = append(all, agent.Idle(time.Duration(1+random.IntN(90))*time.Second, edits...))
-			} else {
-				all = append(all, agent.Busy(2, edits...))
-			}
-		}
-	}
-	for _, source := range []string{"e2b", window.SourceHost} {
-		if len(all) == 0 || random.IntN(3) == 0 {
-			all = append(all, hostOf(t, id, source, origin.Add(time.Duration(random.IntN(600))*time.Second), 1+random.IntN(70), time.Duration(random.Int64N(9e9)))...)
-		}
-	}
-	return all
-}
 
 // crashing loses the work that it is given.
 type crashing struct{ store.Digests }
@@ -93,7 +56,7 @@ func TestASandboxsSumIsItsReportsBill(t *testing.T) {
 		w, random := newWorld(t), rand.New(rand.NewPCG(seed, 7))
 		var all []windowtest.Stored
 		for i := range 3 {
-			all = append(all, life(t, random, fmt.Sprintf("seed-%d-box-%d", seed, i))...)
+			all = append(all, windowtest.Life(t, random, fmt.Sprintf("seed-%d-box-%d", seed, i))...)
 		}
 		slices.SortStableFunc(all, func(a, b windowtest.Stored) int { return int(a.End() - b.End()) })
 		for range len(all) / 10 {

@@ -111,27 +111,6 @@ func agentOf(t *testing.T, seed uint64, id string) *windowtest.Agent {
 	return agent
 }
 
-// hostOf returns what a host or a provider measures of a sandbox, in windows of 13 seconds.
-func hostOf(t *testing.T, id, source string, start window.Instant, count int, busy time.Duration) (all []windowtest.Stored) {
-	const wall = 13 * time.Second
-	link := window.Link{Stream: "host-" + source + id}
-	gauge := func(bytes int64) *window.Gauge {
-		return &window.Gauge{Source: "test", Peak: bytes, Last: bytes, ByteSeconds: bytes * 13}
-	}
-	for i := range count {
-		link.Totals.Wall += wall
-		w := &window.Window{Sandbox: window.Sandbox{ID: id, Tier: "gvisor"}, Link: link, Start: start, Wall: wall, Host: &window.Host{
-			Source: source, Guest: window.Part{CPU: busy, Memory: gauge(int64(30+i%9) << 20)},
-			Overhead: map[string]window.Part{"Sentry": {CPU: busy / 4, Memory: gauge(20 << 20)}},
-		}}
-		record, err := window.Encode(w)
-		must(t, err)
-		all, start = append(all, windowtest.Stored{Window: w, Record: record}), w.End()
-		link.Seq, link.Parent = link.Seq+1, w.ID
-	}
-	return all
-}
-
 func card(t *testing.T, name string) *price.Card {
 	c, err := price.Builtin(name)
 	must(t, err)

@@ -103,7 +103,7 @@ func TestRangesAndChartsShowWhenThingsWereUsed(t *testing.T) {
 func TestTimeThatOnlyTheHostSawStaysWhereItWas(t *testing.T) {
 	w, agent := newWorld(t), agentOf(t, 0, "box")
 	w.put(agent.Busy(2), agent.Busy(2)) // and then it is killed
-	w.put(hostOf(t, "box", window.SourceHost, origin, 100, 4*time.Second)...)
+	w.put(windowtest.Host(t, "box", window.SourceHost, origin, 100, 4*time.Second)...)
 	w.settle()
 	got := w.survey(within(650*time.Second, 1300*time.Second))
 	tier := got.Tiers[0]

@@ -20,6 +20,7 @@ type cluster struct {
 	seed uint64
 	// current means that every server has the features of release 24.3.
 	current bool
+	cache   readTerms
 }
 
 func (t *Target) connect(ctx context.Context) (*cluster, error) {

@@ -68,27 +68,9 @@ func (s *Store) Latest(ctx context.Context, sandbox, stream string) ([]byte, err
 	return s.hosts.Latest(ctx, sandbox, stream)
 }
 
-// generations is a set that forgets what has not been added for a while.
-type generations[K comparable] struct{ young, old map[K]struct{} }
-
-func (g *generations[K]) has(key K) bool {
-	_, found := g.young[key]
-	if !found {
-		_, found = g.old[key]
-	}
-	return found
-}
-
-func (g *generations[K]) add(key K, most int) {
-	if g.young == nil || len(g.young) >= most {
-		g.young, g.old = map[K]struct{}{}, g.young
-	}
-	g.young[key] = struct{}{}
-}
-
 type recentIDs struct {
 	sync.Mutex
-	generations[window.ID]
+	generations[window.ID, struct{}]
 }
 
 func (r *recentIDs) add(entries []store.Entry) []bool {
@@ -97,8 +79,9 @@ func (r *recentIDs) add(entries []store.Entry) []bool {
 	r.Lock()
 	defer r.Unlock()
 	for i := range entries {
-		fresh[i] = !r.has(entries[i].Head.ID)
-		r.generations.add(entries[i].Head.ID, most)
+		_, known := r.get(entries[i].Head.ID)
+		fresh[i] = !known
+		r.put(entries[i].Head.ID, struct{}{}, 1, most)
 	}
 	return fresh
 }

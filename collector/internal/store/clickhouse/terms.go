@@ -17,20 +17,21 @@ import (
 type knownTerms struct {
 	sync.RWMutex
 	day day
-	generations[uint64]
+	generations[uint64, struct{}]
 }
 
 func (k *knownTerms) has(key uint64) bool {
 	k.RLock()
 	defer k.RUnlock()
-	return k.generations.has(key)
+	_, known := k.get(key)
+	return known
 }
 
 func (k *knownTerms) begin(today day) day {
 	k.Lock()
 	defer k.Unlock()
 	if today > k.day {
-		k.day, k.generations = today, generations[uint64]{}
+		k.day, k.generations = today, generations[uint64, struct{}]{}
 	}
 	return k.day
 }
@@ -41,7 +42,7 @@ func (k *knownTerms) learn(written *newTerms) {
 	defer k.Unlock()
 	if written.day == k.day {
 		for key := range written.keys {
-			k.add(key, most)
+			k.put(key, struct{}{}, 1, most)
 		}
 	}
 }
@@ -88,30 +89,51 @@ func (n *newTerms) own(term window.Term) uint64 {
 	return term.Key
 }
 
+// readTerms are some that were read lately. They never change.
+type readTerms struct {
+	sync.Mutex
+	generations[uint64, *window.Term]
+}
+
 // terms returns those of some keys, and their frames.
 func (c *cluster) terms(ctx context.Context, keys map[uint64]bool) (map[uint64]*window.Term, error) {
+	const mostBytes, entryBytes = 12 << 20, 128
 	found := make(map[uint64]*window.Term, len(keys))
 	for range 2 {
-		wanted := make([]uint64, 0, len(keys))
+		var wanted []uint64
+		frames := map[uint64]bool{}
+		add := func(term *window.Term) {
+			found[term.Key] = term
+			for _, frame := range term.Frames {
+				frames[frame] = true
+			}
+		}
+		c.cache.Lock()
 		for key := range keys {
-			if key != 0 && found[key] == nil {
+			if term, cached := c.cache.get(key); cached {
+				add(term)
+			} else if key != 0 {
 				wanted = append(wanted, key)
 			}
 		}
-		keys = map[uint64]bool{}
+		c.cache.Unlock()
 		err := queryFor(ctx, c, wanted, c.shardOfTerm, func(own []uint64) wire.SQL {
 			return wire.Format("SELECT key, function, file, line, frames FROM terms PREWHERE key IN (?)", own)
 		}, func(a *wire.Answer) error {
-			term := &window.Term{Key: a.Uint(), Frame: window.Frame{Function: a.Text(), File: a.Text(), Line: int(a.Int())}, Frames: wire.Get(a, a.Uint)}
-			found[term.Key] = term
-			for _, frame := range term.Frames {
-				keys[frame] = true
-			}
+			add(&window.Term{Key: a.Uint(), Frame: window.Frame{Function: a.Text(), File: a.Text(), Line: int(a.Int())}, Frames: wire.Get(a, a.Uint)})
 			return nil
 		})
 		if err != nil {
 			return nil, err
 		}
+		c.cache.Lock()
+		for _, key := range wanted {
+			if term := found[key]; term != nil {
+				c.cache.put(key, term, entryBytes+len(term.Function)+len(term.File)+8*len(term.Frames), mostBytes)
+			}
+		}
+		c.cache.Unlock()
+		keys = frames
 	}
 	return found, nil
 }

@@ -124,11 +124,12 @@ func (w *writer) clip(stream int64) (sandbox int64) {
 func (w *writer) shorten(sandbox, bytes int64) {
 	const mostStreams = 256
 	var streams int
-	var start sql.NullInt64
-	w.row(`SELECT count(*), min((SELECT start FROM windows WHERE stream = s.key ORDER BY seq LIMIT 1))
-		FROM (SELECT key FROM streams WHERE sandbox = ? LIMIT ?) s`, []any{sandbox, mostStreams}, &streams, &start)
-	if start.Valid = streams < mostStreams; streams > 0 {
-		w.exec("UPDATE sandboxes SET bytes = bytes - ?, start = coalesce(?, start), revision = revision + 1 WHERE key = ?", bytes, start, sandbox)
+	var start, received sql.NullInt64
+	w.row(`SELECT count(*), min(start), min(received) FROM (SELECT key FROM streams WHERE sandbox = ? LIMIT ?) s
+		JOIN windows w ON w.key = (SELECT key FROM windows WHERE stream = s.key ORDER BY seq LIMIT 1)`, []any{sandbox, mostStreams}, &streams, &start, &received)
+	if start.Valid, received.Valid = streams < mostStreams, streams < mostStreams; streams > 0 {
+		w.exec("UPDATE sandboxes SET bytes = bytes - ?, start = coalesce(?, start), first_received = coalesce(?, first_received), revision = revision + 1 WHERE key = ?",
+			bytes, start, received, sandbox)
 		return
 	}
 	for _, table := range []string{"labels", "digests", "levels"} {
