@@ -25,6 +25,7 @@ func commands() []command {
 	return []command{
 		{"report", "print where the time and memory went, as one screen or as JSON", reportCommand},
 		{"flamegraph", "draw or export the stacks as a flame graph", flamegraphCommand},
+		{"compare", "run a command under each isolation tier, and show what each costs", compareCommand},
 		{"cards", "list the price cards, or print one to edit", cardsCommand},
 		{"collect", "take in many sandboxes' windows, and join them with their host's figures", collectCommand},
 		{"import", "send a folder or a log to a collector", importCommand},

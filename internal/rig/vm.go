@@ -16,6 +16,8 @@ import (
 	"syscall"
 	"testing"
 	"time"
+
+	"github.com/sandprof/sandprof/internal/launch"
 )
 
 // VM is an emulated x86-64 machine with Debian's kernel, for what the host's kernel cannot do.
@@ -150,27 +152,16 @@ func (v VM) command(t testing.TB, script string) []string {
 		t.Fatal(err)
 	}
 
-	arguments := "console=ttyS0 loglevel=0 panic=-1 reboot=t tsc=reliable no_timer_check tsc_early_khz=" + hostKilohertz()
+	emulation, clock := launch.Emulation()
+	arguments := "console=ttyS0 loglevel=0 panic=-1 reboot=t " + clock
 	if len(v.Init) > 0 {
 		// The kernel stops at a second "--".
 		arguments += " rdinit=" + v.Init[0] + " -- " + strings.Join(v.Init[1:], " ")
 	}
-	// Without being told its clock's rate, an emulated kernel can hang while it measures it.
-	argv := []string{
-		qemu, "-M", "microvm,rtc=on", "-accel", "tcg,tb-size=64", "-cpu", "max", "-m", "1024",
-		"-nodefaults", "-no-user-config", "-display", "none", "-no-reboot", "-nic", "none", "-serial", "stdio",
-		"-kernel", kernels[0], "-initrd", archive, "-append", arguments,
-	}
+	argv := slices.Concat([]string{qemu}, launch.MicroVM(), emulation,
+		[]string{"-m", "1024", "-serial", "stdio", "-kernel", kernels[0], "-initrd", archive, "-append", arguments})
 	if v.Name != "" {
 		argv = append(argv, "-name", v.Name+",debug-threads=on")
 	}
 	return append(argv, v.Flags...)
-}
-
-func hostKilohertz() string {
-	info, _ := os.ReadFile("/proc/cpuinfo")
-	if found := regexp.MustCompile(`cpu MHz\s*: (\d+)\.(\d{3})`).FindSubmatch(info); found != nil {
-		return string(found[1]) + string(found[2])
-	}
-	return "2000000"
 }

@@ -16,6 +16,7 @@ const allKeys = "out export id label idle-window max-disk rate cpu-budget no-cpu
 	"sandboxes max-windows max-time life ramp busy own-code tasks job seed backfill batch senders " + // sandprof load
 	"json html sandbox unit as-sandbox " + // sandprof report
 	"price vcpus memory disk bill csv what-if concurrency max-cpu max-memory max-sandbox-memory max-cost cost " + // cost
+	"tiers launcher launcher-cleanup repeats starts checkpoint-at run-timeout exit-code kernel accel vm-memory vm-cpus chart " + // sandprof compare
 	"type format output lines diff normalize from to base-sandbox base-from base-to " +
 	"tool phase branch base-label base-tool base-phase base-branch" // sandprof flamegraph
 

@@ -1,4 +1,4 @@
-package rig
+package launch
 
 import (
 	"strings"
@@ -55,21 +55,21 @@ var allowedCalls = []string{
 }
 
 // dockerSeccomp returns a filter with the effect of Docker's default one.
-func dockerSeccomp() object {
+func dockerSeccomp() Object {
 	const (
 		namespaceFlags = unix.CLONE_NEWNS | unix.CLONE_NEWUTS | unix.CLONE_NEWIPC | unix.CLONE_NEWUSER |
 			unix.CLONE_NEWPID | unix.CLONE_NEWNET | unix.CLONE_NEWCGROUP
 		queryPersonality = 0xffffffff
 	)
-	allowIf := func(call, comparison string, firstArgument uint64) object {
-		return object{
+	allowIf := func(call, comparison string, firstArgument uint64) Object {
+		return Object{
 			"names": []string{call}, "action": "SCMP_ACT_ALLOW",
-			"args": []object{{"index": 0, "op": comparison, "value": firstArgument}},
+			"args": []Object{{"index": 0, "op": comparison, "value": firstArgument}},
 		}
 	}
-	return object{
+	return Object{
 		"defaultAction": "SCMP_ACT_ERRNO",
-		"syscalls": []object{
+		"syscalls": []Object{
 			{"names": strings.Fields(strings.Join(allowedCalls, " ")), "action": "SCMP_ACT_ALLOW"},
 			allowIf("socket", "SCMP_CMP_NE", unix.AF_VSOCK),
 			allowIf("personality", "SCMP_CMP_EQ", 0),

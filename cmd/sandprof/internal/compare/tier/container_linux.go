@@ -1,0 +1,109 @@
+package tier
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/sandprof/sandprof/internal/launch"
+)
+
+// container drives runc or runsc. An instance's folder is its bundle, and holds the runtime's state.
+type container struct {
+	program string
+	gvisor  bool
+}
+
+func (c container) argv(in *Instance, args ...string) []string {
+	argv := []string{c.program, "--root", filepath.Join(in.dir, "state")}
+	if c.gvisor {
+		argv = append(argv, "--ignore-cgroups", "--network=none")
+	}
+	return slices.Concat(argv, args, []string{in.ID})
+}
+
+func (c container) command(in *Instance, argv []string) (*exec.Cmd, error) {
+	linux := launch.Linux("")
+	if !c.gvisor {
+		launch.Confine(linux)
+	}
+	// With the host's name, /etc/hosts resolves it as it does outside.
+	hostname, _ := os.Hostname()
+	config, err := json.Marshal(launch.Object{
+		"ociVersion": "1.0.2", "hostname": hostname, "root": launch.Object{"path": in.view.root},
+		"process": launch.Process(argv, in.tier.job.Env, "/", 0), "mounts": launch.KernelMounts(), "linux": linux,
+	})
+	if err != nil {
+		return nil, err
+	}
+	argv = c.argv(in, "run", "--bundle", in.dir)
+	return exec.Command(argv[0], argv[1:]...), os.WriteFile(filepath.Join(in.dir, "config.json"), config, 0o600)
+}
+
+func (c container) remove(in *Instance) error {
+	hasState := func() bool {
+		entries, _ := os.ReadDir(filepath.Join(in.dir, "state")) // A runtime that failed at once has made none.
+		return slices.ContainsFunc(entries, func(entry os.DirEntry) bool { return !strings.HasSuffix(entry.Name(), ".lock") })
+	}
+	if !hasState() {
+		return nil
+	}
+	err := in.control(context.Background(), c.argv(in, "delete", "--force")...)
+	// The launcher deletes it too, and may have been first.
+	if in.process.endsWithin(patience); !hasState() {
+		return nil
+	}
+	return err
+}
+
+func (c container) save(ctx context.Context, in *Instance, image string) error {
+	if c.gvisor {
+		return in.control(ctx, c.argv(in, "checkpoint", "--image-path", image)...)
+	}
+	criu, err := findProgram("criu")
+	if err != nil {
+		return err
+	}
+	failed := in.control(ctx, c.argv(in, "checkpoint", "--image-path", image, "--work-path", in.dir)...)
+	if failed == nil {
+		return nil
+	}
+	// runc only points at CRIU's log, and there is none if CRIU cannot start.
+	log, _ := os.ReadFile(filepath.Join(in.dir, "dump.log"))
+	if _, cause, found := strings.Cut(string(log), "Error "); found {
+		cause, _, _ = strings.Cut(cause, "\n")
+		return &Failure{"CRIU failed", lastLines([]byte(cause))}
+	} else if failure, ok := errors.AsType[*Failure](in.control(ctx, criu, "check")); ok {
+		return &Failure{"criu check fails on this host", failure.Output}
+	}
+	return failed
+}
+
+func (c container) restoreCommand(in *Instance, image string) (*exec.Cmd, error) {
+	argv := c.argv(in, "restore", "--bundle", in.dir, "--image-path", image, "--work-path", in.dir, "--pid-file", filepath.Join(in.dir, "pid"))
+	return exec.Command(argv[0], argv[1:]...), nil
+}
+
+// awaitRestored waits for the pid file, which both runtimes write once the container runs.
+func (c container) awaitRestored(ctx context.Context, in *Instance) error {
+	ctx, cancel := context.WithTimeout(ctx, stepLimit)
+	defer cancel()
+	for {
+		if _, err := os.Stat(filepath.Join(in.dir, "pid")); err == nil {
+			return nil
+		}
+		select {
+		case <-time.After(2 * time.Millisecond):
+		case <-in.process.drained:
+			return &Failure{"the restore failed", in.process.output()}
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+	}
+}
