@@ -102,17 +102,26 @@ func (m *Machine) Await(t testing.TB, text string) {
 	}
 }
 
-// command builds the guest's files, and returns the command that boots them.
-func (v VM) command(t testing.TB, script string) []string {
+// Kernel returns the image in TEST_KERNEL, if this machine can boot it.
+func Kernel(t testing.TB) string {
 	t.Helper()
 	if runtime.GOARCH != "amd64" {
 		Missing(t, "an x86-64 host")
 	}
-	qemu, busybox, unpacked := Need(t, "qemu-system-x86_64"), Need(t, "busybox"), os.Getenv("TEST_KERNEL")
+	Need(t, "qemu-system-x86_64")
+	Need(t, "busybox")
+	unpacked := os.Getenv("TEST_KERNEL")
 	kernels, _ := filepath.Glob(filepath.Join(unpacked, "boot/vmlinuz-*"))
 	if unpacked == "" || len(kernels) == 0 {
 		Missing(t, "a kernel in TEST_KERNEL")
 	}
+	return kernels[0]
+}
+
+// command builds the guest's files, and returns the command that boots them.
+func (v VM) command(t testing.TB, script string) []string {
+	t.Helper()
+	kernel, qemu, busybox, unpacked := Kernel(t), Need(t, "qemu-system-x86_64"), Need(t, "busybox"), os.Getenv("TEST_KERNEL")
 	root := t.TempDir()
 	files := map[string]string{"/bin/busybox": busybox, "/etc/ld.so.cache": "/etc/ld.so.cache"}
 	if !v.Bare {
@@ -159,7 +168,7 @@ func (v VM) command(t testing.TB, script string) []string {
 		arguments += " rdinit=" + v.Init[0] + " -- " + strings.Join(v.Init[1:], " ")
 	}
 	argv := slices.Concat([]string{qemu}, launch.MicroVM(), emulation,
-		[]string{"-m", "1024", "-serial", "stdio", "-kernel", kernels[0], "-initrd", archive, "-append", arguments})
+		[]string{"-m", "1024", "-serial", "stdio", "-kernel", kernel, "-initrd", archive, "-append", arguments})
 	if v.Name != "" {
 		argv = append(argv, "-name", v.Name+",debug-threads=on")
 	}

@@ -11,6 +11,9 @@ import (
 	"github.com/sandprof/sandprof/internal/units"
 )
 
+// stillRunning is the shell's answer in the midst of the workload.
+const stillRunning = -1
+
 // Cycle is one checkpoint and the restore from it.
 type Cycle struct {
 	Save, Restore time.Duration
@@ -24,20 +27,15 @@ type Midway struct {
 	Want      int
 }
 
-// Cycle starts a prepared instance, saves it, and restores it. A restore lasts until the shell answers,
-// or in the midst of the workload until the runtime says that it runs.
+// Cycle starts a prepared instance, saves it, and restores it. A restore lasts until the shell answers.
 func (in *Instance) Cycle(ctx context.Context, midway Midway) (cycle Cycle, err error) {
 	driver, ok := in.tier.driver.(saver)
 	if !ok {
 		return cycle, errors.New("this tier has no checkpoints")
 	}
-	watcher, canTell := driver.(interface {
-		awaitRestored(context.Context, *Instance) error
-	})
-	if midway.At > 0 && !canTell {
+	if in.bare = driver.savesOnlyBare(); in.bare && midway.At > 0 {
 		return cycle, errors.New("a VM that shares the host's files cannot be saved, so --checkpoint-at does not apply")
 	}
-	in.bare = !canTell
 	image := filepath.Join(in.dir, "image")
 	if err := os.Mkdir(image, 0o700); err != nil {
 		return cycle, err
@@ -62,15 +60,18 @@ func (in *Instance) Cycle(ctx context.Context, midway Midway) (cycle Cycle, err 
 	if err := in.launch(driver.restoreCommand(in, image)); err != nil {
 		return cycle, err
 	}
-	if midway.At == 0 {
-		in.order("ping")
+	if in.order("ping"); midway.At == 0 {
 		cycle.Restore, err = in.await(ctx, "the restore", in.process.started, stepLimit, 0)
 		return cycle, err
 	}
-	if err := watcher.awaitRestored(ctx, in); err != nil {
+	in.busy = true
+	got, err := in.answer(ctx, "the restore", stepLimit)
+	if err != nil {
 		return cycle, err
+	} else if got.status != stillRunning {
+		return cycle, errors.New("the command ended just as it was restored; try an earlier --checkpoint-at")
 	}
-	cycle.Restore = time.Since(in.process.started)
+	cycle.Restore = got.at.Sub(in.process.started)
 	_, err = in.await(ctx, "the restored command", began, midway.Limit, midway.Want)
 	return cycle, err
 }
@@ -79,7 +80,7 @@ func (in *Instance) runUntil(ctx context.Context, at time.Duration) error {
 	if at == 0 {
 		return nil
 	}
-	in.order("run")
+	in.order("midway")
 	select {
 	case <-time.After(at):
 		return nil

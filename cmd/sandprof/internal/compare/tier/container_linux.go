@@ -9,7 +9,6 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/sandprof/sandprof/internal/launch"
 )
@@ -49,7 +48,9 @@ func (c container) command(in *Instance, argv []string) (*exec.Cmd, error) {
 func (c container) remove(in *Instance) error {
 	hasState := func() bool {
 		entries, _ := os.ReadDir(filepath.Join(in.dir, "state")) // A runtime that failed at once has made none.
-		return slices.ContainsFunc(entries, func(entry os.DirEntry) bool { return !strings.HasSuffix(entry.Name(), ".lock") })
+		return slices.ContainsFunc(entries, func(entry os.DirEntry) bool {
+			return strings.HasPrefix(entry.Name(), in.ID) && !strings.HasSuffix(entry.Name(), ".lock")
+		})
 	}
 	if !hasState() {
 		return nil
@@ -61,6 +62,8 @@ func (c container) remove(in *Instance) error {
 	}
 	return err
 }
+
+func (container) savesOnlyBare() bool { return false }
 
 func (c container) save(ctx context.Context, in *Instance, image string) error {
 	if c.gvisor {
@@ -86,24 +89,6 @@ func (c container) save(ctx context.Context, in *Instance, image string) error {
 }
 
 func (c container) restoreCommand(in *Instance, image string) (*exec.Cmd, error) {
-	argv := c.argv(in, "restore", "--bundle", in.dir, "--image-path", image, "--work-path", in.dir, "--pid-file", filepath.Join(in.dir, "pid"))
+	argv := c.argv(in, "restore", "--bundle", in.dir, "--image-path", image, "--work-path", in.dir)
 	return exec.Command(argv[0], argv[1:]...), nil
-}
-
-// awaitRestored waits for the pid file, which both runtimes write once the container runs.
-func (c container) awaitRestored(ctx context.Context, in *Instance) error {
-	ctx, cancel := context.WithTimeout(ctx, stepLimit)
-	defer cancel()
-	for {
-		if _, err := os.Stat(filepath.Join(in.dir, "pid")); err == nil {
-			return nil
-		}
-		select {
-		case <-time.After(2 * time.Millisecond):
-		case <-in.process.drained:
-			return &Failure{"the restore failed", in.process.output()}
-		case <-ctx.Done():
-			return ctx.Err()
-		}
-	}
 }

@@ -14,6 +14,9 @@ if [ "$shared" ]; then
 	$b mount -t devpts devpts /host/dev/pts
 	$b mount -t tmpfs shm /host/dev/shm
 	$b ip link set lo up
+	# In a mere chroot, the job could make no user namespace.
+	cd /host
+	$b mount --move . /
 fi
 tries=0
 until set -- /dev/vport*p[12] && [ $# = 2 ]; do

@@ -44,7 +44,7 @@ func (m *microVM) initramfs(argv, env []string, shared bool) []byte {
 	}
 	job, flag := Quote(argv...), ""
 	if shared {
-		job, flag = "/bin/busybox env -i -- "+Quote(env...)+" /bin/busybox chroot /host "+job, "yes"
+		job, flag = "/bin/busybox env -i -- "+Quote(env...)+" /bin/busybox chroot . "+job, "yes"
 	}
 	hostname, _ := os.Hostname()
 	a.add("job", unix.S_IFREG|0o600, fmt.Appendf(nil, "modules=%s shared=%s\n/bin/busybox hostname %s\njob() { %s; }\n",

@@ -97,26 +97,35 @@ func (in *Instance) order(step string) time.Time {
 }
 
 func (in *Instance) await(ctx context.Context, what string, since time.Time, limit time.Duration, want int) (time.Duration, error) {
-	p := in.process
-	var got answer
-	select {
-	case got = <-p.answers:
-	case <-p.drained:
-		select {
-		case got = <-p.answers:
-		default:
-			console, _ := os.ReadFile(filepath.Join(in.dir, consoleFile)) // Only a microVM has one.
-			return 0, &Failure{fmt.Sprintf("the launcher ended with status %d during %s", p.status(), what), append(lastLines(console), p.output()...)}
-		}
-	case <-time.After(limit):
-		return 0, &Failure{what + " took over " + units.Duration(limit), p.output()}
-	case <-ctx.Done():
-		return 0, ctx.Err()
-	}
-	if in.busy = false; got.status != want {
+	got, err := in.answer(ctx, what, limit)
+	if err != nil {
+		return 0, err
+	} else if in.busy = false; got.status != want {
 		return 0, in.wrongStatus(what, got.status)
 	}
 	return got.at.Sub(since), nil
+}
+
+func (in *Instance) answer(ctx context.Context, what string, limit time.Duration) (answer, error) {
+	p := in.process
+	select {
+	case got := <-p.answers:
+		return got, nil
+	case <-p.drained:
+		if len(p.answers) > 0 {
+			return <-p.answers, nil
+		}
+		return answer{}, in.failure(fmt.Sprintf("the launcher ended with status %d during %s", p.status(), what))
+	case <-time.After(limit):
+		return answer{}, in.failure(what + " took over " + units.Duration(limit))
+	case <-ctx.Done():
+		return answer{}, ctx.Err()
+	}
+}
+
+func (in *Instance) failure(reason string) error {
+	console, _ := os.ReadFile(filepath.Join(in.dir, consoleFile)) // Only a microVM has one.
+	return &Failure{reason, append(lastLines(console), in.process.output()...)}
 }
 
 // wrongStatus lets the instance end first, since its standard error may be still on the way.
@@ -169,5 +178,6 @@ func (in *Instance) Close() error {
 	err := in.stop()
 	_ = in.monitor.Close() // Most have none.
 	in.view.close()
-	return errors.Join(err, os.RemoveAll(in.dir))
+	// A file probe that was cut short outside a view has left the second.
+	return errors.Join(err, os.RemoveAll(in.dir), os.RemoveAll(filepath.Join(os.TempDir(), in.ID)))
 }

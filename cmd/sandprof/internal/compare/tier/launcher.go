@@ -58,7 +58,7 @@ func (l Launcher) values(in *Instance) map[string]string {
 func (l Launcher) command(in *Instance, argv []string) (*exec.Cmd, error) {
 	argv = l.Start.expand(argv, l.values(in))
 	cmd := exec.Command(argv[0], argv[1:]...)
-	cmd.Dir, cmd.Env = in.tier.job.Dir, append(slices.Clip(in.tier.job.Env), "TMPDIR="+in.dir)
+	cmd.Dir, cmd.Env = in.tier.job.Dir, in.tier.job.Env
 	return cmd, nil
 }
 

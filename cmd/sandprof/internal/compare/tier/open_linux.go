@@ -5,7 +5,6 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"syscall"
 
 	"golang.org/x/sys/unix"
 )
@@ -64,10 +63,16 @@ func (unconfined) command(in *Instance, argv []string) (*exec.Cmd, error) {
 			}
 		}
 		_ = unix.Mount("shm", in.view.root+"/dev/shm", "tmpfs", 0, "") // A host may have none.
-		return nil
+		// In a mere chroot, the workload could make no user namespace.
+		if err := unix.Chdir(in.view.root); err != nil {
+			return os.NewSyscallError("chdir", err)
+		} else if err := unix.Mount(".", "/", "", unix.MS_MOVE, ""); err != nil {
+			return os.NewSyscallError("mount", err)
+		}
+		return os.NewSyscallError("chroot", unix.Chroot("."))
 	})
 	cmd := exec.Command(argv[0], argv[1:]...)
-	cmd.Dir, cmd.Env, cmd.SysProcAttr = "/", in.tier.job.Env, &syscall.SysProcAttr{Chroot: in.view.root}
+	cmd.Env = in.tier.job.Env
 	return cmd, err
 }
 

@@ -26,6 +26,8 @@ func (m *microVM) monitored(in *Instance) (*exec.Cmd, error) {
 	return cmd, nil
 }
 
+func (*microVM) savesOnlyBare() bool { return true }
+
 // save migrates the VM into a file. It is not stopped first, so that it runs as soon as it is restored.
 func (m *microVM) save(ctx context.Context, in *Instance, image string) error {
 	if err := in.monitor.SetDeadline(time.Now().Add(stepLimit)); err != nil {

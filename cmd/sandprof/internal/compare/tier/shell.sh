@@ -19,6 +19,10 @@ sp_say 0
 while read -r sp_step; do
 	case $sp_step in
 	run*) (exec "$@") </dev/null ;;
+	midway*) # The next line is answered, with -1, while the workload runs.
+		{ { read -r _ <&9 && sp_say -1; } & } 9<&0
+		(exec "$@") </dev/null
+		;;
 	files*) (sp_probe) </dev/null ;;
 	esac
 	sp_say $?

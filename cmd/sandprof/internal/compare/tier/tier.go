@@ -63,6 +63,8 @@ type driver interface {
 
 // saver is a driver that can checkpoint.
 type saver interface {
+	// savesOnlyBare means that an instance with the host's files cannot be saved.
+	savesOnlyBare() bool
 	// save writes an instance into the folder image, and ends it.
 	save(ctx context.Context, in *Instance, image string) error
 	restoreCommand(in *Instance, image string) (*exec.Cmd, error)
