@@ -5,9 +5,11 @@ import (
 	"math"
 	"math/rand/v2"
 	"net/url"
+	"strings"
 	"testing"
 	"time"
 
+	"github.com/sandprof/sandprof/collector/internal/fleet"
 	"github.com/sandprof/sandprof/collector/internal/store"
 	"github.com/sandprof/sandprof/exporters/pyroscope"
 	"github.com/sandprof/sandprof/flamegraph"
@@ -34,6 +36,44 @@ func TestStoresGiveEqualAnswers(t *testing.T) {
 				siteOf(t, "SQLite", 1, Config{}), siteOf(t, "two shards", 2, inDatabase(t, shards.URLs()...)), siteOf(t, "current", 1, inDatabase(t, current.URL)),
 			})
 		})
+	}
+	t.Run("a move", func(t *testing.T) { aMove(t, inDatabase(t, shards.URLs()...)) })
+}
+
+// aMove takes a store in which windows have expired, been rolled up, and arrived on several days.
+func aMove(t *testing.T, config Config) {
+	config.Data = t.TempDir()
+	from, random := siteOf(t, "SQLite", 1, Config{Data: config.Data}), rand.New(rand.NewPCG(3, 4))
+	long := agentOf(t, 999, "long")
+	for i := range 4 {
+		from.put(0, "", append(windowtest.Life(t, random, fmt.Sprint("box", i)), long.Busy(3))...)
+		from.pass(50 * time.Hour)
+		from.maintain()
+	}
+	paths := []string{"/api/v1/report", "/api/v1/flamegraph?format=folded", "/api/v1/sandboxes"}
+	var want []string
+	for _, path := range paths {
+		want = append(want, from.get(path))
+	}
+	totals := from.survey("").Totals
+	config.Now = from.config.Now
+	if _, err := Move(t.Context(), config, nil); err == nil || !strings.Contains(err.Error(), "another collector") {
+		t.Errorf("a store in use gives %v", err)
+	}
+	from.end()
+	for range 2 {
+		if moved, err := Move(t.Context(), config, func(Moved) {}); err != nil || moved.Sandboxes != 4 || moved.Damaged > 0 {
+			t.Fatalf("moved %+v: %v", moved, err)
+		}
+	}
+	to := siteOf(t, "two shards", 1, config)
+	for i, path := range paths {
+		if got := to.get(path); got != want[i] {
+			t.Errorf("%s:\ngot  %.900s\nwant %.900s", path, got, want[i])
+		}
+	}
+	if got := to.survey(""); got.Pending != (fleet.Pending{}) || got.Totals.USD.String() != totals.USD.String() {
+		t.Errorf("the fleet has %+v and %+v, want %+v", got.Pending, got.Totals, totals)
 	}
 }
 

@@ -11,9 +11,6 @@ import (
 	"github.com/sandprof/sandprof/window"
 )
 
-// mostStacks are drawn by name. The lighter ones count under their programs.
-const mostStacks = 50_000
-
 type values = [3]int64
 
 // summing is one query of stacks.
@@ -21,6 +18,8 @@ type summing struct {
 	*cluster
 	store.StackQuery
 	store.StackSum
+	// most stacks are drawn by name. The lighter ones count under their programs.
+	most int
 	// rows selects those of the sandboxes, and marks is the keys that Admits takes.
 	rows  wire.SQL
 	marks []uint64
@@ -30,6 +29,10 @@ type summing struct {
 
 // SumStacks implements store.Summer.
 func (s *Store) SumStacks(ctx context.Context, query store.StackQuery) (*store.StackSum, error) {
+	return s.sumStacks(ctx, query, 50_000)
+}
+
+func (s *Store) sumStacks(ctx context.Context, query store.StackQuery, most int) (*store.StackSum, error) {
 	c, err := s.connect(ctx)
 	if err != nil {
 		return nil, err
@@ -38,7 +41,7 @@ func (s *Store) SumStacks(ctx context.Context, query store.StackQuery) (*store.S
 	if err != nil {
 		return nil, err
 	}
-	m := &summing{cluster: c, StackQuery: query}
+	m := &summing{cluster: c, StackQuery: query, most: most}
 	m.rows = wire.Format("sandbox IN (SELECT sandbox FROM sandboxes?) AND day BETWEEN ? AND ? AND kind != ?", selected(query.Filter), dayOf(first).sql(), dayOf(last).sql(), kindGone)
 	if query.Admits != nil {
 		if err := m.findMarks(ctx); err != nil {
@@ -151,7 +154,7 @@ func (m *summing) sum(ctx context.Context) (sums map[uint64]values, cut bool, er
 	err = m.queryAll(ctx, wire.Format(`SELECT if(rowNumberInAllBlocks() < ?, stack, bitAnd(stack, ?)) AS kept, sum(stack_samples), sum(stack_cpu), sum(stack_waits) FROM (
 		SELECT stack, sum(part_samples) AS stack_samples, sum(part_cpu) AS stack_cpu, sum(part_waits) AS stack_waits FROM (?)
 		GROUP BY stack HAVING stack_samples > 0 OR stack_cpu + stack_waits > 0 ORDER BY stack_cpu + stack_waits DESC, bitAnd(stack, ?) DESC, stack) GROUP BY kept`,
-		mostStacks, programBit, parts, programBit), func(a *wire.Answer) error {
+		m.most, programBit, parts, programBit), func(a *wire.Answer) error {
 		key := a.Uint()
 		sums[key] = plus(sums[key], values{a.Int(), a.Int(), a.Int()}, 1)
 		return nil
@@ -185,7 +188,7 @@ func (m *summing) name(ctx context.Context, sums map[uint64]values, cut bool) er
 		}
 	}
 	slices.SortFunc(stacks, func(a, b weighed) int { return cmp.Or(cmp.Compare(b.weight, a.weight), cmp.Compare(a.key, b.key)) })
-	stacks, cut = stacks[:min(len(stacks), mostStacks)], cut || len(stacks) > mostStacks
+	stacks, cut = stacks[:min(len(stacks), m.most)], cut || len(stacks) > m.most
 	for _, stack := range stacks {
 		keys[stack.key] = true
 	}

@@ -1,0 +1,152 @@
+package clickhouse
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strconv"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/sandprof/sandprof/collector/internal/store"
+	"github.com/sandprof/sandprof/collector/internal/store/clickhouse/wire"
+	"github.com/sandprof/sandprof/internal/rig"
+	"github.com/sandprof/sandprof/internal/windowtest"
+	"github.com/sandprof/sandprof/window"
+)
+
+func must(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+type world struct {
+	*Store
+	t      *testing.T
+	shards rig.ClickHouse
+	days   atomic.Int64
+}
+
+func newWorld(t *testing.T) *world {
+	w := &world{t: t, shards: rig.StartClickHouse(t, 2)}
+	target, err := ParseTarget(w.shards.URLs(), "", nil)
+	must(t, err)
+	w.Store, err = Open(t.Context(), Config{
+		Target: target, Dir: t.TempDir(), Limits: store.Limits{Detail: time.Hour, Retention: 24 * time.Hour, MaxBytes: 1 << 30}, Report: func(error) {}, Say: t.Logf,
+		Now: func() time.Time { return windowtest.Origin.Time().AddDate(0, 0, int(w.days.Load())) },
+	})
+	must(t, err)
+	w.Start(func(*store.Work, *window.Window) func() { return func() {} })
+	t.Cleanup(func() { must(t, w.Close()) })
+	return w
+}
+
+func (w *world) put(sandbox string, all ...windowtest.Stored) {
+	w.t.Helper()
+	for _, s := range all {
+		_, err := w.Put(w.t.Context(), []store.Entry{{Head: s.Window, Stored: window.Stored{Record: s.Record, Arrival: window.Arrival{Sandbox: sandbox, Received: window.InstantOf(w.Now())}}}})
+		must(w.t, err)
+	}
+	_, err := w.Flush(w.t.Context(), rig.Patience)
+	must(w.t, err)
+}
+
+// count adds up a number from each shard.
+func (w *world) count(sql string) (sum int) {
+	w.t.Helper()
+	for _, shard := range w.shards {
+		text, err := shard.Query(sql)
+		must(w.t, err)
+		n, err := strconv.Atoi(text)
+		must(w.t, err)
+		sum += n
+	}
+	return sum
+}
+
+func TestAStackIsStoredOnceAndForAsLongAsItIsUsed(t *testing.T) {
+	w := newWorld(t)
+	waiting := func(seed uint64, function string) windowtest.Stored {
+		return windowtest.NewAgent(t, seed).Idle(time.Second, windowtest.Blocked(window.Frame{Function: "sh"}, window.Frame{Function: function}))
+	}
+	for i := range uint64(8) {
+		w.put(fmt.Sprint("box", i), waiting(i, fmt.Sprint("wait", i%2)))
+	}
+	// There are three frames, and two stacks.
+	if terms, shards := w.count("SELECT count() FROM sandprof.terms"), w.count("SELECT count() > 0 FROM sandprof.windows"); terms != 5 || shards != 2 {
+		t.Errorf("%d terms are stored, and windows on %d shards", terms, shards)
+	}
+	w.days.Store(5)
+	w.put("idle", windowtest.NewAgent(t, 20).Idle(time.Second))
+	w.put("late", waiting(9, "wait1"))
+	must(t, w.Maintain(t.Context(), w.Now()))
+	must(t, w.shards[0].Until("the deletion", func() bool { return w.count("SELECT uniqExact(key) FROM sandprof.terms") == 3 }))
+	stored, err := w.Windows(t.Context(), "late", store.Range{})
+	must(t, err)
+	if late, err := window.Decode(stored[0].Record); err != nil || late.Stacks == nil || w.count("SELECT count() FROM sandprof.windows") != 2 {
+		t.Errorf("what is left reads as %+v: %v", late, err)
+	}
+}
+
+func TestLightStacksCountUnderTheirPrograms(t *testing.T) {
+	w, want := newWorld(t), map[string]int64{}
+	for i := range uint64(6) {
+		one := windowtest.NewAgent(t, i).Busy(60)
+		for name, program := range one.Programs {
+			want[name] += int64(program.CPU)
+		}
+		w.put(fmt.Sprint("box", i), one)
+	}
+	sum, err := w.sumStacks(t.Context(), store.StackQuery{}, 20)
+	must(t, err)
+	got, named := map[string]int64{}, 0
+	for frames, values := range sum.Stacks {
+		if cpu := values[window.ValueCPU]; cpu > 0 {
+			got[frames[0].Function] += cpu
+			named += int(bit(frames[1].Function != window.FrameTruncated))
+		}
+	}
+	if !maps.Equal(got, want) || named != 20 {
+		t.Errorf("%d stacks are named, and the programs have %v, want %v", named, got, want)
+	}
+}
+
+func TestAnUpgradeGoesOnWhereItStopped(t *testing.T) {
+	w := newWorld(t)
+	w.put("box", windowtest.NewAgent(t, 1).Busy(3))
+	server, next := w.cluster.Load().shards[0], wire.SQL("CREATE TABLE IF NOT EXISTS more (x UInt8) ENGINE = Log")
+	s, err := readSchema(t.Context(), server)
+	must(t, err)
+	if err := s.upgrade(t.Context(), server, "sandprof", append(slices.Clip(migrations), []wire.SQL{next, "nonsense"})); err == nil {
+		t.Error("a broken upgrade passes")
+	}
+	again, err := readSchema(t.Context(), server)
+	must(t, err)
+	must(t, again.upgrade(t.Context(), server, "sandprof", append(slices.Clip(migrations), []wire.SQL{next})))
+	if newer, err := readSchema(t.Context(), server); err == nil || newer.version != len(migrations)+1 || newer.seed != s.seed {
+		t.Errorf("the schema was %+v, and is %+v: %v", s, newer, err)
+	}
+	if stored, err := w.Windows(t.Context(), "box", store.Range{}); err != nil || len(stored) != 1 {
+		t.Errorf("%d windows are left: %v", len(stored), err)
+	}
+}
+
+func TestAnyBytesAreOneValue(t *testing.T) {
+	server, every := newWorld(t).cluster.Load().shards[0], make([]byte, 256)
+	for i := range every {
+		every[i] = byte(i)
+	}
+	for _, text := range []string{string(every), "", `\`, `\x41`, "' OR '1'='1", "?"} {
+		var got []string
+		must(t, server.Query(t.Context(), wire.Format("SELECT ?, ?", text, "end"), func(a *wire.Answer) error {
+			got = append(got, a.Text(), a.Text())
+			return nil
+		}))
+		if !slices.Equal(got, []string{text, "end"}) {
+			t.Errorf("%q comes back as %q", text, got)
+		}
+	}
+}
