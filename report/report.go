@@ -3,14 +3,20 @@
 // A value that is unknown is nil or empty, and is left out of the JSON form.
 package report
 
-import "time"
+import (
+	"time"
+
+	"github.com/sandprof/sandprof/internal/job"
+)
 
 // Report holds the sandboxes of a source, the one that used most CPU first.
 type Report struct {
-	Sandboxes []Sandbox `json:"sandboxes"`
+	Sandboxes []Sandbox `json:"sandboxes,omitzero"`
 	// Cost and WhatIf are set by Price and Project.
 	Cost   *Spend  `json:"cost,omitempty"`
 	WhatIf *WhatIf `json:"what_if,omitempty"`
+	// Fleet is about the sandboxes as one job. It is set by whoever asks that question.
+	Fleet *job.Answer `json:"fleet,omitempty"`
 	// LeftOut names those that a collector has too much of to add to a report on many.
 	LeftOut []string `json:"left_out,omitempty"`
 }

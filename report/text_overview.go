@@ -50,6 +50,9 @@ func (r *Report) overview() []string {
 	if cost := r.costOverview(); len(cost) > 0 {
 		lines = append(append(lines, cost...), "")
 	}
+	if r.Fleet != nil {
+		lines = append(append(lines, fleetSections(r.Fleet, fewOutliers)...), "")
+	}
 	if corrupt := r.Sandboxes[0].Delivery.Corrupt; corrupt > 0 {
 		lines = append(lines, corruption(corrupt)+".")
 	}

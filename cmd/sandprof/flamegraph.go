@@ -126,6 +126,7 @@ func flamegraphCommand(args []string, stdin io.Reader, stdout, stderr io.Writer)
 	help.Help = stdout
 	flags := f.define()
 	reader := sourceFlags(flags, stdin, "read-token")
+	reader.Partial = warnPartial(stderr)
 	sources, err := settings.Parse(flags, args, help)
 	if err != nil {
 		return err

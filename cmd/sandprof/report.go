@@ -9,6 +9,7 @@ import (
 
 	"github.com/sandprof/sandprof/exporters/pull"
 	"github.com/sandprof/sandprof/exporters/source"
+	"github.com/sandprof/sandprof/internal/job"
 	"github.com/sandprof/sandprof/internal/settings"
 	"github.com/sandprof/sandprof/report"
 	"github.com/sandprof/sandprof/window"
@@ -30,6 +31,7 @@ func reportCommand(args []string, stdin io.Reader, stdout, stderr io.Writer) err
 	flags.Func("from", "leave out the windows that end before `TIME`", chosen.from.set)
 	flags.Func("to", "leave out the windows that start after `TIME`", chosen.to.set)
 	reader := sourceFlags(flags, stdin, "read-token")
+	reader.Partial = warnPartial(stderr)
 	paths, err := settings.Parse(flags, args, settings.Options{
 		Usage: reportUsage,
 		Examples: []string{
@@ -37,6 +39,7 @@ func reportCommand(args []string, stdin io.Reader, stdout, stderr io.Writer) err
 			"docker logs job | sandprof report -",
 			"sandprof report --label team=ml --from -1h http://localhost:4318",
 			"sandprof report --price e2b --vcpus 2 --memory 4GiB --max-cost 0.05 profile",
+			"sandprof report --fleet --label job=rl-7 --node-memory 1.5TiB --node-cores 192 http://localhost:4318",
 			"sandprof report --html report.html profile",
 			"sandprof report --json profile | jq '.sandboxes[0].cpu.by_program'",
 		},
@@ -53,13 +56,18 @@ func reportCommand(args []string, stdin io.Reader, stdout, stderr io.Writer) err
 	if err := output.check(); err != nil {
 		return err
 	}
+	if err := output.fleet.check(&chosen, &output, *page); err != nil {
+		return err
+	} else if output.fleet.only {
+		return output.fleet.print(paths, &chosen, reader, output.json, stdout)
+	}
 	if err := output.load(reader, paths); err != nil {
 		return err
 	}
 	if *page != "" {
 		return reportWithPage(*page, paths, &chosen, &output, reader, stdout, stderr)
 	}
-	r, err := loadReport(paths, &chosen, &output.priceFlags, reader)
+	r, err := loadReport(paths, &chosen, &output, reader)
 	if err != nil {
 		return err
 	}
@@ -67,22 +75,29 @@ func reportCommand(args []string, stdin io.Reader, stdout, stderr io.Writer) err
 	return output.write(r, stdout, stderr)
 }
 
-func loadReport(paths []string, chosen *selection, prices *priceFlags, reader *source.Reader) (*report.Report, error) {
+func loadReport(paths []string, chosen *selection, output *reportOutput, reader *source.Reader) (*report.Report, error) {
 	r := &report.Report{}
-	if query := chosen.query(); !prices.local() {
-		maps.Copy(query, prices.query())
+	if query := chosen.query(); !output.local() {
+		maps.Copy(query, output.query())
 		asked, err := askCollector(reader, paths, pull.ReportPath, query, func(_ http.Header, in io.Reader) error { return json.NewDecoder(in).Decode(r) })
+		if asked && err == nil && len(r.Sandboxes) > 1 && output.showsFleet() {
+			r.Fleet, _, err = output.fleet.ask(paths, chosen, reader)
+		}
 		if asked {
 			return r, err
 		}
 	}
-	r, _, err := buildReport(paths, chosen, prices, reader)
+	r, _, err := buildReport(paths, chosen, output, reader)
 	return r, err
 }
 
 // buildReport reads the windows themselves, even a collector's.
-func buildReport(paths []string, chosen *selection, prices *priceFlags, reader *source.Reader) (*report.Report, []*window.Stream, error) {
+func buildReport(paths []string, chosen *selection, output *reportOutput, reader *source.Reader) (*report.Report, []*window.Stream, error) {
+	var fleet *job.Answer
 	contents, err := chosen.read(reader, paths)
+	if err == nil && output.showsFleet() {
+		fleet, err = output.fleet.beside(paths, chosen, reader, contents.Windows)
+	}
 	if err == nil {
 		contents.Windows, err = chosen.inRange(contents.Windows)
 	}
@@ -94,7 +109,9 @@ func buildReport(paths []string, chosen *selection, prices *priceFlags, reader *
 		return nil, nil, err
 	}
 	r := report.Metered(streams, contents.Corrupt, ofStreams(contents.Backlogs, streams, chosen)...)
-	r.Price(prices.terms)
+	if r.Price(output.terms); len(r.Sandboxes) > 1 {
+		r.Fleet = fleet
+	}
 	return r, streams, nil
 }
 

@@ -29,10 +29,12 @@ type reportOutput struct {
 	json, csv, bill, whatIf bool
 	concurrency             int64
 	budget                  report.Budget
+	fleet                   fleetFlags
 }
 
 func (o *reportOutput) define(flags *flag.FlagSet) {
 	flags.BoolVar(&o.json, "json", false, "print every figure as JSON")
+	o.fleet.define(flags)
 	o.priceFlags.define(flags)
 	flags.BoolVar(&o.bill, "bill", false, "print the cost in full, with advice")
 	flags.BoolVar(&o.csv, "csv", false, "print the cost as CSV, with the column names of FinOps FOCUS")
@@ -67,6 +69,8 @@ func (o *reportOutput) check() error {
 	o.whatIf = o.whatIf || o.concurrency > 0 && !o.csv && !o.bill
 	return nil
 }
+
+func (o *reportOutput) showsFleet() bool { return o.json || !o.csv && !o.bill && !o.whatIf }
 
 func (o *reportOutput) write(r *report.Report, stdout, stderr io.Writer) (err error) {
 	if err := o.checkCosts(r, stderr); err != nil {

@@ -18,7 +18,7 @@ func reportWithPage(path string, paths []string, chosen *selection, output *repo
 	} else if path == "-" && (output.json || output.csv || output.bill || output.whatIf) {
 		return settings.Errorf("--html - prints only the page; give it a file's name to print more")
 	}
-	r, streams, err := buildReport(paths, chosen, &output.priceFlags, reader)
+	r, streams, err := buildReport(paths, chosen, output, reader)
 	if err == nil {
 		err = output.checkCosts(r, io.Discard) // output.write gives the warnings
 	}

@@ -9,6 +9,7 @@ import (
 	"net/http"
 	"net/url"
 	"strconv"
+	"strings"
 
 	"github.com/sandprof/sandprof/exporters/pull"
 	"github.com/sandprof/sandprof/exporters/source"
@@ -57,6 +58,23 @@ func warnLeftOut(stderr io.Writer, sandboxes int) {
 	if sandboxes > 0 {
 		fmt.Fprintf(stderr, "sandprof: warning: sandboxes left out, since too much of them is stored: %d; narrow the time\n", sandboxes)
 	}
+}
+
+// warnPartial says each sentence once, however many answers have it.
+func warnPartial(stderr io.Writer) func(string) {
+	said := map[string]bool{}
+	return func(sentence string) {
+		if !said[sentence] {
+			said[sentence] = true
+			fmt.Fprintln(stderr, "sandprof: warning:", inert(sentence))
+		}
+	}
+}
+
+// inert escapes what a terminal would act on.
+func inert(text string) string {
+	quoted := strconv.Quote(text)
+	return strings.ReplaceAll(quoted[1:len(quoted)-1], `\"`, `"`)
 }
 
 // noteAssumptions passes on what a graph of another tool's profile cannot show.

@@ -17,6 +17,7 @@ import (
 const (
 	ReportPath     = "/api/v1/report"
 	FlamegraphPath = "/api/v1/flamegraph"
+	JobPath        = "/api/v1/job"
 	// CollectorHeader is on each of its answers, TotalHeader has the weight of a flame graph,
 	// and LeftOutHeader the number of sandboxes that were too large to add to it.
 	CollectorHeader = "Sandprof-Collector"
@@ -38,6 +39,8 @@ const answerTime = 5 * time.Minute
 type Client struct {
 	Token   string
 	CAFiles []string
+	// Partial, if set, is given the PartialHeader of each answer that has one.
+	Partial func(sentence string)
 }
 
 // Get passes the answer at a path under a URL to read.
@@ -79,6 +82,9 @@ func (c Client) Get(address, path string, query url.Values, read func(http.Heade
 		return err
 	}
 	defer response.Body.Close()
+	if lacking := response.Header.Get(PartialHeader); lacking != "" && c.Partial != nil {
+		c.Partial(lacking)
+	}
 	if path != WindowsPath && response.Header.Get(CollectorHeader) == "" {
 		return ErrNotCollector
 	} else if response.StatusCode != http.StatusOK {

@@ -45,10 +45,10 @@ func (a *API) Routes(mux *http.ServeMux) {
 		// A reader of sources need not know a collector from an agent.
 		pull.WindowsPath: a.windows,
 		"/api/v1/diff":   a.diff, "/api/v1/costs": a.costs, fleetPath: a.fleet, cardsPath: a.cards, changesPath: a.changes,
-		dashboard.ViewPath: a.view,
+		dashboard.ViewPath: a.view, pull.JobPath: a.job,
 	} {
 		turns := turns
-		if path == fleetPath || path == cardsPath || path == changesPath {
+		if path == fleetPath || path == pull.JobPath || path == cardsPath || path == changesPath {
 			turns = make(chan struct{}, atOnce) // these read no windows, and need not wait for those that do
 		}
 		mux.Handle("GET "+path, a.Guard(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {

@@ -53,6 +53,7 @@ func (t *tally) follow(w *window.Window) (urgent bool) {
 	// One side may take the place of another.
 	urgent = w.Seq > tip || w.Last || len(w.OOMKills) > 0 || w.Host == nil && t.Hosted && !t.Profiled || probe && t.Hosted && !t.Probed
 	t.Profiled, t.Hosted, t.Probed = t.Profiled || w.Host == nil, t.Hosted || w.Host != nil, t.Probed || probe
+	t.Summary.Life.AddWindow(w)
 	return !t.add(w, w.Last) || urgent
 }
 

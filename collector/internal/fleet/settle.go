@@ -24,6 +24,7 @@ func (t *tally) settle(streams []*window.Stream) {
 	s := &report.Metered(streams, 0).Sandboxes[0]
 	m := s.Metering
 	t.Summary, t.Peak = store.Summary{Provider: m.Provider, Size: m.Size, MemoryBasis: m.Usage.Memory.Basis}, m.PeakBytes
+	t.Summary.Life.Add(streams...)
 	for _, found := range s.Findings {
 		if !slices.ContainsFunc(t.Summary.Findings, func(f store.Finding) bool { return f.Kind == found.Kind }) {
 			t.Summary.Findings = append(t.Summary.Findings, store.Finding{Kind: found.Kind, Tool: found.Tool, Summary: found.Summary})

@@ -4,6 +4,7 @@ import (
 	"context"
 	"time"
 
+	"github.com/sandprof/sandprof/internal/job"
 	"github.com/sandprof/sandprof/platforms/price"
 	"github.com/sandprof/sandprof/window"
 )
@@ -52,6 +53,8 @@ type Summary struct {
 	MemoryBasis string     `json:"memory_basis,omitempty"`
 	Findings    []Finding  `json:"findings,omitempty"`
 	TooLarge    bool       `json:"too_large,omitempty"`
+	// Life is for the questions about a job.
+	Life job.Life `json:"life,omitzero"`
 	// Carry is what its maker needs in order to go on. A survey leaves it out.
 	Carry []byte `json:"-"`
 }

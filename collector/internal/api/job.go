@@ -1,0 +1,37 @@
+package api
+
+import (
+	"cmp"
+	"context"
+	"net/http"
+	"net/url"
+
+	"github.com/sandprof/sandprof/collector/internal/fleet"
+	"github.com/sandprof/sandprof/internal/job"
+)
+
+func (a *API) job(ctx context.Context, query url.Values, w http.ResponseWriter) error {
+	filter, from, to, filterErr := parseFilter(query)
+	question, err := job.ParseQuestion(query.Get)
+	if err != nil {
+		err = badRequest("%w", err)
+	}
+	if err := cmp.Or(checkNames(query, job.MemoryName, job.CoresName, job.RiskName, job.TaskName), filterErr, err); err != nil {
+		return err
+	} else if filter.ByReceipt {
+		return badRequest("this route selects only by the time that windows cover, and not by clock=received")
+	}
+	start, end, err := a.Store.Extent(ctx, filter)
+	if err != nil {
+		return err
+	}
+	_, filter.From = from.Within(start, max(start, end))
+	if _, filter.To = to.Within(start, max(start, end)); filter.To != 0 && filter.From >= filter.To && end != 0 {
+		return badRequest("the time range ends before it starts")
+	}
+	answer, err := fleet.Job(ctx, a.Store, filter, question)
+	if err != nil {
+		return err
+	}
+	return writeJSON(w, answer)
+}

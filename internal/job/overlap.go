@@ -1,0 +1,190 @@
+package job
+
+import (
+	"maps"
+	"math"
+	"math/bits"
+
+	"github.com/sandprof/sandprof/window"
+)
+
+const (
+	// A job is looked at in up to mostInstants seconds. Past manyReadings, they are at least 2^busyShift seconds apart.
+	mostInstants, manyReadings, busyShift = 2048, 2_000_000, 3
+	// mostShift leaves out a life of over a month, which is nearly always a clock that was set.
+	mostShift = 14
+	// pauseAfter is how many seconds of a wait go by before a sandbox's memory is free.
+	pauseAfter = 5
+)
+
+// The ways to treat a sandbox that waits.
+const (
+	resident = iota
+	paused
+	policies
+)
+
+// overlap is what a job's sandboxes held at the same moments. Its size does not grow with their number.
+type overlap struct {
+	// instants has one second out of each 2^shift, by its number.
+	instants map[int64]*instant
+	shift    uint8
+	readings int
+	// touched are those in which the task at hand ran.
+	touched  []*instant
+	hasTasks bool
+
+	sandboxes, onRSS, withOverhead int
+	overheadBytes, highestPeak     float64
+	// These are integrals over the seconds that sandboxes ran, and cores over coreSeconds of them.
+	seconds, peaks, resolution float64
+	held                       [policies]float64
+	cores, coreSeconds         float64
+}
+
+// instant has the sandboxes that were alive in one second: singly, and with the rollouts of each task as one.
+type instant struct {
+	alive            int
+	single, together [policies]crowd
+	rollouts         int
+	held             [policies]float64
+}
+
+// secondIn picks one second of a block, by chance so that no rhythm of the job is missed. It is one of those picked for the block's halves.
+func secondIn(block int64, shift uint8) int64 {
+	for ; shift > 0; shift-- {
+		mixed := (uint64(block)<<6 | uint64(shift)) * 0x9e3779b97f4a7c15
+		block = block<<1 | int64((mixed^mixed>>32)*0xbf58476d1ce4e5b9>>63)
+	}
+	return block
+}
+
+func (o *overlap) thin() {
+	o.shift++
+	maps.DeleteFunc(o.instants, func(second int64, at *instant) bool {
+		if secondIn(second>>o.shift, o.shift) == second {
+			return false
+		}
+		o.readings -= at.alive
+		return true
+	})
+}
+
+func (o *overlap) add(life *Life, from, to window.Instant) {
+	l := &life.Levels
+	first, end := secondOf(max(life.Start, from)), secondOf(life.End-1)+1
+	if to != 0 {
+		end = min(end, secondOf(to-1)+1)
+	}
+	if l.Shift > mostShift {
+		return
+	}
+	var overhead, seconds, peak, waited float64
+	if life.OverheadSeconds > 0 {
+		overhead = life.OverheadByteSeconds / life.OverheadSeconds
+	}
+	for i := range l.count() {
+		c := l.at(i)
+		if c&sizeBits == 0 {
+			waited = 0
+			continue
+		}
+		held := [policies]float64{c.bytes() + overhead, c.bytes() + overhead}
+		if !c.waits() {
+			waited = 0
+		} else if waited += float64(int(1) << l.Shift); waited-float64(int(1)<<l.Shift) >= pauseAfter {
+			held[paused] = overhead
+		}
+		if start, stop := max((l.First+i)<<l.Shift, first), min((l.First+i+1)<<l.Shift, end); start < stop {
+			seconds, peak = seconds+float64(stop-start), max(peak, held[resident])
+			o.hold(start, stop, held)
+		}
+	}
+	if seconds > 0 {
+		o.count(life, seconds, peak, overhead)
+	}
+}
+
+// hold adds one sandbox to the seconds from start up to stop.
+func (o *overlap) hold(start, stop int64, held [policies]float64) {
+	for policy, bytes := range held {
+		o.held[policy] += bytes * float64(stop-start)
+	}
+	for block := start >> o.shift; block <= (stop-1)>>o.shift; block++ {
+		second := secondIn(block, o.shift)
+		if second < start || second >= stop {
+			continue
+		}
+		at := o.instants[second]
+		if at == nil {
+			at = &instant{}
+			o.instants[second] = at
+		}
+		if at.rollouts == 0 {
+			o.touched = append(o.touched, at)
+		}
+		at.alive, at.rollouts, o.readings = at.alive+1, at.rollouts+1, o.readings+1
+		for policy, bytes := range held {
+			at.single[policy].add(1, bytes)
+			at.held[policy] += bytes
+		}
+	}
+	for len(o.instants) > mostInstants || o.readings > manyReadings && o.shift < busyShift {
+		o.thin()
+	}
+}
+
+func (o *overlap) count(life *Life, seconds, peak, overhead float64) {
+	o.sandboxes, o.highestPeak = o.sandboxes+1, max(o.highestPeak, peak)
+	o.seconds, o.peaks, o.resolution = o.seconds+seconds, o.peaks+peak*seconds, o.resolution+math.Ldexp(seconds, int(life.Levels.Shift))
+	if _, known := life.figure(SandboxPeak); !known {
+		o.onRSS++
+	}
+	if life.OverheadSeconds > 0 {
+		o.withOverhead, o.overheadBytes = o.withOverhead+1, o.overheadBytes+overhead
+	}
+	if cores, known := life.cores(); known {
+		o.cores, o.coreSeconds = o.cores+cores*seconds, o.coreSeconds+seconds
+	}
+}
+
+func (o *overlap) closeTask() {
+	for _, at := range o.touched {
+		for policy, bytes := range at.held {
+			at.together[policy].add(at.rollouts, bytes/float64(at.rollouts))
+		}
+		o.hasTasks = o.hasTasks || at.rollouts > 1
+		at.rollouts, at.held = 0, [policies]float64{}
+	}
+	o.touched = o.touched[:0]
+}
+
+// crowd is a histogram of groups of sandboxes, by a group's size and by what each in it holds on average.
+type crowd struct {
+	// places has, for each key, its bin's number from 1.
+	places []uint16
+	bins   []bin
+}
+
+// bin has sums over its sandboxes.
+type bin struct{ sandboxes, size, bytes, squares float64 }
+
+func (c *crowd) add(size int, bytes float64) {
+	n := float64(size)
+	c.addBin(bin{n, n * n, n * bytes, n * bytes * bytes}, size, bytes)
+}
+
+// addBin has four bins for each doubling of memory, and one for each of size up to 128.
+func (c *crowd) addBin(b bin, size int, bytes float64) {
+	const levels = 256
+	key := min(bits.Len(uint(size))-1, 7)*levels + min(int(math.Float64bits(max(bytes, 1))>>50)-1023<<2, levels-1)
+	if key >= len(c.places) {
+		c.places = append(c.places, make([]uint16, key+1-len(c.places))...)
+	}
+	if c.places[key] == 0 {
+		c.bins = append(c.bins, bin{})
+		c.places[key] = uint16(len(c.bins))
+	}
+	sum := &c.bins[c.places[key]-1]
+	*sum = bin{sum.sandboxes + b.sandboxes, sum.size + b.size, sum.bytes + b.bytes, sum.squares + b.squares}
+}
