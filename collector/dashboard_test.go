@@ -28,7 +28,9 @@ func TestDashboard(t *testing.T) {
 	terms := price.Terms{Card: ourCard(t), Size: price.Size{VCPUs: 1, MemoryBytes: 1 << 30}} // $11 a second
 	s, guarded, dir := serve(t, Config{Cards: []*price.Card{terms.Card}, Size: terms.Size}), serve(t, Config{Token: allToken, ReadToken: readToken, WriteToken: writeToken}), t.TempDir()
 	s.now.Store(afterThree.UnixNano())
-	tab := browser.New(t, s.url, guarded.url, "file://"+dir)
+	jobs := serveJob(t)
+	front := frontOf(t, jobs)
+	tab := browser.New(t, s.url, guarded.url, jobs.url, front.URL, "file://"+dir)
 
 	live := dashboardTab{tab, s.url + "/"}
 	live.open("")
@@ -45,6 +47,8 @@ func TestDashboard(t *testing.T) {
 		{"compare", checkCompare}, {"names", checkNames}, {"theme", checkTheme}, {"mistakes", checkMistakes},
 		{"updates", func(d dashboardTab) { checkUpdates(d, s) }},
 		{"periods", func(d dashboardTab) { checkPeriods(d, s) }},
+		{"job", func(d dashboardTab) { checkJob(d, jobs) }},
+		{"partial", func(d dashboardTab) { checkPartial(d, front) }},
 		{"sign-in", func(d dashboardTab) { checkSignIn(d, guarded) }},
 		{"file", func(d dashboardTab) { checkFile(d, dir, terms) }},
 	} {
@@ -207,7 +211,7 @@ func checkTheme(d dashboardTab) {
 	d.Prefer("light")
 
 	d.Do(chromedp.EmulateViewport(400, 800))
-	for _, hash := range []string{"#/fleet", "#/sandboxes", "#/sandbox?id=ml-1", "#/compare?sandbox=ml-1&base-sandbox=web-1"} {
+	for _, hash := range []string{"#/fleet", "#/job", "#/sandboxes", "#/sandbox?id=ml-1", "#/compare?sandbox=ml-1&base-sandbox=web-1"} {
 		d.open(hash)
 		d.Expect("document.documentElement.scrollWidth <= innerWidth", "true")
 	}

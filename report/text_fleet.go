@@ -87,7 +87,7 @@ func outlierSection(t *job.Tasks, most int) []string {
 	if t.Count == 0 {
 		return labelled("Outliers", "no sandbox has the label "+strconv.Quote(t.Label)+"; --task-label names the one that rollouts share", 2)
 	}
-	unjudged := when(t.Judged < t.Count, fmt.Sprintf("Not judged: %s, for want of %d rollouts that have ended, and three in four.", count(t.Count-t.Judged, "task"), t.LeastRollouts))
+	unjudged := when(t.Judged < t.Count, fmt.Sprintf("Not judged: %s, since under %d rollouts, or under 75%%, have ended.", count(t.Count-t.Judged, "task"), t.LeastRollouts))
 	if t.Judged == 0 {
 		return labelled("Outliers", unjudged, 2)
 	} else if len(t.Outliers) == 0 {
@@ -130,7 +130,7 @@ func densitySection(d *job.Density) []string {
 		screen.Table([]screen.Column{{Title: node, Least: 43}, {Title: "Never paused", Right: true}, {Title: "Paused while waiting", Right: true}}, rows),
 		remarks(d.Refused, cpuRemark(d)), remarks(d.Warnings...),
 		remarks(
-			when(d.Refused == "", "Risk is the share of time in which a full node is short of memory"+when(kept.Scattered != nil, ", with a task's rollouts together")+"."),
+			when(d.Refused == "", "Risk is the share of time that a full node lacks memory"+when(kept.Scattered != nil, ", with a task's rollouts on one node")+"."),
 			"Pausing frees a sandbox's memory after "+strconv.FormatFloat(d.PauseAfterSeconds, 'f', -1, 64)+" s of a wait, at no cost.",
 			overheadRemark(d), when(d.OnRSS > 0, "Only RSS is known of "+count(d.OnRSS, "sandbox")+", which lacks page cache and tmpfs."),
 		))

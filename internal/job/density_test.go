@@ -26,8 +26,8 @@ const turnSeconds, workSeconds = 60, 6
 
 // lane visits the sandboxes that so many neighbouring places of a node hold, one task after another, for a length of time.
 func (w workload) lane(random *rand.Rand, length int, visit func(task, place, start int, timeline []window.Slice)) {
-	for task, start := 0, -random.IntN(240); start < length; task++ {
-		life, phase, extra := 120+random.IntN(120), random.IntN(turnSeconds), 600*mib*math.Exp(random.NormFloat64()/3)
+	for task, start := 0, -random.IntN(1500); start < length; task++ {
+		life, phase, extra := 500+random.IntN(1000), random.IntN(turnSeconds), 600*mib*math.Exp(random.NormFloat64()/3)
 		if w.inStep {
 			phase = 0
 		}
@@ -38,7 +38,7 @@ func (w workload) lane(random *rand.Rand, length int, visit func(task, place, st
 			base := int64(150*mib + random.IntN(100*mib))
 			var timeline []window.Slice
 			for at := start; at < start+life; {
-				into := (at + phase + 10*turnSeconds) % turnSeconds
+				into := (at + phase + 100*turnSeconds) % turnSeconds
 				slice := waiting(min(turnSeconds-into, start+life-at), base)
 				if into < workSeconds {
 					slice = working(min(workSeconds-into, start+life-at), base+int64(extra))
@@ -63,7 +63,7 @@ func (w workload) measure(seed uint64, atOnce, length int, node Node) *Density {
 
 // simulate fills a node, place by place, with sandboxes that were never measured. It returns in order, for each second, how many fitted.
 func (w workload) simulate(seed uint64, memory int64, pausing bool) []int {
-	const length = 30_000
+	const length = 60_000
 	random, held, fitted := rand.New(rand.NewPCG(seed, 2)), make([]int64, length), make([]int, length)
 	places := make([][length]int64, w.rollouts)
 	for short := 0; short < length/4; {
@@ -111,11 +111,11 @@ func TestDensityAgreesWithASimulatedNode(t *testing.T) {
 		{"apart", workload{rollouts: 1}, 32 * gib, 600, 0.93},
 		{"tasks in step", workload{rollouts: 8}, 32 * gib, 800, 0.85},
 		{"all in step", workload{rollouts: 1, inStep: true}, 32 * gib, 600, 0.93},
-		{"rare giants", workload{rollouts: 1, giants: 0.01}, 64 * gib, 600, 0.7},
+		{"rare giants", workload{rollouts: 1, giants: 0.01}, 64 * gib, 2400, 0.7},
 		{"a small node", workload{rollouts: 1}, 4 * gib, 300, 0.7},
 		{"a small job", workload{rollouts: 1}, 32 * gib, 20, 0.7},
 	} {
-		d := c.measure(1, c.atOnce, 1800, Node{MemoryBytes: c.memory, Risk: risk})
+		d := c.measure(1, c.atOnce, 3600, Node{MemoryBytes: c.memory, Risk: risk})
 		fits[c.name] = *d.Resident.Sandboxes
 		for pausing, fit := range map[bool]Fit{false: d.Resident, true: d.Paused} {
 			fitted := c.simulate(1, c.memory, pausing)
@@ -214,7 +214,7 @@ func TestDensitySaysWhenItHasTooLittle(t *testing.T) {
 func TestTheOrderOfSandboxesDoesNotMatter(t *testing.T) {
 	var lives []*Life
 	random := rand.New(rand.NewPCG(3, 3))
-	for range 20 {
+	for range 40 {
 		workload{rollouts: 1}.lane(random, 9000, func(_, _, start int, timeline []window.Slice) { lives = append(lives, lifeOf(run(start, timeline...))) })
 	}
 	var fits []Fit

@@ -3,13 +3,12 @@ package job
 import (
 	"cmp"
 	"slices"
-	"time"
 
 	"github.com/sandprof/sandprof/internal/overlay"
 	"github.com/sandprof/sandprof/window"
 )
 
-// Life is all that the questions need of one sandbox. It is stored, and takes about 1 KiB at most.
+// Life is all that the questions need of one sandbox. It is stored, and takes under 2 KiB.
 type Life struct {
 	// Start and End are the first and last instants at which it is known to have existed.
 	Start window.Instant `json:"start,omitempty"`
@@ -22,7 +21,8 @@ type Life struct {
 	// OverheadByteSeconds is for OverheadSeconds, in which a host measured that memory.
 	OverheadByteSeconds float64 `json:"overhead_byte_seconds,omitempty"`
 	OverheadSeconds     float64 `json:"overhead_seconds,omitempty"`
-	Levels              levels  `json:"levels,omitzero"`
+	// Track is a track, packed.
+	Track []byte `json:"track,omitempty"`
 }
 
 type side struct {
@@ -43,6 +43,8 @@ type side struct {
 func (l *Life) Add(streams ...*window.Stream) {
 	guests, hosts := window.Sides(streams)
 	var runs []*window.Stream
+	var memory track
+	memory.unpack(l.Track)
 	for _, s := range guests {
 		if !s.StandsIn {
 			l.addTotals(s)
@@ -53,7 +55,7 @@ func (l *Life) Add(streams ...*window.Stream) {
 		}
 	}
 	if len(runs) > 0 {
-		l.addRuns(runs)
+		l.addRuns(runs, &memory)
 	}
 	var latest window.Instant
 	for _, s := range hosts {
@@ -61,11 +63,12 @@ func (l *Life) Add(streams ...*window.Stream) {
 			if w.Host == nil {
 				continue
 			}
-			if l.addOutside(w); w.End() >= latest {
+			if l.addOutside(w, &memory); w.End() >= latest {
 				latest, l.Host.Open = w.End(), !w.Last
 			}
 		}
 	}
+	l.Track = memory.pack()
 }
 
 // AddWindow adds one that follows those of its stream which have been added.
@@ -97,7 +100,7 @@ func (l *Life) addTotals(s *window.Stream) {
 	}
 }
 
-func (l *Life) addRuns(runs []*window.Stream) {
+func (l *Life) addRuns(runs []*window.Stream, memory *track) {
 	var spans []overlay.Span
 	l.Guest.Open = slices.ContainsFunc(runs, func(s *window.Stream) bool { return s.Unfinished >= s.Branches })
 	for _, s := range runs {
@@ -107,19 +110,20 @@ func (l *Life) addRuns(runs []*window.Stream) {
 		for _, w := range s.Windows {
 			l.extend(w.Start, w.End())
 			l.Guest.Seen, spans = true, append(spans, overlay.Span{Start: w.Start, Wall: w.Wall, Slices: w.Slices()})
-			l.addSlices(w, func(s window.Slice) cell { return cellOf(cmp.Or(s.Sandbox, s.RSS)) | profiled }, guestAwake)
+			memory.addSlices(w, func(s window.Slice) level { return levelOf(cmp.Or(s.Sandbox, s.RSS)) | profiled }, guestAwake)
 		}
 	}
 	overlay.Sweep(spans, func(m overlay.Moment) {
 		// Each run has its own processes.
 		if l.Guest.Seconds += m.Wall.Seconds(); m.Live > 1 && len(runs) > 1 {
 			l.RSSPeak = max(l.RSSPeak, m.RSS)
-			l.Levels.raise(m.Start, m.Wall, cellOf(cmp.Or(m.Sandbox, m.RSS)))
+			memory.raise(m.Start, m.Wall, levelOf(cmp.Or(m.Sandbox, m.RSS)))
+			memory.fit()
 		}
 	})
 }
 
-func (l *Life) addOutside(w *window.Window) {
+func (l *Life) addOutside(w *window.Window, memory *track) {
 	h, peak := &l.Host, peakOf(w.Host.Guest.Memory)
 	l.extend(min(cmp.Or(w.Host.Started, w.Start), w.Start), w.End())
 	h.Seen, h.Seconds, h.Peak = true, h.Seconds+w.Wall.Seconds(), max(h.Peak, peak)
@@ -134,19 +138,7 @@ func (l *Life) addOutside(w *window.Window) {
 	if measured {
 		l.OverheadSeconds += w.Wall.Seconds()
 	}
-	l.addSlices(w, func(window.Slice) cell { return cellOf(peak) }, hostAwake)
-}
-
-func (l *Life) addSlices(w *window.Window, level func(window.Slice) cell, awake cell) {
-	at := w.Start
-	for _, s := range w.Slices() {
-		c := level(s)
-		if s.Wall-s.Idle-s.BusyWait > min(s.Wall/100, 10*time.Millisecond) {
-			c |= awake
-		}
-		l.Levels.raise(at, s.Wall, c)
-		at = at.Add(s.Wall)
-	}
+	memory.addSlices(w, func(window.Slice) level { return levelOf(peak) }, hostAwake)
 }
 
 func (l *Life) timed() bool { return l.Guest.Seen || l.Host.Seen }

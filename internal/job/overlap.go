@@ -11,8 +11,6 @@ import (
 const (
 	// A job is looked at in up to mostInstants seconds. Past manyReadings, they are at least 2^busyShift seconds apart.
 	mostInstants, manyReadings, busyShift = 2048, 2_000_000, 3
-	// mostShift leaves out a life of over a month, which is nearly always a clock that was set.
-	mostShift = 14
 	// pauseAfter is how many seconds of a wait go by before a sandbox's memory is free.
 	pauseAfter = 5
 )
@@ -33,6 +31,8 @@ type overlap struct {
 	// touched are those in which the task at hand ran.
 	touched  []*instant
 	hasTasks bool
+	// track is that of the sandbox at hand.
+	track track
 
 	sandboxes, onRSS, withOverhead int
 	overheadBytes, highestPeak     float64
@@ -71,33 +71,31 @@ func (o *overlap) thin() {
 }
 
 func (o *overlap) add(life *Life, from, to window.Instant) {
-	l := &life.Levels
 	first, end := secondOf(max(life.Start, from)), secondOf(life.End-1)+1
 	if to != 0 {
 		end = min(end, secondOf(to-1)+1)
 	}
-	if l.Shift > mostShift {
-		return
-	}
-	var overhead, seconds, peak, waited float64
+	var overhead, seconds, peak float64
 	if life.OverheadSeconds > 0 {
 		overhead = life.OverheadByteSeconds / life.OverheadSeconds
 	}
-	for i := range l.count() {
-		c := l.at(i)
-		if c&sizeBits == 0 {
-			waited = 0
-			continue
+	// waitedTo is the end of the last step that waited, and freed is when that wait has freed the memory.
+	var waitedTo, freed int64
+	o.track.unpack(life.Track)
+	for _, s := range o.track.steps {
+		if s.start != waitedTo {
+			freed = s.start + pauseAfter
 		}
-		held := [policies]float64{c.bytes() + overhead, c.bytes() + overhead}
-		if !c.waits() {
-			waited = 0
-		} else if waited += float64(int(1) << l.Shift); waited-float64(int(1)<<l.Shift) >= pauseAfter {
-			held[paused] = overhead
+		if s.waits() {
+			waitedTo = s.end
+		} else {
+			freed = s.end
 		}
-		if start, stop := max((l.First+i)<<l.Shift, first), min((l.First+i+1)<<l.Shift, end); start < stop {
-			seconds, peak = seconds+float64(stop-start), max(peak, held[resident])
-			o.hold(start, stop, held)
+		if start, stop := max(s.start, first), min(s.end, end); start < stop && s.level&sizeBits != 0 {
+			bytes, pause := s.bytes()+overhead, min(max(freed, start), stop)
+			seconds, peak = seconds+float64(stop-start), max(peak, bytes)
+			o.hold(start, pause, [policies]float64{bytes, bytes})
+			o.hold(pause, stop, [policies]float64{bytes, overhead})
 		}
 	}
 	if seconds > 0 {
@@ -107,6 +105,12 @@ func (o *overlap) add(life *Life, from, to window.Instant) {
 
 // hold adds one sandbox to the seconds from start up to stop.
 func (o *overlap) hold(start, stop int64, held [policies]float64) {
+	if start == stop {
+		return
+	}
+	for (stop-start)>>o.shift > 2*mostInstants {
+		o.thin()
+	}
 	for policy, bytes := range held {
 		o.held[policy] += bytes * float64(stop-start)
 	}
@@ -136,7 +140,7 @@ func (o *overlap) hold(start, stop int64, held [policies]float64) {
 
 func (o *overlap) count(life *Life, seconds, peak, overhead float64) {
 	o.sandboxes, o.highestPeak = o.sandboxes+1, max(o.highestPeak, peak)
-	o.seconds, o.peaks, o.resolution = o.seconds+seconds, o.peaks+peak*seconds, o.resolution+math.Ldexp(seconds, int(life.Levels.Shift))
+	o.seconds, o.peaks, o.resolution = o.seconds+seconds, o.peaks+peak*seconds, o.resolution+math.Ldexp(seconds, int(o.track.shift))
 	if _, known := life.figure(SandboxPeak); !known {
 		o.onRSS++
 	}

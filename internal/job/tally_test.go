@@ -3,6 +3,7 @@ package job
 import (
 	"encoding/json"
 	"fmt"
+	"maps"
 	"math"
 	"math/rand/v2"
 	"reflect"
@@ -99,26 +100,39 @@ func TestWideButOrdinaryRolloutsAreSeldomOutliers(t *testing.T) {
 	}
 }
 
-func TestLevelsKeepEveryPeakInAnyOrder(t *testing.T) {
-	random := rand.New(rand.NewPCG(4, 4))
-	var windows []*window.Window
-	for start := 0; start < 100_000; start += 10 + random.IntN(900) {
-		windows = append(windows, run(start, working(10, 1+random.Int64N(gib))))
-	}
-	life := lifeOf(windows...)
-	random.Shuffle(len(windows), func(i, j int) { windows[i], windows[j] = windows[j], windows[i] })
-	if shuffled := lifeOf(windows...); !reflect.DeepEqual(life, shuffled) {
-		t.Errorf("in order %+v, shuffled %+v", life, shuffled)
-	}
-	for _, w := range windows {
-		if got := life.Levels.at(secondOf(w.Start)>>life.Levels.Shift - life.Levels.First).bytes(); got < float64(w.Memory.Sandbox.Peak) || got > 1.01*gib {
-			t.Fatalf("a peak of %d is kept as %v", w.Memory.Sandbox.Peak, got)
+func TestATrackHasTheHighestLevelOfEachMoment(t *testing.T) {
+	for _, count := range []int{100, 2000} {
+		random, first := rand.New(rand.NewPCG(4, 4)), secondOf(origin)
+		var life Life
+		truth := make([]int64, 40*count+50)
+		for range count {
+			start, length, bytes := random.IntN(40*count), 1+random.IntN(50), (1+random.Int64N(4))*mib
+			life.AddWindow(run(start, working(length, bytes)))
+			for at := start; at < start+length; at++ {
+				truth[at] = max(truth[at], bytes)
+			}
 		}
-	}
-	var back Life
-	stored, err := json.Marshal(life)
-	if err != nil || json.Unmarshal(stored, &back) != nil || !reflect.DeepEqual(life, &back) || len(stored) > 1100 {
-		t.Errorf("%d bytes, %v: %+v", len(stored), err, back)
+		var got track
+		got.unpack(life.Track)
+		want, kept := map[int64]int64{}, map[int64]int64{}
+		for at, bytes := range truth {
+			if cell := (first + int64(at)) >> got.shift; bytes > 0 {
+				want[cell] = max(want[cell], bytes)
+			}
+		}
+		for _, s := range got.steps {
+			for cell := s.start >> got.shift; cell < s.end>>got.shift; cell++ {
+				kept[cell] += int64(s.bytes())
+			}
+		}
+		if !maps.Equal(kept, want) || len(got.steps) > mostSteps || (got.shift == 0) != (count == 100) {
+			t.Errorf("%d steps at a shift of %d:\ngot  %v\nwant %v", len(got.steps), got.shift, kept, want)
+		}
+		var back Life
+		stored, err := json.Marshal(&life)
+		if err != nil || json.Unmarshal(stored, &back) != nil || !reflect.DeepEqual(life, back) || len(stored) > 2048 {
+			t.Errorf("%d bytes, %v: %+v", len(stored), err, back)
+		}
 	}
 }
 

@@ -5,12 +5,15 @@ import { barNodes } from "./bar.js";
 import { Collector, Refusal } from "./collector.js";
 import { CompareView } from "./compare.js";
 import { FleetView } from "./fleet.js";
+import { JobView } from "./job.js";
 import { listScreen } from "./list.js";
+import { notice } from "./parts.js";
 import { go, here } from "./place.js";
 import { Recorded } from "./recording.js";
 import { SandboxPage } from "./sandbox.js";
 import { recall, save } from "./saved.js";
 import { mistake, signInForm } from "./welcome.js";
+import { sentence } from "./words.js";
 
 /** @typedef {import("./types.js").Screen} Screen */
 
@@ -28,6 +31,8 @@ class App {
   #drawings = 0;
   #shown = "";
   #version = "";
+  /** @type {Promise<unknown> | undefined} What the view on the page still waits for. */
+  #later;
 
   /** @param {import("./recording.js").Recording | null} recording */
   constructor(recording) {
@@ -35,6 +40,7 @@ class App {
     this.collector = this.source instanceof Collector ? this.source : null;
     this.sandbox = new SandboxPage(this.source);
     this.fleet = this.collector && new FleetView(this.collector);
+    this.job = this.collector && new JobView(this.collector);
     this.compare = this.collector && new CompareView(this.collector);
     this.home = !recording ? "fleet" : recording.sandboxes === 1 ? "sandbox" : "sandboxes";
   }
@@ -74,7 +80,7 @@ class App {
   async #update(collector) {
     try {
       const changed = (await versionOf(collector)) !== this.#version || this.#updates === "offline";
-      if (this.#updates === "paused" || this.#main.ariaBusy === "true") return;
+      if (this.#updates === "paused" || this.#main.ariaBusy === "true" || this.#later) return;
       this.#updates = "live";
       if (changed) await this.#draw(true);
     } catch (error) {
@@ -101,7 +107,7 @@ class App {
         }
         this.collector.turn();
       }
-      if (this.#refusal === null) screen = await this.#load(place);
+      if (this.#refusal === null) screen = await this.#load(place, isUpdate);
     } catch (error) {
       this.#fail(error);
       const lost = this.#updates === "offline";
@@ -110,6 +116,8 @@ class App {
     }
     if (own !== this.#drawings) return;
     this.#version = version;
+    screen?.nodes.unshift(...[...(this.collector?.partial ?? [])].map((lacking) => notice(`partial ${lacking}`, sentence(lacking))));
+    this.#later = screen?.later?.then(() => (own === this.#drawings ? this.#draw() : undefined));
     this.#show(this.#refusal === null && screen ? screen : { title: "Sign in", nodes: [signInForm(this.#refusal ?? "")] }, this.#refusal === null ? subject : "sign-in");
   }
 
@@ -132,11 +140,15 @@ class App {
     this.#drawBar();
   }
 
-  /** @param {import("./place.js").Place} place */
-  #load(place) {
+  /**
+   * @param {import("./place.js").Place} place
+   * @param {boolean} isUpdate
+   */
+  #load(place, isUpdate) {
     const view = place.view || this.home;
     if (view === "sandbox") return this.sandbox.load(place);
     if (view === "sandboxes") return listScreen(this.source, place);
+    if (view === "job" && this.job) return this.job.load(place, isUpdate);
     const other = view === "fleet" ? this.fleet : view === "compare" ? this.compare : null;
     if (!other) throw new Error(`there is no view named ${view}`);
     return other.load(place);
@@ -183,25 +195,25 @@ class App {
 
   #applyTheme() {
     document.documentElement.style.colorScheme = this.#theme();
-    for (const view of [this.sandbox, this.compare]) view?.pane.setTheme(this.#theme());
+    for (const view of [this.sandbox, this.job, this.compare]) view?.pane.setTheme(this.#theme());
     this.#drawBar();
   }
 
   #drawBar() {
     const open = this.collector !== null && this.#refusal === null;
     patch(/** @type {HTMLElement} */ (document.getElementById("bar")), barNodes(here(), {
-      views: open ? ["fleet", "sandboxes", "compare"] : this.home === "sandboxes" ? ["sandboxes"] : [],
+      views: open ? ["fleet", "job", "sandboxes", "compare"] : this.home === "sandboxes" ? ["sandboxes"] : [],
       theme: this.#theme(), updates: open ? this.#updates : "", signedIn: open && this.collector?.hasTokens === true,
     }));
   }
 }
 
 /**
- * The fleet's period moves on with the clock, so it is drawn each minute even if nothing arrives.
+ * The period of the fleet or a job moves on with the clock, so it is drawn each minute even if nothing arrives.
  * @param {Collector} collector
  */
 async function versionOf(collector) {
-  const minute = ["", "fleet"].includes(here().view) ? Math.floor(Date.now() / 60_000) : "";
+  const minute = ["", "fleet", "job"].includes(here().view) ? Math.floor(Date.now() / 60_000) : "";
   return `${await collector.version(watchedSandbox())} ${minute}`;
 }
 

@@ -11,7 +11,7 @@ import { element } from "../text.js";
  */
 
 /** @type {Record<string, string>} */
-const BAR_WORDS = { fleet: "Fleet", sandboxes: "Sandboxes", compare: "Compare", live: "Live", paused: "Paused", offline: "No connection" };
+const BAR_WORDS = { fleet: "Fleet", job: "Job", sandboxes: "Sandboxes", compare: "Compare", live: "Live", paused: "Paused", offline: "No connection" };
 
 /**
  * @param {import("./place.js").Place} place

@@ -3,26 +3,37 @@
 import { PRICE_NAMES } from "./place.js";
 import { recall, save } from "./saved.js";
 
-/** @typedef {import("./place.js").Place} Place */
+/**
+ * @typedef {import("./place.js").Place} Place
+ * @typedef {{body?: any, error?: unknown, partial: string}} Answer
+ */
+
+/** @param {Response} response */
+function partialOf(response) {
+  return response.headers.get("Sandprof-Partial") ?? "";
+}
 
 /** The collector's word that it will not answer. */
 export class Refusal extends Error {
   /**
    * @param {string} reason
-   * @param {number} status
+   * @param {Response} response
    */
-  constructor(reason, status) {
+  constructor(reason, response) {
     super(reason);
-    this.status = status;
+    this.status = response.status;
+    this.partial = partialOf(response);
   }
 }
 
 export class Collector {
-  /** @type {Map<string, Promise<any>>} */
+  /** @type {Map<string, Promise<Answer>>} */
   #answers = new Map();
-  /** @type {Map<string, Promise<any>>} Those of the drawing before this one. */
+  /** @type {Map<string, Promise<Answer>>} Those of the drawing before this one. */
   #earlier = new Map();
   hasTokens = false;
+  /** @type {Set<string>} What the answers of this drawing say that they may lack. */
+  partial = new Set();
 
   /**
    * Returns why the token is refused, or "".
@@ -44,6 +55,7 @@ export class Collector {
   /** Starts a drawing. The answers that it does not ask for are let go by the next. */
   turn() {
     [this.#earlier, this.#answers] = [this.#answers, new Map()];
+    this.partial = new Set();
   }
 
   forget() {
@@ -56,7 +68,8 @@ export class Collector {
    * @returns {Promise<string>}
    */
   async version(sandbox) {
-    return (await (await this.#fetch(`api/v1/changes?${new URLSearchParams(sandbox ? { sandbox } : {})}`)).json()).version;
+    const response = await this.#fetch(`api/v1/changes?${new URLSearchParams(sandbox ? { sandbox } : {})}`);
+    return `${(await response.json()).version} ${partialOf(response)}`;
   }
 
   /**
@@ -65,6 +78,14 @@ export class Collector {
    */
   overview(query) {
     return this.#ask(`api/v1/fleet?${query}`);
+  }
+
+  /**
+   * @param {URLSearchParams} query
+   * @returns {Promise<import("./types.js").Job>}
+   */
+  job(query) {
+    return this.#ask(`api/v1/job?${query}`);
   }
 
   /** @returns {Promise<{cards: import("./types.js").Card[]}>} */
@@ -120,16 +141,20 @@ export class Collector {
   }
 
   /** @param {string} url */
-  #ask(url) {
+  async #ask(url) {
+    const { partial } = this;
     const answer = this.#answers.get(url) ?? this.#earlier.get(url) ?? this.#fetch(url).then(async (response) => {
       const lacking = [["Sandprof-Left-Out", "Sandboxes too large to add"], ["Sandprof-Unpriced", "Sandboxes without a price"]]
         .map(([header, label]) => ({ label, value: response.headers.get(header) ?? "0" })).filter(({ value }) => value !== "0");
       const body = await response.json();
       body.facts?.push(...lacking);
-      return body;
-    });
+      return /** @type {Answer} */ ({ body, partial: partialOf(response) });
+    }).catch((error) => ({ error, partial: error instanceof Refusal ? error.partial : "" }));
     this.#answers.set(url, answer);
-    return answer;
+    const came = /** @type {Answer} */ (await answer);
+    if (came.partial) partial.add(came.partial);
+    if (came.error) throw came.error;
+    return came.body;
   }
 
   /** @param {string} url Relative, so that a proxy can serve the page under any path. */
@@ -137,6 +162,6 @@ export class Collector {
     const response = await fetch(url, { method, headers: { "Sandprof-Dashboard": "1", ...(token && { Authorization: `Bearer ${token}` }) } });
     if (response.ok) return response;
     const { error } = await response.json().catch(() => ({ error: `the answer was ${response.status}` }));
-    throw new Refusal(error, response.status);
+    throw new Refusal(error, response);
   }
 }

@@ -1,21 +1,20 @@
 // The fleet: spend over time, and where to look next.
 
 import { element, formatBytes, formatShare } from "../text.js";
-import { chip, choice, controlRow, csvButton, labelChips, priceControls, tabs } from "./controls.js";
+import { choice, controlRow, csvButton, priceControls, tabs } from "./controls.js";
 import { abreast, billGrid, fillSlot, grid, link, notice, panel, remark, shareBar, slot, tiles } from "./parts.js";
 import { PRICE_NAMES, Place, go } from "./place.js";
 import { findingsPanel, gapsPanel, rankingPanels, tiersPanel } from "./rankings.js";
+import { labelControls, nothing, periodControl, sameSelection, selectionOf } from "./selection.js";
 import { SeriesChart } from "./series.js";
 import { welcome } from "./welcome.js";
-import { UNKNOWN, cardTitle, counted, duration, grouped, moment, money } from "./words.js";
+import { UNKNOWN, cardTitle, counted, duration, grouped, money } from "./words.js";
 
 /**
  * @typedef {import("./types.js").Overview} Overview
  * @typedef {import("./controls.js").Option} Option
  */
 
-/** @type {Option[]} */
-const PERIODS = [["-15m", "Last 15 minutes"], ["-1h", "Last hour"], ["-6h", "Last 6 hours"], ["", "Last day"], ["-168h", "Last week"], ["0s", "All that is kept"]];
 /** @type {Record<string, string>} */
 const NEEDS = { price: "a price card", vcpus: "a vCPU count", memory: "a memory size" };
 const OTHER_COLOUR = 8;
@@ -33,18 +32,14 @@ export class FleetView {
    * @returns {Promise<import("./types.js").Screen>}
    */
   async load(place) {
-    const selection = place.pick("label", "from", "to", ...PRICE_NAMES);
-    const from = selection.get("from") ?? "-24h";
-    if (from.startsWith("-") && !selection.has("to")) {
-      // To the API, an offset is from the end of what is selected, which would move with each filter.
-      selection.delete("from");
-      selection.set("last", from.slice(1));
-    }
+    const selection = new URLSearchParams([...selectionOf(place), ...place.pick(...PRICE_NAMES)]);
     const [overview, { cards }] = await Promise.all([
       this.collector.overview(new URLSearchParams([...selection, ...place.pick("by")])), this.collector.cards(),
     ]);
-    const head = [element("h1", { "data-key": "title" }, "Fleet"),
-      controlRow("controls", ...selectionControls(place, overview), element("span", { class: "spacer" }), ...priceControls(place, cards))];
+    const head = [
+      element("div", { class: "heading", "data-key": "heading" }, element("h1", {}, "Fleet"), element("a", { class: "button", href: sameSelection(place, "job") }, "View as one job")),
+      controlRow("controls", ...selectionControls(place, overview), element("span", { class: "spacer" }), ...priceControls(place, cards)),
+    ];
     if (overview.totals.sandboxes === 0) {
       const { sandboxes: kept } = await this.collector.list(new Place("#/sandboxes"));
       return { title: "Fleet", nodes: kept.length > 0 ? [...head, nothing(place)] : [welcome(this.collector.hasTokens)] };
@@ -72,25 +67,11 @@ export class FleetView {
  * @param {Overview} overview
  */
 function selectionControls(place, { labels }) {
-  const chosen = place.params.getAll("label").map((label) => label.split("=")[0]);
-  const filters = labels.filter(({ key }) => !chosen.includes(key)).map(({ key, values }) =>
-    element("optgroup", { label: key }, ...values.map((value) => element("option", { value: `${key}=${value}` }, value))));
   return [
-    place.get("to")
-      ? chip(`${moment(place.get("from") || undefined)} – ${moment(place.get("to"))}`, place.with({ from: "", to: "" }))
-      : choice(place, "from", "Period", PERIODS),
+    periodControl(place),
     choice(place, "by", "Group by", [["", "tier"], ["provider", "provider"], ...labels.map(({ key }) => /** @type {Option} */ ([`label:${key}`, `label ${key}`]))]),
-    element("label", { "data-key": "filter" }, element("span", {}, "Filter"),
-      element("select", { "data-adds": "label" }, element("option", { value: "" }, "Add a label…"), ...filters)),
-    ...labelChips(place),
+    ...labelControls(place, labels),
   ];
-}
-
-/** @param {Place} place */
-function nothing(place) {
-  const whole = place.get("from") === "0s" && !place.get("to");
-  return element("p", { class: "nothing" }, `No sandbox ${place.get("label") ? "fits these filters" : "ran"}${whole ? "." : " in this period. "}`,
-    ...(whole ? [] : [link(place.with({ from: "0s", to: "" }), "Show all that is kept")]));
 }
 
 /** @param {Overview} overview */

@@ -30,6 +30,24 @@
  * @property {{key: string, values: string[]}[]} labels
  * @property {{figures: number, findings: number, too_large: number}} pending
  *
+ * @typedef {{value: number, at_least?: boolean}} Quantile
+ * @typedef {{sandboxes?: number, bound?: string, by_memory?: number, scattered?: number, independent?: number, by_mean: number}} Fit
+ * @typedef {{node_memory_bytes: number, node_cores?: number, risk: number, sandboxes: number, on_rss?: number, at_once: number, measured_seconds: number,
+ *   resolution_seconds: number, with_overhead: number, overhead_bytes?: number, cores_each?: number, by_cpu?: number, by_peak: number, by_highest_peak: number,
+ *   resident: Fit, paused: Fit, pause_after_seconds: number, refused?: string, warnings: string[]}} Density
+ *
+ * @typedef {object} Job
+ * @property {number} sandboxes
+ * @property {number} running
+ * @property {number} silent
+ * @property {number} [pending]
+ * @property {string} [start]
+ * @property {string} [end]
+ * @property {{figure: string, sandboxes: number, p50: Quantile, p90: Quantile, p99: Quantile, max: Quantile}[]} percentiles
+ * @property {{label: string, count: number, judged: number, least_rollouts: number, outlier_count: number,
+ *   outliers: {sandbox: string, task: string, figure: string, value: number, median: number, rollouts: number, running?: boolean}[]}} tasks
+ * @property {Density} [density]
+ *
  * @typedef {{id: string, tier?: string, provider?: string, labels?: Labels, start?: string, end?: string,
  *   wall_seconds?: number, cpu_seconds?: number, usd?: number}} Listed
  *
@@ -85,6 +103,7 @@
  * @property {string} title
  * @property {Node[]} nodes
  * @property {() => void} [fill] Fills its slots, once the nodes are on the page.
+ * @property {Promise<unknown>} [later] A part that is still on its way. The view is drawn again when it has come.
  *
  * @typedef {import("./collector.js").Collector | import("./recording.js").Recorded} Source
  */
