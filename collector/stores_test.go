@@ -133,13 +133,14 @@ func aJob(t *testing.T, all sites) {
 	check()
 	// One run in order needs no full pass.
 	all[0].settle()
+	all.agree(0, "job?sandbox=box5")
 	for _, s := range all[1:] {
 		if got, want := s.survey("sandbox=box5"+within), all[0].survey("sandbox=box5"+within); got.Pending.Findings != 1 || got.Totals.WallSeconds != 166.5 || !alike(got.Totals.USD.String(), want.Totals.USD.String(), 0) {
 			t.Errorf("%s: before any pass the fleet has %+v, want %+v", s.name, got.Totals, want.Totals)
 		}
 	}
 	all.each((*site).settle)
-	all.agree(0, "fleet", "fleet?by=label:task&label=job=1", "fleet?by=provider"+within, "fleet?label=job=9")
+	all.agree(0, "fleet", "fleet?by=label:task&label=job=1", "fleet?by=provider"+within, "fleet?label=job=9", "job", "job?label=job=1"+within)
 
 	all.each(func(s *site) {
 		s.pass(2 * time.Hour)
@@ -164,7 +165,7 @@ func oddLives(t *testing.T, all sites) {
 		}
 		s.settle()
 	})
-	all.agree(0, "report", "flamegraph?format=folded", "flamegraph?format=folded&type=wall", "fleet", "fleet?from="+at(9*time.Minute))
+	all.agree(0, "report", "flamegraph?format=folded", "flamegraph?format=folded&type=wall", "fleet", "fleet?from="+at(9*time.Minute), "job?oom-risk=0.05&node-memory=1GiB")
 	all.agree(40, "flamegraph?format=folded&from="+at(401*time.Second)+"&to="+at(777*time.Second))
 	all.each(func(s *site) {
 		s.pass(2 * time.Hour)

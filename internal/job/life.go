@@ -2,6 +2,7 @@ package job
 
 import (
 	"cmp"
+	"encoding/json"
 	"slices"
 
 	"github.com/sandprof/sandprof/internal/overlay"
@@ -36,6 +37,13 @@ type side struct {
 	HasCPU    bool    `json:"has_cpu,omitempty"`
 	// Peak is of the whole sandbox's memory.
 	Peak int64 `json:"peak,omitempty"`
+}
+
+// UnmarshalJSON keeps nothing of what was there, since a store may read a newer life over an older one.
+func (l *Life) UnmarshalJSON(text []byte) error {
+	type plain Life
+	*l = Life{}
+	return json.Unmarshal(text, (*plain)(l))
 }
 
 // Add adds streams of the sandbox, none of whose windows it has had. Given one window at a time, it

@@ -44,6 +44,7 @@ type tally struct {
 // follow adds a window that has just arrived. It reports whether only a full pass can give that its right weight, or its findings are now final.
 func (t *tally) follow(w *window.Window) (urgent bool) {
 	tip, probe := t.Tips[w.Stream], w.Host != nil && w.Host.Source == window.SourceHost
+	t.Summary.Rough = t.Summary.Rough || w.Foreign != "" || w.Seq != tip
 	switch {
 	case w.Foreign != "" || w.Seq < tip:
 		return true // it may be in the sums already, as a gap or inside another

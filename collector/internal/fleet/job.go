@@ -18,7 +18,7 @@ func Job(ctx context.Context, from store.Store, filter store.Filter, q job.Quest
 	tally, pending := job.NewTally(q, latest), 0
 	// No stretch is used, so the longest are the cheapest.
 	err = from.Survey(ctx, store.Survey{Filter: filter, By: store.Grouping{Label: q.TaskLabel}, Step: 24 * time.Hour}, func(d *store.Digest) {
-		if d.Behind || d.Life.IsZero() && d.Unsettled {
+		if d.Behind || d.Rough {
 			if pending++; d.Life.IsZero() {
 				return
 			}

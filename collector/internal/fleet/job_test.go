@@ -93,12 +93,15 @@ func TestAJobOfUntidySandboxesIsAnsweredAsFromAFolder(t *testing.T) {
 	w, random := newWorld(t), rand.New(rand.NewPCG(1, 9))
 	var all []windowtest.Stored
 	for i := range 12 {
-		all = append(all, life(t, random, fmt.Sprintf("box-%02d", i))...)
+		all = append(all, windowtest.Life(t, random, fmt.Sprintf("box-%02d", i))...)
 	}
 	random.Shuffle(len(all), func(i, j int) { all[i], all[j] = all[j], all[i] })
 	for batch := range slices.Chunk(all, 200) {
 		w.put(batch...)
 		w.follow()
+	}
+	if a := w.job(store.Range{}); a.Pending < 6 {
+		t.Errorf("only %d are pending, though their windows came out of order", a.Pending)
 	}
 	w.settle()
 	w.wantFoldersAnswer("after a full pass", all)

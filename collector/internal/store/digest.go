@@ -53,8 +53,9 @@ type Summary struct {
 	MemoryBasis string     `json:"memory_basis,omitempty"`
 	Findings    []Finding  `json:"findings,omitempty"`
 	TooLarge    bool       `json:"too_large,omitempty"`
-	// Life is for the questions about a job.
-	Life job.Life `json:"life,omitzero"`
+	// Life is for the questions about a job. Rough means that it lacks windows until the next full pass, since they came out of order.
+	Life  job.Life `json:"life,omitzero"`
+	Rough bool     `json:"rough,omitempty"`
 	// Carry is what its maker needs in order to go on. A survey leaves it out.
 	Carry []byte `json:"-"`
 }
