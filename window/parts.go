@@ -152,13 +152,13 @@ func (s *splitter) defineFrame(key, name, file, line uint64) uint64 {
 }
 
 func (s *splitter) isNew(key uint64) bool {
-	if s.defined[key] {
+	if s.defined[key] || s.known(key) {
 		return false
 	} else if s.defined == nil {
 		s.defined = map[uint64]bool{}
 	}
 	s.defined[key] = true
-	return !s.known(key)
+	return true
 }
 
 // Join makes a record of Fields and Samples, whose keys are among terms. Its bytes are not those that were split,

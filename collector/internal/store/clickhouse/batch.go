@@ -5,6 +5,7 @@ import (
 
 	"github.com/sandprof/sandprof/collector/internal/store"
 	"github.com/sandprof/sandprof/collector/internal/store/buffer"
+	"github.com/sandprof/sandprof/collector/internal/store/clickhouse/wire"
 	"github.com/sandprof/sandprof/window"
 )
 
@@ -70,6 +71,16 @@ func (s *Store) load(c *cluster, segment *buffer.Segment) (arrivals []arrival, e
 
 func (s *Store) build(c *cluster, arrivals []arrival) *batch {
 	b := &batch{terms: s.newTerms(c), windows: c.into(windowsTable), sandboxes: c.into(sandboxesTable), ids: c.into(idsTable)}
+	// Growing megabytes step by step would cost more than writing them.
+	sizes := make([]int, len(c.shards))
+	for i := range arrivals {
+		const rest, sampleBytes = 1536, 40
+		a := &arrivals[i]
+		sizes[c.shardOf(a.Sandbox)] += rest + len(a.Fields) + sampleBytes*(len(a.Samples)+len(a.Programs))
+	}
+	for shard, size := range sizes {
+		b.windows.rows[shard] = make(wire.Rows, 0, size)
+	}
 	touched := map[*tracked]bool{}
 	for i := range arrivals {
 		a := &arrivals[i]

@@ -72,7 +72,6 @@ func appendWindow(rows *wire.Rows, a *arrival, terms *newTerms) {
 		p.Stack |= programBit
 		samples, waits = append(samples, p), waits+p.Values[window.ValueWait]
 	}
-	*rows = slices.Grow(*rows, 5*8*len(samples))
 	wire.Put(rows, samples, func(s window.Sample) { rows.Uint(s.Stack) })
 	wire.Put(rows, samples, func(s window.Sample) { rows.Uint(s.Marks) })
 	for _, value := range [...]int{window.ValueSamples, window.ValueCPU, window.ValueWait} {
