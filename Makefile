@@ -1,7 +1,12 @@
 MODULE  := github.com/sandprof/sandprof
-VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo devel)
+VERSION ?= $(shell git describe --tags --always --dirty --abbrev=12 2>/dev/null || echo devel)
 PREFIX  ?= /usr/local
 BIN     ?= bin
+DIST    ?= dist
+PLATFORMS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64
+
+# The agent is for Linux alone.
+AGENT := $(if $(filter linux Linux,$(or $(GOOS),$(shell uname -s))),agent)
 
 # Extra arguments, as in: make test TESTFLAGS=-v, make bench BENCHFLAGS=-quick
 TESTFLAGS  ?=
@@ -18,17 +23,19 @@ ENTRY   := -E $(MODULE)/agent/internal/supervise.entry
 CONCURRENT := ./agent ./agent/goprofile ./agent/mark $(addprefix ./agent/internal/,courier outbox wake stacks/ptrace stacks/upload) \
 	./collector/... ./exporters/pull ./exporters/stdout ./internal/transport ./platforms/host ./platforms/remote
 
-.PHONY: build agent install install-completions demo dashboard test race otelcol lint bench clean
+.PHONY: build agent install install-completions dist demo dashboard test test-release race otelcol lint bench clean
 
-build: agent
+build: $(AGENT)
 	$(GOBUILD) -ldflags '$(LINK)' -o '$(BIN)/sandprof' ./cmd/sandprof
 
 agent:
 	$(GOBUILD) -ldflags '$(LINK) $(ENTRY)' -o '$(BIN)/sandprof-agent' ./cmd/sandprof-agent
 
-install: build install-completions
+# Under sudo, Go is often not on the path. What make build left is then installed.
+install: $(if $(shell command -v go),build) install-completions
+	@test -f '$(BIN)/sandprof' || { echo 'Go is not on the path; run make build first' >&2; exit 1; }
 	install -d '$(DESTDIR)$(PREFIX)/bin'
-	install -m 755 '$(BIN)/sandprof-agent' '$(BIN)/sandprof' '$(DESTDIR)$(PREFIX)/bin'
+	install -m 755 $(if $(AGENT),'$(BIN)/sandprof-agent') '$(BIN)/sandprof' '$(DESTDIR)$(PREFIX)/bin'
 
 # Debian's zsh looks in vendor-completions for what packages bring.
 ZSH_FUNCTIONS ?= site-functions
@@ -43,6 +50,9 @@ install-completions:
 		install -m 644 cmd/sandprof/completions/sandprof.fish '$(SHARE)'/fish/vendor_completions.d/$$program.fish || exit; \
 	done
 
+dist:
+	packaging/dist.sh '$(VERSION)' '$(DIST)' '$(PLATFORMS)'
+
 demo: build
 	rm -rf out/demo
 	'$(BIN)/sandprof-agent' run --id demo --out out/demo -- sh examples/session/session.sh 2>&1 | cat
@@ -55,8 +65,8 @@ dashboard: build
 	exec '$(BIN)/dashboard-example' $(DASHBOARDFLAGS)
 
 # With the build's own settings, Go compiles no dependency again.
-test lint: export CGO_ENABLED := 0
-test lint: export GOFLAGS += -trimpath
+test test-release lint: export CGO_ENABLED := 0
+test test-release lint: export GOFLAGS += -trimpath
 
 # A test that lacks a tool skips, and names the tool in TEST_SKIP_LOG. The longest package goes first.
 test:
@@ -68,6 +78,12 @@ test:
 		echo 'Nothing was skipped.'; \
 	fi; \
 	exit $$status
+
+# What is too heavy for make test: the packages, and the agent on an emulated arm64 machine.
+test-release: export TEST_ARM64_ROOT ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/sandprof/arm64
+test-release:
+	packaging/arm64-root.sh '$(TEST_ARM64_ROOT)'
+	TEST_REQUIRE_TOOLS=1 go test -tags release -count=1 -timeout 60m -run '^TestRelease' $(TESTFLAGS) ./internal/e2e
 
 race:
 	go test -race -count=1 $(TESTFLAGS) $(CONCURRENT)
@@ -91,4 +107,4 @@ bench:
 	go run ./internal/bench $(BENCHFLAGS)
 
 clean:
-	rm -rf bin out
+	rm -rf bin dist out

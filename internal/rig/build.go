@@ -83,7 +83,7 @@ func declareSources() error {
 			return err
 		}
 		switch entry.Name() {
-		case ".git", "bin", "out", "node_modules":
+		case ".git", "bin", "dist", "out", "node_modules":
 			if entry.IsDir() {
 				return filepath.SkipDir
 			}
