@@ -66,4 +66,5 @@ issues:
   max-same-issues: 0
 
 run:
+  build-tags: [release]
   allow-parallel-runners: true

@@ -13,7 +13,7 @@ apt=(-qq -o APT::Architecture=arm64 -o APT::Architectures=arm64 -o APT::Sandbox:
 	-o Dir::State::lists="$work/lists" -o Dir::State::status="$work/status" -o Dir::Cache="$work/cache")
 
 apt-get "${apt[@]}" update
-apt-get "${apt[@]}" install --download-only --no-install-recommends busybox-static python3-minimal nodejs >/dev/null
+apt-get "${apt[@]}" install --download-only --no-install-recommends busybox-static python3 nodejs >/dev/null
 kernel=$(apt-cache "${apt[@]}" depends linux-image-cloud-arm64 | awk '/Depends: linux-image/ { print $2 }')
 (cd "$work/cache/archives" && apt-get "${apt[@]}" download "$kernel")
 for package in "$work"/cache/archives/*.deb; do

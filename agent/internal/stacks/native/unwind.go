@@ -59,6 +59,12 @@ func (r *rule) step(table *cfi.Table, callee, caller *Registers, stack *cfi.Stac
 		}
 		// A signal handler may have a stack of its own. Otherwise callers lie higher.
 		higher, _ := caller.Get(SP)
+		if cfi.LinkRegister && r.golang && r.Interrupts {
+			// To fake the call, Go pushed the interrupted function's link register.
+			link, _ := stack.Word(higher)
+			caller.Set(cfi.RA, link)
+			caller.Set(SP, higher+16)
+		}
 		return r.Interrupts || higher > sp || cfi.LinkRegister && higher == sp
 	}
 	fp, ok := callee.Get(FP)
