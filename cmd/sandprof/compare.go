@@ -27,7 +27,11 @@ func compareCommand(args []string, _ io.Reader, stdout, stderr io.Writer) error 
 			options.Columns = columns
 		}
 	}
-	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGINT, syscall.SIGTERM, syscall.SIGHUP, syscall.SIGQUIT)
+	signals := []os.Signal{syscall.SIGINT, syscall.SIGTERM, syscall.SIGQUIT}
+	if !signal.Ignored(syscall.SIGHUP) { // as under nohup
+		signals = append(signals, syscall.SIGHUP)
+	}
+	ctx, stop := signal.NotifyContext(context.Background(), signals...)
 	result, err := compare.Run(ctx, options.Config)
 	if stop(); result == nil {
 		return err

@@ -145,11 +145,17 @@ func TestCompareSaysWhereTheCommandFails(t *testing.T) {
 	wantOnlyLeft(t, s)
 }
 
+func TestCompareReapsTheCommandsOrphans(t *testing.T) {
+	t.Parallel()
+	script := `pid=$(sleep 0.1 >/dev/null & echo $!); while kill -0 $pid; do sleep 0.05; done`
+	succeed(t, rig.New(t, rig.Native), compareLine("--tiers none --run-timeout 30s", "sh", "-c", script)...)
+}
+
 func TestCompareCheckpointsTheRunningCommand(t *testing.T) {
 	t.Parallel()
 	s := comparing(t)
 	// A loop, since a sleep would run out while the sandbox is saved.
-	script := `for n in 1 2 3 4 5 6 7 8 9 10; do sleep 0.2; done`
+	script := `for n in 1 2 3 4 5 6; do sleep 0.5; done`
 	got := tiersOf(t, succeed(t, s, compareLine("--tiers runsc --checkpoint-at 1ms", "sh", "-c", script)...))["runsc"]
 	if got.Figures["restore_seconds"].N != 1 {
 		t.Errorf("got %s", asJSON(got))
@@ -196,11 +202,15 @@ func TestCompareMeasuresLaunchers(t *testing.T) {
 	}
 	tiers := tiersOf(t, succeed(t, s, slices.Concat([]string{"sh", "-c", `mkfifo orders; bash daemon & "$@"`, "sh"}, compareLine("--tiers none",
 		"--launcher", "served=sh client {tmp} {id}", "--launcher-cleanup", "served=touch cleaned-{id}",
+		"--launcher", `vm=sh -c '`+rig.Need(t, "qemu-system-x86_64")+` -M microvm -S -nodefaults -display none -daemonize && exec "$@"' sh`,
 		"--launcher", "wasm="+rig.Need(t, "node")+" wasm.js {args}", "echo", "hello"))...))
 
 	cleaned, _ := filepath.Glob(filepath.Join(s.Dir, "cleaned-sandprof-*"))
 	if got := tiers["served"]; got.MemoryParts["Sentry"] <= 0 || got.Figures["io_seconds"].Slowdown <= 0 || len(cleaned) < 2 {
 		t.Errorf("after %d cleanups: %s", len(cleaned), asJSON(got))
+	}
+	if !tiers["vm"].Emulated || tiers["served"].Emulated {
+		t.Errorf("only the launcher that starts QEMU emulates: %s", asJSON(tiers))
 	}
 	got := tiers["wasm"]
 	if start := got.Figures["cold_start_seconds"].P50; start <= 0 || start >= got.Figures["run_seconds"].P50 || got.Unknown["io_seconds"] == "" {

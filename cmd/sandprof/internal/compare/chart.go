@@ -54,7 +54,7 @@ func (r *Result) Chart() []byte {
 		{"CPU time", joinClauses("on the host, with the sandbox's own", runs), []Metric{CPU}},
 		{"Memory overhead", "what an idle instance takes from the host", []Metric{Memory}},
 		{"File I/O", "100 small files and one of 8 MiB, written, read and deleted", []Metric{FileIO}},
-		{"Checkpoint and restore", r.checkpointCaption(), []Metric{Checkpoint, Restore}},
+		{"Checkpoint / restore", r.checkpointCaption(), []Metric{Checkpoint, Restore}},
 	}
 	y, height := 82, panelHead+rowHeight*len(r.Tiers)+padding/2
 	for pair := range slices.Chunk(panels, 2) {
@@ -146,7 +146,7 @@ func (p panel) values(row *Row) (value, aside string) {
 	case metric == ColdStart:
 		aside = "p99 " + metric.format(f.P99)
 	case metric == Checkpoint:
-		aside = "restore " + Restore.format(row.Figures[Restore].P50)
+		return metric.format(f.P50) + " / " + Restore.format(row.Figures[Restore].P50), ""
 	case f.Slowdown != 0:
 		aside = f.slowdown()
 	}

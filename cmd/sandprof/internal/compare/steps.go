@@ -19,8 +19,9 @@ func (c *contender) warmUp(ctx context.Context, workload bool) bool {
 			return err
 		}
 		_, err := in.Start(ctx)
+		c.row.Emulated = c.row.Emulated || c.tier.External && c.family.Emulates()
 		if err == nil && workload {
-			_, err = in.Run(ctx, c.config.Timeout, c.config.ExitCode)
+			_, err = c.work(ctx, in)
 		}
 		return err
 	})
@@ -43,7 +44,7 @@ func (c *contender) run(ctx context.Context) {
 			defer gauge.Close()
 			before, blind = gauge.CPU()
 		}
-		wall, err := in.Run(ctx, c.config.Timeout, c.config.ExitCode)
+		wall, err := c.work(ctx, in)
 		if err != nil {
 			return err
 		}
@@ -58,6 +59,11 @@ func (c *contender) run(ctx context.Context) {
 		}
 		return nil
 	}))
+}
+
+func (c *contender) work(ctx context.Context, in *tier.Instance) (time.Duration, error) {
+	defer c.family.Tend()()
+	return in.Run(ctx, c.config.Timeout, c.config.ExitCode)
 }
 
 func (c *contender) meter(instances ...*tier.Instance) (*meter.Meter, error) {
@@ -137,7 +143,9 @@ func (c *contender) live(ctx context.Context, in *tier.Instance, meanwhile func(
 	pid, err := in.StartAlone()
 	if err != nil {
 		return tier.Life{}, err
-	} else if meanwhile != nil {
+	}
+	defer c.family.Tend()()
+	if meanwhile != nil {
 		meanwhile(pid)
 	}
 	return in.AwaitAlone(ctx, c.config.Timeout, c.config.ExitCode)

@@ -2,6 +2,9 @@ package meter
 
 import (
 	"os"
+	"os/signal"
+	"slices"
+	"strings"
 	"time"
 
 	"github.com/prometheus/procfs"
@@ -12,6 +15,8 @@ import (
 type Family struct {
 	// inherited are the start times of the children that it had before, such as a shell's process substitutions.
 	inherited map[int]uint64
+	// reaped is the CPU of the orphans that Tend has waited for.
+	reaped time.Duration
 }
 
 // Adopt makes this process the parent of its orphaned descendants, until Close.
@@ -40,6 +45,47 @@ func (f *Family) members() []procfs.ProcStat {
 		delete(children, members[i].PID)
 	}
 	return members
+}
+
+// Tend reaps new orphans as init would, since a workload may wait for its daemon to be gone.
+// No command may be started before stop is called.
+func (f *Family) Tend() (stop func()) {
+	deaths, stopped := make(chan os.Signal, 1), make(chan struct{})
+	signal.Notify(deaths, unix.SIGCHLD)
+	known := map[int]bool{}
+	for _, member := range f.members() {
+		known[member.PID] = member.PPID == os.Getpid()
+	}
+	go func() {
+		defer close(stopped)
+		for range deaths {
+			for _, member := range f.members() {
+				var usage unix.Rusage
+				if member.PPID != os.Getpid() || known[member.PID] {
+					continue
+				} else if pid, _ := unix.Wait4(member.PID, nil, unix.WNOHANG, &usage); pid > 0 {
+					f.reaped += time.Duration(usage.Utime.Nano() + usage.Stime.Nano())
+				}
+			}
+		}
+	}()
+	return func() {
+		signal.Stop(deaths)
+		close(deaths)
+		<-stopped
+	}
+}
+
+// Emulates reports whether a member is a QEMU that does not use KVM.
+func (f *Family) Emulates() bool {
+	return slices.ContainsFunc(f.members(), func(member procfs.ProcStat) bool {
+		if !strings.HasPrefix(member.Comm, "qemu-system") && member.Comm != "qemu-kvm" {
+			return false
+		}
+		process, _ := procfs.NewProc(member.PID)
+		files, err := process.FileDescriptorTargets()
+		return err == nil && len(files) > 0 && !slices.Contains(files, "anon_inode:kvm-vm")
+	})
 }
 
 // Sweep kills and reaps every member. No command may be waiting for one.

@@ -99,7 +99,7 @@ func (m *Meter) CPU() (spent time.Duration, err error) {
 		for _, member := range m.family.members() {
 			spent += time.Duration(int(member.UTime+member.STime)+member.CUTime+member.CSTime) * tick
 		}
-		return spent, nil
+		return spent + m.family.reaped, nil
 	}
 	for _, sandbox := range m.sandboxes {
 		reading, ok := m.prober.Read(sandbox.Sandbox.ID)

@@ -15,6 +15,12 @@ type Family struct{}
 // Adopt does nothing.
 func Adopt() *Family { return &Family{} }
 
+// Emulates cannot tell.
+func (*Family) Emulates() bool { return false }
+
+// Tend does nothing.
+func (*Family) Tend() (stop func()) { return func() {} }
+
 // Sweep does nothing.
 func (*Family) Sweep() {}
 

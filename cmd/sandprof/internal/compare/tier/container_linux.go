@@ -27,6 +27,14 @@ func (c container) argv(in *Instance, args ...string) []string {
 	return slices.Concat(argv, args, []string{in.ID})
 }
 
+// launcher keeps the workload's variables from the runtime: runsc fails on a private TMPDIR, and runc acts on systemd's.
+func (c container) launcher(in *Instance, args ...string) *exec.Cmd {
+	argv := c.argv(in, append(args, "--bundle", in.dir)...)
+	cmd := exec.Command(argv[0], argv[1:]...)
+	cmd.Env = []string{"PATH=" + os.Getenv("PATH")}
+	return cmd
+}
+
 func (c container) command(in *Instance, argv []string) (*exec.Cmd, error) {
 	linux := launch.Linux("")
 	if !c.gvisor {
@@ -41,8 +49,7 @@ func (c container) command(in *Instance, argv []string) (*exec.Cmd, error) {
 	if err != nil {
 		return nil, err
 	}
-	argv = c.argv(in, "run", "--bundle", in.dir)
-	return exec.Command(argv[0], argv[1:]...), os.WriteFile(filepath.Join(in.dir, "config.json"), config, 0o600)
+	return c.launcher(in, "run"), os.WriteFile(filepath.Join(in.dir, "config.json"), config, 0o600)
 }
 
 func (c container) remove(in *Instance) error {
@@ -55,12 +62,12 @@ func (c container) remove(in *Instance) error {
 	if !hasState() {
 		return nil
 	}
-	err := in.control(context.Background(), c.argv(in, "delete", "--force")...)
-	// The launcher deletes it too, and may have been first.
+	// The launcher then deletes it. Doing that for a living one would keep runsc waiting for its own lock.
+	_ = in.control(context.Background(), append(c.argv(in, "kill"), "KILL")...) // It may have ended.
 	if in.process.endsWithin(patience); !hasState() {
 		return nil
 	}
-	return err
+	return in.control(context.Background(), c.argv(in, "delete", "--force")...)
 }
 
 func (container) savesOnlyBare() bool { return false }
@@ -89,6 +96,5 @@ func (c container) save(ctx context.Context, in *Instance, image string) error {
 }
 
 func (c container) restoreCommand(in *Instance, image string) (*exec.Cmd, error) {
-	argv := c.argv(in, "restore", "--bundle", in.dir, "--image-path", image, "--work-path", in.dir)
-	return exec.Command(argv[0], argv[1:]...), nil
+	return c.launcher(in, "restore", "--image-path", image, "--work-path", in.dir), nil
 }
