@@ -12,6 +12,7 @@ AGENT := $(if $(filter linux Linux,$(or $(GOOS),$(shell uname -s))),agent)
 TESTFLAGS  ?=
 BENCHFLAGS ?=
 DASHBOARDFLAGS ?=
+SOAKFLAGS ?=
 
 GOBUILD := CGO_ENABLED=0 go build -trimpath -buildvcs=false
 LINK    := -s -w -X main.version=$(VERSION)
@@ -23,7 +24,7 @@ ENTRY   := -E $(MODULE)/agent/internal/supervise.entry
 CONCURRENT := ./agent ./agent/goprofile ./agent/mark $(addprefix ./agent/internal/,courier outbox wake stacks/ptrace stacks/upload) \
 	./collector/... ./exporters/pull ./exporters/stdout ./internal/transport ./platforms/host ./platforms/remote
 
-.PHONY: build agent install install-completions dist demo dashboard test test-release race otelcol lint bench clean
+.PHONY: build agent install install-completions dist demo dashboard test test-release race soak otelcol lint bench clean
 
 build: $(AGENT)
 	$(GOBUILD) -ldflags '$(LINK)' -o '$(BIN)/sandprof' ./cmd/sandprof
@@ -87,6 +88,9 @@ test-release:
 
 race:
 	go test -race -count=1 $(TESTFLAGS) $(CONCURRENT)
+
+soak:
+	CGO_ENABLED=0 go run -trimpath ./internal/soak $(SOAKFLAGS)
 
 # The OpenTelemetry Collector that the tests start. Without optimisation it builds sooner.
 otelcol:

@@ -1,0 +1,32 @@
+package main
+
+import "testing"
+
+func TestOnlyWhatStillGrowsFails(t *testing.T) {
+	for name, c := range map[string]struct {
+		values []int64
+		fails  bool
+	}{
+		"flat":            {[]int64{20, 20, 20, 20, 20, 20}, false},
+		"warming up":      {[]int64{5, 20, 21, 20, 21, 21}, false},
+		"levelled off":    {[]int64{5, 10, 15, 20, 20, 20}, false},
+		"a slow leak":     {[]int64{20, 22, 24, 26, 28, 30}, true},
+		"a late leak":     {[]int64{20, 20, 20, 20, 20, 40}, true},
+		"no longer heard": {[]int64{20, 20, 20, 20}, true},
+	} {
+		for measure, scale := range (usage{1 << 20, 1, 1 << 20}) {
+			var figures table
+			for stretch, value := range c.values {
+				// The spike is not the median.
+				for _, sample := range []int64{value, value, 100 * int64(stretch)} {
+					var u usage
+					u[measure] = sample * scale
+					figures.add(stretch, "agent", u)
+				}
+			}
+			if err := figures.verdict(); (err != nil) != c.fails {
+				t.Errorf("%s, in %s: %v", name, measures[measure].name, err)
+			}
+		}
+	}
+}
