@@ -13,6 +13,9 @@ TESTFLAGS  ?=
 BENCHFLAGS ?=
 DASHBOARDFLAGS ?=
 SOAKFLAGS ?=
+# How long each fuzzer runs, and a pattern that picks some by folder and name, as in: make fuzz FUZZ=window/ring
+FUZZTIME ?= 1m
+FUZZ     ?=
 
 GOBUILD := CGO_ENABLED=0 go build -trimpath -buildvcs=false
 LINK    := -s -w -X main.version=$(VERSION)
@@ -24,7 +27,7 @@ ENTRY   := -E $(MODULE)/agent/internal/supervise.entry
 CONCURRENT := ./agent ./agent/goprofile ./agent/mark $(addprefix ./agent/internal/,courier outbox wake stacks/ptrace stacks/upload) \
 	./collector/... ./exporters/pull ./exporters/stdout ./internal/transport ./platforms/host ./platforms/remote
 
-.PHONY: build agent install install-completions dist demo dashboard test test-release race soak otelcol lint bench clean
+.PHONY: build agent install install-completions dist demo dashboard test test-release race fuzz soak otelcol lint bench clean
 
 build: $(AGENT)
 	$(GOBUILD) -ldflags '$(LINK)' -o '$(BIN)/sandprof' ./cmd/sandprof
@@ -66,8 +69,8 @@ dashboard: build
 	exec '$(BIN)/dashboard-example' $(DASHBOARDFLAGS)
 
 # With the build's own settings, Go compiles no dependency again.
-test test-release lint: export CGO_ENABLED := 0
-test test-release lint: export GOFLAGS += -trimpath
+test test-release fuzz lint: export CGO_ENABLED := 0
+test test-release fuzz lint: export GOFLAGS += -trimpath
 
 # A test that lacks a tool skips, and names the tool in TEST_SKIP_LOG. The longest package goes first.
 test:
@@ -88,6 +91,16 @@ test-release:
 
 race:
 	go test -race -count=1 $(TESTFLAGS) $(CONCURRENT)
+
+# Go fuzzes one target at a time. A finding does not stop the rest.
+fuzz:
+	@failed=; \
+	for target in $$(grep -ro --include '*_test.go' '^func Fuzz[A-Za-z0-9_]*' . | sed 's|/[^/]*:func |:|' | sort | grep -e '$(FUZZ)'); do \
+		echo "== $$target"; ran=1; \
+		go test -run '^$$' -fuzz "^$${target#*:}\$$" -fuzztime '$(FUZZTIME)' -fuzzminimizetime 5s $(TESTFLAGS) "$${target%:*}" || failed="$$failed $$target"; \
+	done; \
+	[ -n "$$ran" ] || { echo 'No fuzzer matches $(FUZZ)'; exit 1; }; \
+	[ -z "$$failed" ] || { echo "Failed:$$failed"; exit 1; }
 
 soak:
 	CGO_ENABLED=0 go run -trimpath ./internal/soak $(SOAKFLAGS)
