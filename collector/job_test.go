@@ -54,7 +54,7 @@ func TestTheJobRoute(t *testing.T) {
 	}
 	for query, want := range map[string]string{
 		"node-memory=lots": "node-memory", "node-memory=512": "write a unit", "node-cores=NaN": "node-cores", "oom-risk=90%25": "oom-risk", "oom-risk=0": "oom-risk",
-		"task-label=a=b": "task-label", "risk=1": "unknown parameter", "clock=received": "clock", "from=20s&to=10s": "ends before",
+		"task-label=a=b": "task-label", "density-on=pss": "density-on", "risk=1": "unknown parameter", "clock=received": "clock", "from=20s&to=10s": "ends before",
 	} {
 		if status, answer := s.do(http.MethodGet, pull.JobPath+"?"+query, nil); status != http.StatusBadRequest || !strings.Contains(answer, want) {
 			t.Errorf("%s gives %d: %s", query, status, answer)
@@ -89,6 +89,8 @@ func checkJob(d dashboardTab, s served) {
 	d.Expect(`document.querySelectorAll("img").length`, "0")
 
 	d.open("#/job")
+	d.set("[data-param=density-on]", "R")
+	d.shows("#density li:last-child", "The memory of 13 sandboxes is RSS, which lacks page cache and tmpfs.")
 	d.set("[data-param=task-label]", "j")
 	d.shows("#outliers tbody td:nth-child(2)", "rl")
 	d.open("#/job?label=job%3Dnone")

@@ -132,7 +132,7 @@ func densitySection(d *job.Density) []string {
 		remarks(
 			when(d.Refused == "", "Risk is the share of time that a full node lacks memory"+when(kept.Scattered != nil, ", with a task's rollouts on one node")+"."),
 			"Pausing frees a sandbox's memory after "+strconv.FormatFloat(d.PauseAfterSeconds, 'f', -1, 64)+" s of a wait, at no cost.",
-			overheadRemark(d), when(d.OnRSS > 0, "Only RSS is known of "+count(d.OnRSS, "sandbox")+", which lacks page cache and tmpfs."),
+			overheadRemark(d), when(d.OnRSS > 0, "The memory of "+count(d.OnRSS, "sandbox")+" is RSS, which lacks page cache and tmpfs."),
 		))
 }
 
@@ -143,8 +143,8 @@ func cpuRemark(d *job.Density) string {
 	case d.Paused.Bound == "cpu":
 		return "With pausing CPU is the bound, not memory."
 	case d.Cores == 0 && d.CoresEach != nil && d.Resident.Sandboxes != nil:
-		return fmt.Sprintf("So many use %.1f cores on average, or %.1f with pausing; --node-cores makes CPU a bound.",
-			*d.CoresEach*float64(*d.Resident.Sandboxes), *d.CoresEach*float64(*d.Paused.Sandboxes))
+		return fmt.Sprintf("So many use %s on average, or %s with pausing; --node-cores makes CPU a bound.",
+			cores(*d.CoresEach*float64(*d.Resident.Sandboxes)), cores(*d.CoresEach*float64(*d.Paused.Sandboxes)))
 	}
 	return ""
 }

@@ -42,7 +42,7 @@ func TestTheFleetsSection(t *testing.T) {
 	for flags, wants := range map[string][]string{
 		"--fleet": {
 			"8 sandboxes, from 2027-01-15 08:00:00 to", "Lifetime 30.0 s 5m 00s 5m 00s 5m 00s 8", `box-\x1b7 sort Lifetime 5m 00s 30.0 s 8`,
-			"Sandboxes on 1.00 GiB and 2 cores", "Fit at 5% OOM risk 25 25 by memory alone 29 30", "CPU is the bound", "Too short for a risk of 5%",
+			"Sandboxes on 1.00 GiB and 2 cores", "Fit at 5% OOM risk 25 25 by memory alone 28 29", "CPU is the bound", "Too short for a risk of 5%",
 		},
 		"":                        {"8 sandboxes used", "Fit at 5% OOM risk"},
 		"--json":                  {`"sandboxes": [`, `"fleet": {`, `"bound": "cpu"`},

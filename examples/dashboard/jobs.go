@@ -41,9 +41,12 @@ var allJobs = []job{
 	{14 * time.Second, "evals", "answer", "python-3", "vercel", rig.Runsc, 0, burst},
 	{17 * time.Second, "web", "bundle", "node", "e2b", rig.Runsc, 0, bundle("6")},
 	{20 * time.Second, "coding", "review", "python-dev", "e2b", rig.Runc, 2 * gib, agent("8", "1.5")},
+	{23 * time.Second, "evals", "answer", "python-3", "vercel", rig.Runc, 2 * gib, burst},
 	{26 * time.Second, "evals", "answer", "python-3", "northflank", rig.Runc, 1 * gib, burst},
 	{29 * time.Second, "web", "bundle", "node", "vercel", rig.Runc, 2 * gib, bundle("5")},
 	{32 * time.Second, "evals", "answer", "python-3", "modal", rig.Runc, 1 * gib, burst},
+	// This rollout goes astray, for the job's view to find.
+	{34 * time.Second, "evals", "answer", "python-3", "vercel", rig.Runc, 2 * gib, agent("10", "1.5")},
 }
 
 var shortJobs = []job{

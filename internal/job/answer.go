@@ -79,7 +79,7 @@ type Outlier struct {
 // Density is how many of the sandboxes one node can hold at once.
 type Density struct {
 	Node
-	// Sandboxes have a reading of memory, OnRSS of them only of RSS. AtOnce ran together, as the average one saw it.
+	// Sandboxes have a reading of memory, and OnRSS of them count by their RSS. AtOnce ran together, as the average one saw it.
 	Sandboxes int     `json:"sandboxes"`
 	OnRSS     int     `json:"on_rss,omitempty"`
 	AtOnce    float64 `json:"at_once"`

@@ -60,6 +60,9 @@ func (o *overlap) density(node Node) *Density {
 	if d.Refused == "" {
 		d.warn(float64(o.readings) / d.AtOnce)
 	}
+	if o.farAboveRSS > o.sandboxes/2 {
+		d.Warnings = append(d.Warnings, "Most sandboxes' memory is over 4 times their RSS. If that is page cache, or they share one container, take density on RSS.")
+	}
 	return d
 }
 

@@ -9,7 +9,7 @@ import (
 	"github.com/sandprof/sandprof/window"
 )
 
-// Life is all that the questions need of one sandbox. It is stored, and takes under 2 KiB.
+// Life is all that the questions need of one sandbox. It is stored, and takes 2 to 3 KiB at most.
 type Life struct {
 	// Start and End are the first and last instants at which it is known to have existed.
 	Start window.Instant `json:"start,omitempty"`
@@ -95,13 +95,21 @@ func peakOf(g *window.Gauge) int64 {
 	return g.Peak
 }
 
+// own leaves out the "sandbox" memory of a workload that is not isolated, since that is its whole machine's.
+func own(w *window.Window, sandboxBytes int64) int64 {
+	if w.Sandbox.Tier == "none" {
+		return 0
+	}
+	return sandboxBytes
+}
+
 func (l *Life) addTotals(s *window.Stream) {
 	g := &l.Guest
 	g.CPU, g.Machinery = g.CPU+s.Lost.CPU.Seconds(), g.Machinery+s.Lost.AgentCPU.Seconds()
 	for _, w := range s.Windows {
 		g.CPU, g.Machinery = g.CPU+w.CPU().Seconds(), g.Machinery+w.Agent.CPU.Seconds()
 		g.HasCPU = g.HasCPU || w.Foreign == "" || w.CPU() > 0
-		g.Peak, l.RSSPeak = max(g.Peak, peakOf(w.Memory.Sandbox)), max(l.RSSPeak, peakOf(w.Memory.RSS))
+		g.Peak, l.RSSPeak = max(g.Peak, own(w, peakOf(w.Memory.Sandbox))), max(l.RSSPeak, peakOf(w.Memory.RSS))
 	}
 	if s.Windows[0].Evicted != nil {
 		g.Seconds += s.Lost.Wall.Seconds()
@@ -118,14 +126,14 @@ func (l *Life) addRuns(runs []*window.Stream, memory *track) {
 		for _, w := range s.Windows {
 			l.extend(w.Start, w.End())
 			l.Guest.Seen, spans = true, append(spans, overlay.Span{Start: w.Start, Wall: w.Wall, Slices: w.Slices()})
-			memory.addSlices(w, func(s window.Slice) level { return levelOf(cmp.Or(s.Sandbox, s.RSS)) | profiled }, guestAwake)
+			memory.addSlices(w, func(s window.Slice) level { return levelOf(own(w, s.Sandbox), s.RSS) | profiled }, guestAwake)
 		}
 	}
 	overlay.Sweep(spans, func(m overlay.Moment) {
 		// Each run has its own processes.
 		if l.Guest.Seconds += m.Wall.Seconds(); m.Live > 1 && len(runs) > 1 {
 			l.RSSPeak = max(l.RSSPeak, m.RSS)
-			memory.raise(m.Start, m.Wall, levelOf(cmp.Or(m.Sandbox, m.RSS)))
+			memory.raise(m.Start, m.Wall, levelOf(0, m.RSS))
 			memory.fit()
 		}
 	})
@@ -146,7 +154,7 @@ func (l *Life) addOutside(w *window.Window, memory *track) {
 	if measured {
 		l.OverheadSeconds += w.Wall.Seconds()
 	}
-	memory.addSlices(w, func(window.Slice) level { return levelOf(peak) }, hostAwake)
+	memory.addSlices(w, func(window.Slice) level { return levelOf(peak, 0) }, hostAwake)
 }
 
 func (l *Life) timed() bool { return l.Guest.Seen || l.Host.Seen }

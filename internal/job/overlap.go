@@ -4,8 +4,6 @@ import (
 	"maps"
 	"math"
 	"math/bits"
-
-	"github.com/sandprof/sandprof/window"
 )
 
 const (
@@ -34,8 +32,8 @@ type overlap struct {
 	// track is that of the sandbox at hand.
 	track track
 
-	sandboxes, onRSS, withOverhead int
-	overheadBytes, highestPeak     float64
+	sandboxes, onRSS, farAboveRSS, withOverhead int
+	overheadBytes, highestPeak                  float64
 	// These are integrals over the seconds that sandboxes ran, and cores over coreSeconds of them.
 	seconds, peaks, resolution float64
 	held                       [policies]float64
@@ -70,10 +68,10 @@ func (o *overlap) thin() {
 	})
 }
 
-func (o *overlap) add(life *Life, from, to window.Instant) {
-	first, end := secondOf(max(life.Start, from)), secondOf(life.End-1)+1
-	if to != 0 {
-		end = min(end, secondOf(to-1)+1)
+func (o *overlap) add(life *Life, q *Question) {
+	first, end := secondOf(max(life.Start, q.From)), secondOf(life.End-1)+1
+	if q.To != 0 {
+		end = min(end, secondOf(q.To-1)+1)
 	}
 	var overhead, seconds, peak float64
 	if life.OverheadSeconds > 0 {
@@ -91,15 +89,15 @@ func (o *overlap) add(life *Life, from, to window.Instant) {
 		} else {
 			freed = s.end
 		}
-		if start, stop := max(s.start, first), min(s.end, end); start < stop && s.level&sizeBits != 0 {
-			bytes, pause := s.bytes()+overhead, min(max(freed, start), stop)
+		if start, stop := max(s.start, first), min(s.end, end); start < stop && s.bytes(q.OnRSS) > 0 {
+			bytes, pause := s.bytes(q.OnRSS)+overhead, min(max(freed, start), stop)
 			seconds, peak = seconds+float64(stop-start), max(peak, bytes)
 			o.hold(start, pause, [policies]float64{bytes, bytes})
 			o.hold(pause, stop, [policies]float64{bytes, overhead})
 		}
 	}
 	if seconds > 0 {
-		o.count(life, seconds, peak, overhead)
+		o.count(life, q.OnRSS, seconds, peak, overhead)
 	}
 }
 
@@ -138,11 +136,13 @@ func (o *overlap) hold(start, stop int64, held [policies]float64) {
 	}
 }
 
-func (o *overlap) count(life *Life, seconds, peak, overhead float64) {
+func (o *overlap) count(life *Life, onRSS bool, seconds, peak, overhead float64) {
 	o.sandboxes, o.highestPeak = o.sandboxes+1, max(o.highestPeak, peak)
 	o.seconds, o.peaks, o.resolution = o.seconds+seconds, o.peaks+peak*seconds, o.resolution+math.Ldexp(seconds, int(o.track.shift))
-	if _, known := life.figure(SandboxPeak); !known {
+	if whole, known := life.figure(SandboxPeak); onRSS || !known {
 		o.onRSS++
+	} else if life.RSSPeak > 0 && whole > 4*float64(life.RSSPeak)+(256<<20) {
+		o.farAboveRSS++
 	}
 	if life.OverheadSeconds > 0 {
 		o.withOverhead, o.overheadBytes = o.withOverhead+1, o.overheadBytes+overhead

@@ -23,12 +23,15 @@ type Node struct {
 type Question struct {
 	Node
 	TaskLabel string
-	From, To  window.Instant
+	// OnRSS measures density by the workloads' RSS, and not by the whole sandboxes' memory.
+	OnRSS    bool
+	From, To window.Instant
 }
 
 // The names of a question's settings, as flags and as parameters, and their defaults.
 const (
 	MemoryName, CoresName, RiskName, TaskName = "node-memory", "node-cores", "oom-risk", "task-label"
+	BasisName, DefaultBasis                   = "density-on", "sandbox"
 	DefaultMemory, DefaultRisk, DefaultTask   = "256GiB", "1%", "task"
 )
 
@@ -51,6 +54,10 @@ func ParseQuestion(setting func(name string) string) (q Question, err error) {
 		if q.Cores, err = strconv.ParseFloat(strings.TrimSpace(cores), 64); err != nil || !(q.Cores > 0) || math.IsInf(q.Cores, 0) {
 			return q, fmt.Errorf("%s: %.64q is not a number above 0", CoresName, cores)
 		}
+	}
+	basis := strings.ToLower(cmp.Or(setting(BasisName), DefaultBasis))
+	if q.OnRSS = basis == "rss"; !q.OnRSS && basis != DefaultBasis {
+		return q, fmt.Errorf("%s: %.64q is neither sandbox nor rss", BasisName, basis)
 	}
 	if strings.Contains(q.TaskLabel, "=") {
 		return q, fmt.Errorf("%s: %.64q is not the key of a label; leave out the = and the value", TaskName, q.TaskLabel)

@@ -65,7 +65,7 @@ func (t *Tally) Add(id, task string, life *Life) {
 	if task != "" {
 		t.rollouts = append(t.rollouts, one)
 	}
-	t.overlap.add(life, t.question.From, t.question.To)
+	t.overlap.add(life, &t.question)
 }
 
 func (t *Tally) closeTask() {

@@ -122,7 +122,7 @@ func TestATrackHasTheHighestLevelOfEachMoment(t *testing.T) {
 		}
 		for _, s := range got.steps {
 			for cell := s.start >> got.shift; cell < s.end>>got.shift; cell++ {
-				kept[cell] += int64(s.bytes())
+				kept[cell] += int64(s.bytes(false))
 			}
 		}
 		if !maps.Equal(kept, want) || len(got.steps) > mostSteps || (got.shift == 0) != (count == 100) {
@@ -130,7 +130,7 @@ func TestATrackHasTheHighestLevelOfEachMoment(t *testing.T) {
 		}
 		var back Life
 		stored, err := json.Marshal(&life)
-		if err != nil || json.Unmarshal(stored, &back) != nil || !reflect.DeepEqual(life, back) || len(stored) > 2048 {
+		if err != nil || json.Unmarshal(stored, &back) != nil || !reflect.DeepEqual(life, back) || len(stored) > 3<<10 {
 			t.Errorf("%d bytes, %v: %+v", len(stored), err, back)
 		}
 	}
@@ -145,6 +145,33 @@ func TestRunsThatOverlapAddTheirRSS(t *testing.T) {
 	expect(t, "peak RSS", a.Percentiles[1].Max.Value, 128*mib)
 	expect(t, "lifetime", a.Percentiles[2].Max.Value, 15)
 	expect(t, "by peak, and on RSS", [...]int{a.Density.ByPeak, a.Density.OnRSS}, [...]int{8, 1})
+}
+
+func TestDensityOnRSS(t *testing.T) {
+	for _, c := range []struct {
+		tier             string
+		asked            bool
+		fit, onRSS, rows int
+	}{{"container", false, 2, 0, 4}, {"container", true, 64, 5, 4}, {"none", false, 64, 5, 3}} {
+		tally := NewTally(Question{Node: Node{MemoryBytes: 4 * gib, Risk: 0.1}, OnRSS: c.asked}, 0)
+		for range 5 {
+			w := run(0, window.Slice{Wall: time.Hour, RSS: 64 * mib, Sandbox: 2 * gib})
+			w.Sandbox.Tier = c.tier
+			tally.Add("", "", lifeOf(w))
+		}
+		a := tally.Answer()
+		warned := strings.Contains(strings.Join(a.Density.Warnings, ""), "take density on RSS")
+		if *a.Density.Resident.Sandboxes != c.fit || a.Density.OnRSS != c.onRSS || len(a.Percentiles) != c.rows || warned != (c.onRSS == 0) {
+			t.Errorf("%+v: got %+v and %+v", c, a.Percentiles, a.Density)
+		}
+	}
+}
+
+func TestANewerLifeReplacesAnOlder(t *testing.T) {
+	life, ended := lifeOf(unended(run(0, working(5, mib)))), lifeOf(run(0, working(9, mib)))
+	if stored, err := json.Marshal(ended); err != nil || json.Unmarshal(stored, life) != nil || !reflect.DeepEqual(life, ended) {
+		t.Errorf("%v: got %+v", err, life)
+	}
 }
 
 func TestMadeUpFiguresStillGiveAnAnswer(t *testing.T) {

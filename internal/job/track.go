@@ -2,7 +2,6 @@ package job
 
 import (
 	"encoding/binary"
-	"math"
 	"slices"
 	"time"
 
@@ -23,35 +22,6 @@ type step struct {
 	start, end int64
 	level
 }
-
-// level has a size in its low bits, as 6 bits of exponent and 7 of mantissa, and above them who saw the sandbox at work.
-type level uint16
-
-const (
-	sizeBits   level = 1<<13 - 1
-	profiled   level = 1 << 13
-	guestAwake level = 1 << 14
-	hostAwake  level = 1 << 15
-
-	droppedBits, exponentBias = 45, 1023 << 7
-)
-
-// levelOf rounds up, by less than 1%.
-func levelOf(bytes int64) level {
-	if bytes <= 1 {
-		return 0
-	}
-	return level((math.Float64bits(float64(bytes))+1<<droppedBits-1)>>droppedBits - exponentBias)
-}
-
-func (l level) bytes() float64 {
-	return math.Float64frombits((uint64(l&sizeBits) + exponentBias) << droppedBits)
-}
-
-func (l level) join(other level) level { return max(l&sizeBits, other&sizeBits) | (l|other)&^sizeBits }
-
-// waits believes an agent over the host, to which the agent itself is work.
-func (l level) waits() bool { return l&guestAwake == 0 && (l&profiled != 0 || l&hostAwake == 0) }
 
 func secondOf(at window.Instant) int64 { return int64(max(at, 0)) / int64(time.Second) }
 
@@ -120,13 +90,13 @@ func (t *track) pack() []byte {
 	if len(t.steps) == 0 {
 		return nil
 	}
-	packed := append(make([]byte, 0, 16+3*len(t.steps)), t.shift)
+	packed := append(make([]byte, 0, 16+4*len(t.steps)), t.shift)
 	var at int64
 	for _, s := range t.steps {
 		if s.start > at {
 			packed = binary.AppendUvarint(append(packed, 0), uint64((s.start-at)>>t.shift))
 		}
-		packed, at = binary.LittleEndian.AppendUint16(binary.AppendUvarint(packed, uint64((s.end-s.start)>>t.shift)), uint16(s.level)), s.end
+		packed, at = append(binary.AppendUvarint(packed, uint64((s.end-s.start)>>t.shift)), byte(s.level), byte(s.level>>8), byte(s.level>>16)), s.end
 	}
 	return packed
 }
@@ -142,12 +112,12 @@ func (t *track) unpack(packed []byte) {
 		packed = packed[max(size, 1):]
 		return int64(value) << t.shift
 	}
-	for at := int64(0); len(packed) >= 3; {
+	for at := int64(0); len(packed) >= 4; {
 		if packed[0] == 0 {
 			packed = packed[1:]
 			at += length()
-		} else if end := at + length(); len(packed) >= 2 {
-			t.steps, at, packed = append(t.steps, step{at, end, level(binary.LittleEndian.Uint16(packed))}), end, packed[2:]
+		} else if end := at + length(); len(packed) >= 3 {
+			t.steps, at, packed = append(t.steps, step{at, end, level(packed[0]) | level(packed[1])<<8 | level(packed[2])<<16}), end, packed[3:]
 		}
 	}
 }

@@ -14,7 +14,7 @@ const allKeys = "out export id label idle-window max-disk rate cpu-budget no-cpu
 	"data listen ingest watch read-token write-token tls-cert tls-key detail retention max-data probe wasm ebpf vsock-port poll " +
 	"clickhouse clickhouse-password metrics-label forward forward-protocol forward-every " + // sandprof collect
 	"sandboxes max-windows max-time life ramp busy own-code tasks job seed backfill batch senders " + // sandprof load
-	"json html sandbox unit as-sandbox fleet node-memory node-cores oom-risk task-label " + // sandprof report
+	"json html sandbox unit as-sandbox fleet node-memory node-cores oom-risk density-on task-label " + // sandprof report
 	"price vcpus memory disk bill csv what-if concurrency max-cpu max-memory max-sandbox-memory max-cost cost " + // cost
 	"tiers launcher launcher-cleanup repeats starts checkpoint-at run-timeout exit-code kernel accel vm-memory vm-cpus chart " + // sandprof compare
 	"type format output lines diff normalize from to base-sandbox base-from base-to " +

@@ -16,7 +16,7 @@ func (a *API) job(ctx context.Context, query url.Values, w http.ResponseWriter) 
 	if err != nil {
 		err = badRequest("%w", err)
 	}
-	if err := cmp.Or(checkNames(query, job.MemoryName, job.CoresName, job.RiskName, job.TaskName), filterErr, err); err != nil {
+	if err := cmp.Or(checkNames(query, job.MemoryName, job.CoresName, job.RiskName, job.TaskName, job.BasisName), filterErr, err); err != nil {
 		return err
 	} else if filter.ByReceipt {
 		return badRequest("this route selects only by the time that windows cover, and not by clock=received")

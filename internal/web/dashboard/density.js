@@ -34,7 +34,7 @@ export function densityPanel(place, density) {
   const controls = controlRow("node",
     field(place, "node-memory", "Node memory", { placeholder: "256GiB", size: "7", title: "What a node has for sandboxes, such as 1.5TiB" }),
     field(place, "node-cores", "Cores", { placeholder: "any", inputmode: "decimal", size: "4" }),
-    choice(place, "oom-risk", "OOM risk", RISKS));
+    choice(place, "oom-risk", "OOM risk", RISKS), choice(place, "density-on", "On", [["", "sandbox"], ["rss", "RSS"]]));
   if (!density) return panel("density", ["How many fit a node"], controls, remark("No memory was measured."));
   const warnings = [density.refused, ...density.warnings].flatMap((words, i) => (words ? [notice(`warning ${i}`, words)] : []));
   return panel("density", ["How many fit a node"], controls, fitGrid(density), ...warnings,
@@ -78,6 +78,6 @@ function assumptionsOf(density) {
     `Pausing frees a sandbox's memory after ${density.pause_after_seconds} s of a wait, at no cost.`,
     measured === 0 ? "No host measured the sandboxes' overhead, so it is not counted."
       : `The host's overhead is counted, ${amountOfMemory(density.overhead_bytes ?? 0)} a sandbox${measured < sandboxes ? `, for the ${grouped(measured)} where it was measured` : ""}.`,
-    density.on_rss && `Only RSS is known of ${counted(density.on_rss, "sandbox")}, which lacks page cache and tmpfs.`,
+    density.on_rss && `The memory of ${counted(density.on_rss, "sandbox")} is RSS, which lacks page cache and tmpfs.`,
   ];
 }

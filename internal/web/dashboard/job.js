@@ -37,7 +37,7 @@ export class JobView {
   async load(place, isUpdate) {
     const selection = selectionOf(place);
     const [job, { labels }] = await Promise.all([
-      this.collector.job(new URLSearchParams([...selection, ...place.pick("task-label", "node-memory", "node-cores", "oom-risk")])), this.collector.overview(selection),
+      this.collector.job(new URLSearchParams([...selection, ...place.pick("task-label", "node-memory", "node-cores", "oom-risk", "density-on")])), this.collector.overview(selection),
     ]);
     const keys = labels.filter(({ key }) => key !== "task").map(({ key }) => /** @type {import("./controls.js").Option} */ ([key, key]));
     const head = [
