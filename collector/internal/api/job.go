@@ -8,6 +8,7 @@ import (
 
 	"github.com/sandprof/sandprof/collector/internal/fleet"
 	"github.com/sandprof/sandprof/internal/job"
+	"github.com/sandprof/sandprof/window"
 )
 
 func (a *API) job(ctx context.Context, query url.Values, w http.ResponseWriter) error {
@@ -21,12 +22,15 @@ func (a *API) job(ctx context.Context, query url.Values, w http.ResponseWriter) 
 	} else if filter.ByReceipt {
 		return badRequest("this route selects only by the time that windows cover, and not by clock=received")
 	}
-	start, end, err := a.Store.Extent(ctx, filter)
-	if err != nil {
-		return err
+	var start, end window.Instant
+	hasOffset := query.Get("from") != "" && from.Fixed() == 0 || query.Get("to") != "" && to.Fixed() == 0
+	if hasOffset {
+		if start, end, err = a.Store.Extent(ctx, filter); err != nil {
+			return err
+		}
 	}
 	_, filter.From = from.Within(start, max(start, end))
-	if _, filter.To = to.Within(start, max(start, end)); filter.To != 0 && filter.From >= filter.To && end != 0 {
+	if _, filter.To = to.Within(start, max(start, end)); filter.To != 0 && filter.From >= filter.To && (!hasOffset || end != 0) {
 		return badRequest("the time range ends before it starts")
 	}
 	answer, err := fleet.Job(ctx, a.Store, filter, question)

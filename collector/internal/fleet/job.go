@@ -2,7 +2,6 @@ package fleet
 
 import (
 	"context"
-	"time"
 
 	"github.com/sandprof/sandprof/collector/internal/store"
 	"github.com/sandprof/sandprof/internal/job"
@@ -16,8 +15,7 @@ func Job(ctx context.Context, from store.Store, filter store.Filter, q job.Quest
 	}
 	q.From, q.To = filter.From, filter.To
 	tally, pending := job.NewTally(q, latest), 0
-	// No stretch is used, so the longest are the cheapest.
-	err = from.Survey(ctx, store.Survey{Filter: filter, By: store.Grouping{Label: q.TaskLabel}, Step: 24 * time.Hour}, func(d *store.Digest) {
+	err = from.Survey(ctx, store.Survey{Filter: filter, By: store.Grouping{Label: q.TaskLabel}, NoStretches: true}, func(d *store.Digest) {
 		if d.Behind || d.Rough {
 			if pending++; d.Life.IsZero() {
 				return

@@ -73,6 +73,8 @@ type Survey struct {
 	By Grouping
 	// Step is the longest stretch that is wanted. A store gives longer ones where it has no others.
 	Step time.Duration
+	// NoStretches asks for the summaries alone.
+	NoStretches bool
 }
 
 // Grouping is by provider, by the value of a label, or else by tier.

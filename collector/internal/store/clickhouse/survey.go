@@ -32,9 +32,13 @@ func (s *Store) Survey(ctx context.Context, query store.Survey, visit func(*stor
 	level := levels.For(query.Step)
 	from, to := query.Ends()
 	var u levels.Unpacker
+	stretches := stretchColumns(level, from)
+	if query.NoStretches {
+		stretches = "'' AS no_recent, '' AS no_level"
+	}
 	return c.list(ctx, query.Filter, groupIn("description", query.By), func(some []listed) error {
-		digests, err := c.digests(ctx, idsOf(some), level, from)
-		if err == nil {
+		digests, err := c.digests(ctx, idsOf(some), stretches)
+		if err == nil && !query.NoStretches {
 			err = c.addLater(ctx, some, digests, level, query.Range)
 		}
 		for i := 0; i < len(some) && err == nil; i++ {
@@ -61,19 +65,24 @@ func (s *Store) Survey(ctx context.Context, query store.Survey, visit func(*stor
 	})
 }
 
-// digests has an entry for each id. It takes the finest level, from the one that is wanted, that reaches back far enough.
-func (c *cluster) digests(ctx context.Context, ids []string, level int, from int64) (map[string]*digest, error) {
+// stretchColumns takes the finest level, from the one that is wanted, that reaches back far enough.
+func stretchColumns(level int, from int64) wire.SQL {
 	last := len(levels.Lengths) - 1
 	packed := wire.Format("level?", last)
 	for finer := last - 1; finer >= level; finer-- {
 		packed = wire.Format("if(since? <= ?, level?, ?)", finer, from, finer, packed)
 	}
+	return "recent, " + packed
+}
+
+// digests has an entry for each id.
+func (c *cluster) digests(ctx context.Context, ids []string, stretches wire.SQL) (map[string]*digest, error) {
 	all := make(map[string]*digest, len(ids))
 	for _, id := range ids {
 		all[id] = &digest{}
 	}
 	return all, queryFor(ctx, c, ids, c.shardOf, func(own []string) wire.SQL {
-		return wire.Format("SELECT sandbox, version, through, summary, recent, ? FROM digests FINAL WHERE sandbox IN (?)", packed, own)
+		return wire.Format("SELECT sandbox, version, through, summary, ? FROM digests FINAL WHERE sandbox IN (?)", stretches, own)
 	}, func(a *wire.Answer) error {
 		id := a.Text()
 		all[id] = &digest{a.Uint(), a.Int(), a.Bytes(), a.Bytes(), a.Bytes()}

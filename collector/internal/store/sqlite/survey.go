@@ -31,11 +31,14 @@ func (s *Store) Survey(ctx context.Context, query store.Survey, visit func(*stor
 	clauses, arguments := selected(query.Filter)
 	from, to := query.Ends()
 	var u levels.Unpacker
+	stretches, levelArguments := `recent, (SELECT stretches FROM levels l WHERE l.sandbox = b.key AND level >= ? AND since <= ? ORDER BY level LIMIT 1)`, []any{level, from}
+	if query.NoStretches {
+		stretches, levelArguments = `NULL, NULL`, nil
+	}
 	// Without a limit SQLite may drop the inner order, and CROSS JOIN keeps it.
-	return each(ctx, s.reads, `SELECT name, id, inside, outside, start, finish, latest > (SELECT followed FROM progress), settled < revision, coalesce(summary, '{}'), recent,
-			(SELECT stretches FROM levels l WHERE l.sandbox = b.key AND level >= ? AND since <= ? ORDER BY level LIMIT 1)
+	return each(ctx, s.reads, `SELECT name, id, inside, outside, start, finish, latest > (SELECT followed FROM progress), settled < revision, coalesce(summary, '{}'), `+stretches+`
 		FROM (SELECT key AS chosen, `+group+` AS name`+clauses+` ORDER BY name, id LIMIT -1) CROSS JOIN sandboxes b ON b.key = chosen LEFT JOIN digests d ON d.sandbox = b.key`,
-		slices.Concat([]any{level, from}, byArguments, arguments), func(rows *sql.Rows) error {
+		slices.Concat(levelArguments, byArguments, arguments), func(rows *sql.Rows) error {
 			var d store.Digest
 			var inside, outside string
 			var summary, recent, packed sql.RawBytes
