@@ -22,10 +22,8 @@ import (
 	"github.com/sandprof/sandprof/window"
 )
 
-// serveJob has two tasks of six rollouts. Each works for 10 s with 1 GiB, and waits for 30 s with a quarter of that. One takes 4 GiB.
-func serveJob(t *testing.T) served {
-	s := serve(t, Config{})
-	s.now.Store(afterThree.UnixNano())
+// twoTasks have six rollouts each, which work for 10 s with 1 GiB, and wait for 30 s with a quarter of that. One takes 4 GiB.
+func twoTasks(t *testing.T) []windowtest.Stored {
 	holding := func(bytes int64) func(*window.Window) {
 		return func(w *window.Window) { w.Memory.Sandbox.Peak = bytes }
 	}
@@ -38,8 +36,37 @@ func serveJob(t *testing.T) served {
 		agent := agentOf(t, uint64(i/6*14+i), id, "job", "rl", "task", task)
 		all = append(all, calling(agent, "search", "grep", 5, holding(peak)), agent.Idle(30*time.Second, holding(1<<28), windowtest.Last))
 	}
-	s.send(all...)
+	return all
+}
+
+func serveJob(t *testing.T) served {
+	s := serve(t, Config{})
+	s.now.Store(afterThree.UnixNano())
+	s.send(twoTasks(t)...)
 	return s
+}
+
+// rollouts is a case of TestStoresGiveEqualAnswers, in which a task lies on both shards and comes by way of both collectors.
+func rollouts(t *testing.T, all sites) {
+	const question = "job?label=job=rl&node-memory=20GiB&oom-risk=0.05"
+	all.each(func(s *site) {
+		for i, one := range twoTasks(t) {
+			s.put((i+1)/2, "", one)
+		}
+		s.flush()
+	})
+	check := func() {
+		t.Helper()
+		all.agree(0, question, question+"&node-cores=0.6&density-on=rss", question+"&from=15s&to=-5s", "job?task-label=job", "job?label=job=none&from=-1m")
+	}
+	all[0].settle()
+	var a job.Answer
+	if must(t, json.Unmarshal([]byte(all[0].get("/api/v1/"+question)), &a)); a.Tasks.Judged != 2 || a.Tasks.OutlierCount != 1 || a.Density.Paused.Scattered == nil {
+		t.Errorf("there is too little to compare in %+v", a)
+	}
+	check() // ClickHouse has had no full pass
+	all.each((*site).settle)
+	check()
 }
 
 func TestTheJobRoute(t *testing.T) {

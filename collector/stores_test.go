@@ -23,6 +23,7 @@ func TestStoresGiveEqualAnswers(t *testing.T) {
 	shards, current := rig.StartClickHouse(t, 2), rig.StartChdb(t)
 	for name, run := range map[string]func(*testing.T, sites){
 		"a job":         aJob,
+		"rollouts":      rollouts,
 		"odd lives":     oddLives,
 		"retries":       retries,
 		"clones":        clones,
@@ -50,7 +51,7 @@ func aMove(t *testing.T, config Config) {
 		from.pass(50 * time.Hour)
 		from.maintain()
 	}
-	paths := []string{"/api/v1/report", "/api/v1/flamegraph?format=folded", "/api/v1/sandboxes"}
+	paths := []string{"/api/v1/report", "/api/v1/flamegraph?format=folded", "/api/v1/sandboxes", "/api/v1/job"}
 	var want []string
 	for _, path := range paths {
 		want = append(want, from.get(path))
@@ -223,7 +224,7 @@ func retries(t *testing.T, all sites) {
 		s.maintain()
 		check("after another roll-up")
 	})
-	all.agree(0, "report", "flamegraph?format=folded")
+	all.agree(0, "report", "flamegraph?format=folded", "job")
 }
 
 func clones(t *testing.T, all sites) {
@@ -247,7 +248,7 @@ func clones(t *testing.T, all sites) {
 			t.Errorf("%s has %v, want %v", s.name, s.graphTotal(""), want)
 		}
 	})
-	all.agree(0, "report", "flamegraph?format=folded")
+	all.agree(0, "report", "flamegraph?format=folded", "job")
 }
 
 func ringBlocks(t *testing.T, all sites) {
@@ -270,7 +271,7 @@ func ringBlocks(t *testing.T, all sites) {
 			t.Errorf("%s has %v, want %v", s.name, got, want)
 		}
 	})
-	all.agree(0, "report", "flamegraph?format=folded", "fleet", "sandboxes")
+	all.agree(0, "report", "flamegraph?format=folded", "fleet", "sandboxes", "job")
 }
 
 func usersText(t *testing.T, all sites) {
@@ -288,7 +289,7 @@ func usersText(t *testing.T, all sites) {
 	})
 	for _, text := range append(texts, "\x00\n\t", "\xfe", "\xff") {
 		text = url.QueryEscape(text)
-		all.agree(0, "sandboxes?sandbox="+text, "sandboxes?after="+text, "fleet?by=label:"+text, "flamegraph?format=folded&label=all=&tool="+text, "sandboxes?label=all="+text)
+		all.agree(0, "sandboxes?sandbox="+text, "sandboxes?after="+text, "fleet?by=label:"+text, "job?task-label="+text, "flamegraph?format=folded&label=all=&tool="+text, "sandboxes?label=all="+text)
 	}
 }
 
@@ -308,7 +309,8 @@ func retention(t *testing.T, all sites) {
 			t.Errorf("%s has %d sandboxes left, with %v", s.name, len(got), s.graphTotal(""))
 		}
 	})
-	all.agree(0, "report", "sandboxes", "flamegraph?format=folded", "fleet")
+	// A life of which only a part has expired stays whole in ClickHouse until its next pass.
+	all.agree(0, "report", "sandboxes", "flamegraph?format=folded", "fleet", "job?sandbox=gone", "job?sandbox=new")
 }
 
 func otherSenders(t *testing.T, all sites) {
@@ -325,5 +327,5 @@ func otherSenders(t *testing.T, all sites) {
 			t.Errorf("%s has %v", s.name, s.graphTotal(""))
 		}
 	})
-	all.agree(0, "report", "flamegraph?format=folded", "fleet")
+	all.agree(0, "report", "flamegraph?format=folded", "fleet", "job")
 }
