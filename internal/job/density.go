@@ -80,7 +80,7 @@ func (o *overlap) fill(d *Density, fit *Fit, instants []*instant, policy int) {
 
 // mostOf returns how many fit, up to limit, if groups are drawn from any moments of the job, and if they are drawn from the same moment.
 // The second is no more than the first: that a few sandboxes happened to miss each other is no promise.
-func (n Node) mostOf(instants []*instant, of func(*instant) *crowd, limit int) (independent, overlapping int) {
+func (d *Density) mostOf(instants []*instant, of func(*instant) *crowd, limit int) (independent, overlapping int) {
 	var pooled crowd
 	moments := make([]population, len(instants))
 	for i, at := range instants {
@@ -89,8 +89,9 @@ func (n Node) mostOf(instants []*instant, of func(*instant) *crowd, limit int) (
 			pooled.addBin(b, int(b.size/b.sandboxes), b.bytes/b.sandboxes)
 		}
 	}
-	independent = n.most([]population{pooled.population(1000 * mostFit)}, limit)
-	return independent, n.most(moments, independent)
+	// A histogram blurs the highest peak, by which there is no risk at all.
+	independent = max(d.most([]population{pooled.population(1000 * mostFit)}, limit), d.ByHighestPeak)
+	return independent, max(d.most(moments, independent), d.ByHighestPeak)
 }
 
 // most weighs each moment by its sandboxes, since it takes that many more nodes to hold them.

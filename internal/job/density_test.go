@@ -232,3 +232,12 @@ func TestTheOrderOfSandboxesDoesNotMatter(t *testing.T) {
 		t.Errorf("%d fit, and in another order %d", *fits[0].Sandboxes, *fits[1].Sandboxes)
 	}
 }
+
+func TestNoFewerFitThanByTheHighestPeak(t *testing.T) {
+	tally := tallyOf(2*1216*mib, 0.01)
+	for i := range 20 {
+		tally.Add("", "", lifeOf(run(0, working(100, int64(1216-192*(i/18))*mib))))
+	}
+	d := tally.Answer().Density
+	expect(t, "at the risk, and by the highest peak", [...]int{*d.Resident.Sandboxes, d.ByHighestPeak}, [...]int{2, 2})
+}

@@ -24,10 +24,16 @@ func percentilesOf(f Figure, samples []sample) Percentiles {
 	return Percentiles{f, len(samples), quantile(samples, 0.5), quantile(samples, 0.9), quantile(samples, 0.99), soFar(samples, 1)}
 }
 
-// soFar is the nearest rank. Only a sample at or below it can raise it by growing.
+// soFar is the nearest rank. It is final once so many have ended at or below it.
 func soFar(sorted []sample, share float64) Quantile {
 	rank := max(int(math.Ceil(share*float64(len(sorted))-1e-9)), 1)
-	return Quantile{sorted[rank-1].value, slices.ContainsFunc(sorted[:rank], func(s sample) bool { return s.running })}
+	value, ended := sorted[rank-1].value, 0
+	for _, s := range sorted {
+		if !s.running && s.value <= value {
+			ended++
+		}
+	}
+	return Quantile{value, ended < rank}
 }
 
 // survival is Kaplan and Meier's estimate: one that still runs is taken to go on as those did that lived longer.
