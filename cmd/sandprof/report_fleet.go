@@ -30,9 +30,10 @@ func (f *fleetFlags) define(flags *flag.FlagSet) {
 		job.MemoryName: flags.String(job.MemoryName, job.DefaultMemory, "for density, a node has this `SIZE` of memory for sandboxes"),
 		job.CoresName:  flags.String(job.CoresName, "", "and `N` cores (default: CPU is no bound)"),
 		job.RiskName:   flags.String(job.RiskName, job.DefaultRisk, "and may be short of memory for this `SHARE` of the time"),
-		job.BasisName:  flags.String(job.BasisName, job.DefaultBasis, "count this `FIGURE` of memory for density: sandbox or rss"),
+		job.BasisName:  new(job.DefaultBasis),
 		job.TaskName:   flags.String(job.TaskName, job.DefaultTask, "sandboxes with the same value of the label `KEY` are rollouts of one task"),
 	}
+	settings.ChoiceVar(flags, f.texts[job.BasisName], job.BasisName, []string{job.DefaultBasis, job.RSSBasis}, "count this `FIGURE` of memory for density: sandbox or rss")
 }
 
 func (f *fleetFlags) check(chosen *selection, output *reportOutput, page string) (err error) {

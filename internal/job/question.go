@@ -31,7 +31,7 @@ type Question struct {
 // The names of a question's settings, as flags and as parameters, and their defaults.
 const (
 	MemoryName, CoresName, RiskName, TaskName = "node-memory", "node-cores", "oom-risk", "task-label"
-	BasisName, DefaultBasis                   = "density-on", "sandbox"
+	BasisName, DefaultBasis, RSSBasis         = "density-on", "sandbox", "rss"
 	DefaultMemory, DefaultRisk, DefaultTask   = "256GiB", "1%", "task"
 )
 
@@ -56,7 +56,7 @@ func ParseQuestion(setting func(name string) string) (q Question, err error) {
 		}
 	}
 	basis := strings.ToLower(cmp.Or(setting(BasisName), DefaultBasis))
-	if q.OnRSS = basis == "rss"; !q.OnRSS && basis != DefaultBasis {
+	if q.OnRSS = basis == RSSBasis; !q.OnRSS && basis != DefaultBasis {
 		return q, fmt.Errorf("%s: %.64q is neither sandbox nor rss", BasisName, basis)
 	}
 	if strings.Contains(q.TaskLabel, "=") {
