@@ -25,7 +25,7 @@ func (a *API) priced(ctx context.Context, query url.Values) (*report.Report, err
 	if err != nil {
 		return nil, err
 	} else if len(s.sandboxes) > mostReported {
-		return nil, badRequest("a report has at most %d sandboxes; narrow them by label or time", mostReported)
+		return nil, badRequest("a report has at most %d sandboxes; narrow them by label or time, or ask about them as one job with report --fleet", mostReported)
 	}
 	var all report.Report
 	s.mayLeaveOut = true
