@@ -9,6 +9,7 @@ import (
 	"github.com/sandprof/sandprof/collector/internal/store"
 	"github.com/sandprof/sandprof/collector/internal/store/clickhouse"
 	"github.com/sandprof/sandprof/collector/internal/store/sqlite"
+	_ "github.com/sandprof/sandprof/internal/record/quickjson" // parsing is the largest cost of a window
 )
 
 func (c *Config) target() (clickhouse.Target, error) {

@@ -94,7 +94,7 @@ func decodeFields(stored, fields []byte) (*Window, error) {
 		return nil, errors.New("invalid window: not UTF-8")
 	}
 	w := &Window{ID: record.Sum(stored)}
-	if err := json.Unmarshal(fields, w); err != nil {
+	if err := record.ParseJSON(fields, w); err != nil {
 		return nil, fmt.Errorf("invalid window: %w", err)
 	}
 	var check cleaner

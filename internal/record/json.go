@@ -1,0 +1,6 @@
+package record
+
+import "encoding/json"
+
+// ParseJSON reads a record's first section. Only the package quickjson sets it, since the agent has no room for a second parser.
+var ParseJSON = json.Unmarshal
