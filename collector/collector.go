@@ -96,6 +96,7 @@ func (c *Collector) start(ctx context.Context) (err error) {
 	c.metrics, c.prices = publish.NewMetrics(config.MetricsLabel, c.store, config.Now), fleet.NewPrices(config.Cards, config.Size)
 	c.keeper = fleet.NewKeeper(c.store, c.prices, c.metrics.Spend, time.Now)
 	if shared, ok := c.store.(*clickhouse.Store); ok {
+		c.keeper.Hurry(3) // a pass there also waits for the servers, and roll-ups wait for it
 		shared.Start(c.keeper.Follower())
 	}
 	c.books = outside.NewBooks(c.store, config.Now, c.publish)

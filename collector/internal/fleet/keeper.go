@@ -51,6 +51,11 @@ func NewKeeper(digests store.Digests, prices *Prices, spent Spent, now func() ti
 	return k
 }
 
+// Hurry gives the passes so many times their share. It must come before the first Round.
+func (k *Keeper) Hurry(times float64) {
+	k.urgent.share, k.routine.share = times*urgentShare, times*routineShare
+}
+
 // Version rises whenever a digest changes, and is not the same after a restart.
 func (k *Keeper) Version() int64 { return k.version.Load() }
 

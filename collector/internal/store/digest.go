@@ -14,7 +14,8 @@ import (
 type Digests interface {
 	// Fresh returns the next windows that are in no digest, by sandbox and in the order of their receipt, and whether there are more.
 	Fresh(ctx context.Context) (work []Work, more bool, err error)
-	// Unsettled visits some of the sandboxes, urgent or not, whose full pass has been due for longest, until visit returns false. Each has all its windows but the fresh ones.
+	// Unsettled visits some of the sandboxes, urgent or not, whose full pass has been due for longest. It reads no more once visit returns false.
+	// Each has all its windows but the fresh ones.
 	Unsettled(ctx context.Context, urgent bool, now time.Time, visit func(*Work) bool) error
 	// Save stores, all or none, what has been made of the work of one call.
 	Save(ctx context.Context, work []Work) error

@@ -25,9 +25,9 @@ type pass struct {
 // Fresh implements store.Digests. Windows are followed as they are sent.
 func (*Store) Fresh(context.Context) ([]store.Work, bool, error) { return nil, false, nil }
 
-// Unsettled implements store.Digests. It gives way to sending.
+// Unsettled implements store.Digests. It gives way to sending, and visits all that it has read at once, since reading is much of the cost.
 func (s *Store) Unsettled(ctx context.Context, urgent bool, now time.Time, visit func(*store.Work) bool) error {
-	const atOnce = 64
+	const atOnce = 32
 	c := s.cluster.Load()
 	if c == nil || !s.turn.TryLock() {
 		return nil
@@ -47,8 +47,7 @@ func (s *Store) Unsettled(ctx context.Context, urgent bool, now time.Time, visit
 	for i := range ids {
 		ids[i] = due[i].id
 	}
-	_, err := s.passOver(ctx, c, ids, visit)
-	return err
+	return s.passOver(ctx, c, ids, visit)
 }
 
 // Unpassed reports whether a sandbox that this collector has sent awaits a full pass.
@@ -63,10 +62,10 @@ func (s *Store) Unpassed() bool {
 	return false
 }
 
-func (s *Store) passOver(ctx context.Context, c *cluster, ids []string, visit func(*store.Work) bool) (more bool, err error) {
+func (s *Store) passOver(ctx context.Context, c *cluster, ids []string, visit func(*store.Work) bool) error {
 	// These come first, so that a digest never claims more than it has seen.
 	sandboxes := map[string]listed{}
-	err = queryFor(ctx, c, ids, c.shardOf, func(own []string) wire.SQL {
+	err := queryFor(ctx, c, ids, c.shardOf, func(own []string) wire.SQL {
 		return listedColumns("''") + wire.Format(" WHERE sandbox IN (?) GROUP BY sandbox", own)
 	}, func(a *wire.Answer) error {
 		l := readListed(a)
@@ -74,14 +73,11 @@ func (s *Store) passOver(ctx context.Context, c *cluster, ids []string, visit fu
 		return nil
 	})
 	if err != nil {
-		return false, err
+		return err
 	}
 	own, err := s.readForPass(ctx, c, ids, withFields)
 	if errors.Is(err, window.ErrTooMuch) && len(ids) > 1 {
-		if more, err = s.passOver(ctx, c, ids[:len(ids)/2], visit); more && err == nil {
-			return s.passOver(ctx, c, ids[len(ids)/2:], visit)
-		}
-		return more, err
+		return s.passOver(ctx, c, ids[:len(ids)/2], visit)
 	}
 	for _, id := range ids {
 		rows, err := own[id], err
@@ -98,7 +94,7 @@ func (s *Store) passOver(ctx context.Context, c *cluster, ids []string, visit fu
 			work.Windows, err = c.join(ctx, rows)
 		}
 		if err != nil && !work.TooLarge {
-			return false, err
+			return err
 		}
 		for i := range work.Windows {
 			p.through = max(p.through, work.Windows[i].Received)
@@ -109,12 +105,10 @@ func (s *Store) passOver(ctx context.Context, c *cluster, ids []string, visit fu
 		if p.ID == "" {
 			continue // it has expired
 		}
-		more = visit(&work)
-		if t.summary, t.due, t.urgent = work.Summary, work.Due, work.Urgent; !more {
-			return false, nil
-		}
+		visit(&work)
+		t.summary, t.due, t.urgent = work.Summary, work.Due, work.Urgent
 	}
-	return true, nil
+	return nil
 }
 
 func (s *Store) readForPass(ctx context.Context, c *cluster, ids []string, d detail) (map[string][]row, error) {
