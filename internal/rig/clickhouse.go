@@ -32,6 +32,8 @@ const clickHouseConfig = `<yandex>
 	<path>%s/data/</path><tmp_path>%[4]s/tmp/</tmp_path>
 	<users_config>users.xml</users_config><default_profile>default</default_profile>
 	<mark_cache_size>268435456</mark_cache_size><keep_alive_timeout>10</keep_alive_timeout>
+	<!-- By default, parts that have been merged stay for 8 minutes, which takes many times the data's disk. -->
+	<merge_tree><old_parts_lifetime>1</old_parts_lifetime></merge_tree>
 	<remote_servers><fleet>%s</fleet></remote_servers>
 </yandex>`
 
