@@ -12,6 +12,8 @@ import (
 	"strings"
 	"time"
 
+	"golang.org/x/sys/unix"
+
 	"github.com/sandprof/sandprof/cmd/sandprof/internal/compare"
 	"github.com/sandprof/sandprof/cmd/sandprof/internal/compare/tier"
 	"github.com/sandprof/sandprof/internal/settings"
@@ -89,11 +91,21 @@ func (o *compareOptions) check() error {
 	if info, err := os.Stat(o.VM.Kernel); o.VM.Kernel != "" && (err != nil || !info.Mode().IsRegular()) {
 		return settings.Errorf("--kernel: %q is not a file", o.VM.Kernel)
 	}
-	// Better now than after minutes of measuring.
-	if info, err := os.Stat(filepath.Dir(o.chart)); err != nil || !info.IsDir() {
-		return settings.Errorf("--chart: there is no folder %q", filepath.Dir(o.chart))
-	} else if o.chart != "" && !strings.EqualFold(filepath.Ext(o.chart), ".svg") {
-		return settings.Errorf("--chart: the chart is an SVG image, so %q must end in .svg", o.chart)
+	return checkChart(o.chart)
+}
+
+// checkChart refuses now what would else fail after minutes of measuring.
+func checkChart(path string) error {
+	if path == "" {
+		return nil
+	}
+	folder := filepath.Dir(path)
+	if info, err := os.Stat(folder); err != nil || !info.IsDir() {
+		return settings.Errorf("--chart: there is no folder %q", folder)
+	} else if !strings.EqualFold(filepath.Ext(path), ".svg") {
+		return settings.Errorf("--chart: the chart is an SVG image, so %q must end in .svg", path)
+	} else if err := unix.Access(folder, unix.W_OK); err != nil {
+		return settings.Errorf("--chart: cannot write in %q: %v", folder, err)
 	}
 	return nil
 }

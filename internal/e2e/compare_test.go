@@ -203,7 +203,7 @@ func TestCompareMeasuresLaunchers(t *testing.T) {
 	tiers := tiersOf(t, succeed(t, s, slices.Concat([]string{"sh", "-c", `mkfifo orders; bash daemon & "$@"`, "sh"}, compareLine("--tiers none",
 		"--launcher", "served=sh client {tmp} {id}", "--launcher-cleanup", "served=touch cleaned-{id}",
 		"--launcher", `vm=sh -c '`+rig.Need(t, "qemu-system-x86_64")+` -M microvm -S -nodefaults -display none -daemonize && exec "$@"' sh`,
-		"--launcher", "wasm="+rig.Need(t, "node")+" wasm.js {args}", "echo", "hello"))...))
+		"--launcher", "plain=sh -c 'sleep 0.5; echo $1' sh {args}", "--launcher", "wasm="+rig.Need(t, "node")+" wasm.js {args}", "echo", "hello"))...))
 
 	cleaned, _ := filepath.Glob(filepath.Join(s.Dir, "cleaned-sandprof-*"))
 	if got := tiers["served"]; got.MemoryParts["Sentry"] <= 0 || got.Figures["io_seconds"].Slowdown <= 0 || len(cleaned) < 2 {
@@ -211,6 +211,9 @@ func TestCompareMeasuresLaunchers(t *testing.T) {
 	}
 	if !tiers["vm"].Emulated || tiers["served"].Emulated {
 		t.Errorf("only the launcher that starts QEMU emulates: %s", asJSON(tiers))
+	}
+	if got := tiers["plain"]; got.Status != "ran" || got.Unknown["memory_overhead_bytes"] == "" {
+		t.Errorf("a launcher with neither a shell nor a module has no known overhead: %s", asJSON(got))
 	}
 	got := tiers["wasm"]
 	if start := got.Figures["cold_start_seconds"].P50; start <= 0 || start >= got.Figures["run_seconds"].P50 || got.Unknown["io_seconds"] == "" {

@@ -150,7 +150,8 @@ func Runtime(pid int) (Memory, error) {
 	m := &Meter{count: 1}
 	defer m.Close()
 	err := m.probe(host.Config{Under: pid, Wasm: []int{pid}}, func(host.Reading) bool { return true })
-	if err != nil || m.prober == nil || m.sandboxes[0].Overhead["runtime"].MemorySource == "" {
+	noModule := func(note string) bool { return strings.HasPrefix(note, "no linear memory") }
+	if err != nil || m.prober == nil || m.sandboxes[0].Overhead["runtime"].MemorySource == "" || slices.ContainsFunc(m.sandboxes[0].Notes, noModule) {
 		return nil, errors.New("it cannot be held idle, and no WebAssembly memory was seen apart from the launcher's own")
 	}
 	return Memory{"runtime": m.sandboxes[0].Overhead["runtime"].Memory}, nil

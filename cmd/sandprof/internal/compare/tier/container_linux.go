@@ -7,6 +7,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -86,13 +87,22 @@ func (c container) save(ctx context.Context, in *Instance, image string) error {
 	}
 	// runc only points at CRIU's log, and there is none if CRIU cannot start.
 	log, _ := os.ReadFile(filepath.Join(in.dir, "dump.log"))
-	if _, cause, found := strings.Cut(string(log), "Error "); found {
-		cause, _, _ = strings.Cut(cause, "\n")
+	if cause := causeIn(string(log)); cause != "" {
 		return &Failure{"CRIU failed", lastLines([]byte(cause))}
 	} else if failure, ok := errors.AsType[*Failure](in.control(ctx, criu, "check")); ok {
 		return &Failure{"criu check fails on this host", failure.Output}
 	}
 	return failed
+}
+
+// causeIn returns the first error in CRIU's log, apart from the statuses of helpers, which it also runs just to try them.
+func causeIn(log string) string {
+	for _, found := range regexp.MustCompile(`Error \([^)]*\): (.+)`).FindAllStringSubmatch(log, -1) {
+		if !strings.HasPrefix(found[1], "exited, status=") {
+			return found[1]
+		}
+	}
+	return ""
 }
 
 func (c container) restoreCommand(in *Instance, image string) (*exec.Cmd, error) {

@@ -35,7 +35,7 @@ func OpenLauncher(ctx context.Context, launcher Launcher, job Job) (*Tier, error
 		t.Opaque, why = true, "it does not run /bin/sh with standard input attached"
 	}
 	t.Notes = []string{why + ", so run and CPU time include the start, CPU is that of the launcher's own processes, " +
-		"and cold start is the time to the command's first output, one at a time"}
+		"cold start is the time to the command's first output, one at a time, and memory is a WebAssembly runtime's own, in mid-run"}
 	return t, nil
 }
 
