@@ -16,6 +16,7 @@ import (
 
 	"github.com/sandprof/sandprof/exporters/otlp"
 	"github.com/sandprof/sandprof/exporters/pull"
+	"github.com/sandprof/sandprof/internal/routes"
 	"github.com/sandprof/sandprof/internal/transport"
 	"github.com/sandprof/sandprof/window"
 	"github.com/sandprof/sandprof/window/ring"
@@ -92,9 +93,9 @@ func (d *diagnosis) tryStream(name string, stream *os.File) {
 }
 
 func (d *diagnosis) tryServer(s server, p *place, record []byte) {
-	var names []string
-	for _, endpoint := range s.Endpoints() {
-		if names = append(names, endpoint.String()); p.provider.BlocksPrivate && leadsToPrivate(endpoint.Host()) {
+	names := s.Endpoints()
+	for _, name := range names {
+		if endpoint, err := transport.ParseEndpoint(name); err == nil && p.provider.BlocksPrivate && leadsToPrivate(endpoint.Host()) {
 			d.Warnings = append(d.Warnings, fmt.Sprintf("%s is private or loopback: %s.", endpoint, p.privateBlocked()))
 		}
 	}
@@ -131,7 +132,7 @@ func tryServing(address *transport.Address, config *Config) (how string, _ error
 	if taken != nil && !pull.IsAgent(local.String()) {
 		return "", taken
 	}
-	err := pull.Client{Token: config.Token}.Get(local.String(), pull.WindowsPath, nil, func(_ http.Header, archive io.Reader) error {
+	err := pull.Client{Token: config.Token}.Get(local.String(), routes.WindowsPath, nil, func(_ http.Header, archive io.Reader) error {
 		_, err := io.Copy(io.Discard, archive)
 		return err
 	})

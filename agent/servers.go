@@ -25,7 +25,7 @@ type server struct {
 
 type sender interface {
 	courier.Sender
-	Endpoints() []transport.Endpoint
+	Endpoints() []string
 }
 
 // servers are the exports that use the network, checked and not yet connected.

@@ -90,7 +90,7 @@ func newSession(config Config, target target) (*session, error) {
 	// The sandbox is the one around the workload, which need not be a sidecar's own.
 	resident := cmp.Or(scope.Keeper, scope.Root, self)
 	s := &session{gVisor: gVisor, serverTags: config.serverTags(), tasks: make(chan func())}
-	s.tripwires = newTripwires(config.NoCPUTimers, gVisor && platforms.PollsCPUTimers(os.DirFS("/")))
+	s.tripwires = newTripwires(config.NoCPUTimers, gVisor && pollsCPUTimers())
 	stream := randomName()
 	s.output = newOutput(config, stream, target.stdout, target.stderr)
 	if s.output.connect(servers, &place); servers.serve != nil {

@@ -2,7 +2,9 @@ package agent
 
 import (
 	"cmp"
+	"os"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/sandprof/sandprof/adaptive"
@@ -18,6 +20,12 @@ const (
 	polledPerThread  = 200 * time.Millisecond
 	polledAfterQuiet = 4 * time.Second
 )
+
+// pollsCPUTimers tells such a gVisor by the kernel that it claims to be.
+func pollsCPUTimers() bool {
+	version, _ := os.ReadFile("/proc/version")
+	return strings.HasPrefix(string(version), "Linux version 4.4.0 #1 SMP Sun Jan 10")
+}
 
 // tripwires keeps the processes of a quiet workload wired.
 type tripwires struct {

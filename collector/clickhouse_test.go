@@ -13,8 +13,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/sandprof/sandprof/exporters/pull"
 	"github.com/sandprof/sandprof/internal/rig"
+	"github.com/sandprof/sandprof/internal/routes"
 	"github.com/sandprof/sandprof/internal/windowtest"
 	"github.com/sandprof/sandprof/window"
 )
@@ -29,7 +29,7 @@ func (s served) ask() (status int, total time.Duration, partial string) {
 	if must(s.t, err); response.StatusCode != http.StatusOK {
 		return response.StatusCode, 0, string(text)
 	}
-	return response.StatusCode, time.Duration(sumOfLines(string(text), "")), response.Header.Get(pull.PartialHeader)
+	return response.StatusCode, time.Duration(sumOfLines(string(text), "")), response.Header.Get(routes.PartialHeader)
 }
 
 func until(t *testing.T, what string, holds func() bool) {

@@ -16,14 +16,15 @@ import (
 	"github.com/sandprof/sandprof/platforms/price"
 )
 
-// The defaults of a Config.
 const (
-	DefaultListen    = "127.0.0.1:4318"
-	DefaultDetail    = time.Hour
-	DefaultRetention = 7 * 24 * time.Hour
-	DefaultMaxBytes  = 10 << 30
+	// DefaultListen is the address of a Config without Listen.
+	DefaultListen = "127.0.0.1:4318"
 	// MinBytes is the least MaxBytes.
 	MinBytes = 32 << 20
+
+	defaultDetail    = time.Hour
+	defaultRetention = 7 * 24 * time.Hour
+	defaultMaxBytes  = 10 << 30
 )
 
 // Config has the settings of sandprof collect, which docs/collector.md describes. Only Data is required.
@@ -80,7 +81,7 @@ func (c *Config) tokens() access.Tokens {
 }
 
 func (c *Config) limits() store.Limits {
-	return store.Limits{Detail: cmp.Or(c.Detail, DefaultDetail), Retention: cmp.Or(c.Retention, DefaultRetention), MaxBytes: max(cmp.Or(c.MaxBytes, DefaultMaxBytes), MinBytes)}
+	return store.Limits{Detail: cmp.Or(c.Detail, defaultDetail), Retention: cmp.Or(c.Retention, defaultRetention), MaxBytes: max(cmp.Or(c.MaxBytes, defaultMaxBytes), MinBytes)}
 }
 
 // Check reports a setting that is malformed, lacks another, or would leave the data open. It touches nothing.

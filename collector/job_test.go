@@ -15,9 +15,9 @@ import (
 
 	"github.com/chromedp/chromedp"
 
-	"github.com/sandprof/sandprof/exporters/pull"
 	"github.com/sandprof/sandprof/internal/job"
 	"github.com/sandprof/sandprof/internal/rig/browser"
+	"github.com/sandprof/sandprof/internal/routes"
 	"github.com/sandprof/sandprof/internal/windowtest"
 	"github.com/sandprof/sandprof/window"
 )
@@ -75,7 +75,7 @@ func TestTheJobRoute(t *testing.T) {
 	s.overview("")
 	for query, want := range map[string]int{"": 13, "label=job=rl": 12, "label=job=rl&to=15s": 6, "label=job=rl&from=-10s": 6, "sandbox=rollout-1": 3, "last=1s": 0, "label=a=b": 0} {
 		var a job.Answer
-		if must(t, json.Unmarshal([]byte(s.get(pull.JobPath+"?"+query)), &a)); a.Sandboxes != want || (a.Density == nil) != (want == 0) {
+		if must(t, json.Unmarshal([]byte(s.get(routes.JobPath+"?"+query)), &a)); a.Sandboxes != want || (a.Density == nil) != (want == 0) {
 			t.Errorf("%s: got %+v, want %d sandboxes", query, a, want)
 		}
 	}
@@ -83,7 +83,7 @@ func TestTheJobRoute(t *testing.T) {
 		"node-memory=lots": "node-memory", "node-memory=512": "write a unit", "node-cores=NaN": "node-cores", "oom-risk=90%25": "oom-risk", "oom-risk=0": "oom-risk",
 		"task-label=a=b": "task-label", "density-on=pss": "density-on", "risk=1": "unknown parameter", "clock=received": "clock", "from=20s&to=10s": "ends before",
 	} {
-		if status, answer := s.do(http.MethodGet, pull.JobPath+"?"+query, nil); status != http.StatusBadRequest || !strings.Contains(answer, want) {
+		if status, answer := s.do(http.MethodGet, routes.JobPath+"?"+query, nil); status != http.StatusBadRequest || !strings.Contains(answer, want) {
 			t.Errorf("%s gives %d: %s", query, status, answer)
 		}
 	}
@@ -136,12 +136,12 @@ func frontOf(t *testing.T, s served) *front {
 	must(t, err)
 	f, proxy := &front{}, httputil.NewSingleHostReverseProxy(target)
 	f.Server = httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		if r.URL.Path == pull.FlamegraphPath {
+		if r.URL.Path == routes.FlamegraphPath {
 			f.slow.RLock()
 			defer f.slow.RUnlock()
 		}
 		if f.lacking.Load() {
-			w.Header().Set(pull.PartialHeader, "windows of "+markup+" may be lacking.")
+			w.Header().Set(routes.PartialHeader, "windows of "+markup+" may be lacking.")
 		}
 		proxy.ServeHTTP(w, r)
 	}))

@@ -100,11 +100,6 @@ func IsGVisor(root fs.FS) bool {
 	return found
 }
 
-// PollsCPUTimers reports whether this is a gVisor old enough to poll timers on CPU clocks from the host.
-func PollsCPUTimers(root fs.FS) bool {
-	return strings.HasPrefix(read(root, "proc/version"), "Linux version 4.4.0 #1 SMP Sun Jan 10")
-}
-
 func firstOf(root fs.FS, clues []clue) (Isolation, bool) {
 	var file, text string
 	for _, c := range clues {

@@ -12,11 +12,10 @@ import (
 // Build combines windows, given in any order and with any repeats. Corrupt is
 // the number of records in their source that could not be read.
 func Build(windows []*window.Window, corrupt int, backlogs ...window.Backlog) *Report {
-	return OfStreams(window.Resolve(windows), corrupt, backlogs...)
+	return ofStreams(window.Resolve(windows), corrupt, backlogs...)
 }
 
-// OfStreams is Build for what window.Resolve or window.Gather has sorted out.
-func OfStreams(all []*window.Stream, corrupt int, backlogs ...window.Backlog) *Report {
+func ofStreams(all []*window.Stream, corrupt int, backlogs ...window.Backlog) *Report {
 	streams, sandboxOf, byID := map[string][]*window.Stream{}, map[string]string{}, map[string]*window.Stream{}
 	for _, stream := range all {
 		sandboxOf[stream.ID], byID[stream.ID] = stream.Sandbox.ID, stream

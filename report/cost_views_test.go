@@ -79,7 +79,7 @@ func TestAnInstallThatEverySandboxRunsOnceIsWorthBaking(t *testing.T) {
 }
 
 func onE2B() price.Terms {
-	card, _ := price.Builtin("e2b")
+	card, _ := price.Load("e2b")
 	size, _ := price.ParseSize("2", "4GiB", "")
 	return price.Terms{Card: card, Size: size}
 }

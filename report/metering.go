@@ -23,9 +23,9 @@ type Metering struct {
 	Marked MarkedTime `json:"marked,omitzero"`
 }
 
-// Metered is OfStreams, with each sandbox's Metering, which Price needs.
+// Metered is Build for what window.Resolve or window.Gather has sorted out, with each sandbox's Metering, which Price needs.
 func Metered(streams []*window.Stream, corrupt int, backlogs ...window.Backlog) *Report {
-	r, own := OfStreams(streams, corrupt, backlogs...), map[string][]*window.Stream{}
+	r, own := ofStreams(streams, corrupt, backlogs...), map[string][]*window.Stream{}
 	for _, stream := range streams {
 		own[stream.Sandbox.ID] = append(own[stream.Sandbox.ID], stream)
 	}

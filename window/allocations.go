@@ -32,8 +32,8 @@ type Allocation struct {
 	Sampled int64 `json:"sampled,omitempty"`
 }
 
-// CompareSite orders allocations by program and stack. It is 0 for two of one site.
-func (a *Allocation) CompareSite(other *Allocation) int {
+// compareSite orders allocations by program and stack. It is 0 for two of one site.
+func (a *Allocation) compareSite(other *Allocation) int {
 	return cmp.Or(cmp.Compare(a.Program, other.Program), slices.CompareFunc(a.Stack, other.Stack, func(f, g Frame) int {
 		return cmp.Or(cmp.Compare(f.File, g.File), cmp.Compare(f.Function, g.Function), cmp.Compare(f.Line, g.Line))
 	}))
@@ -41,10 +41,10 @@ func (a *Allocation) CompareSite(other *Allocation) int {
 
 // SumAllocations adds up the entries of each site, in place, and puts first the sites that hold or were sampled most.
 func SumAllocations(all []Allocation) []Allocation {
-	slices.SortFunc(all, func(a, b Allocation) int { return a.CompareSite(&b) })
+	slices.SortFunc(all, func(a, b Allocation) int { return a.compareSite(&b) })
 	sums := all[:0]
 	for _, a := range all {
-		if len(sums) == 0 || sums[len(sums)-1].CompareSite(&a) != 0 {
+		if len(sums) == 0 || sums[len(sums)-1].compareSite(&a) != 0 {
 			sums = append(sums, a)
 			continue
 		}

@@ -24,7 +24,7 @@ func Gather(stored []Stored, apart func(*Window) bool) (streams []*Stream, corru
 	var held, inflated atomic.Int64
 	sources := make([]stackSource, len(stored))
 	inParallel(len(stored), func(_, i int) {
-		fields, stacks, _ := Inflated(stored[i].Record)
+		fields, stacks, _ := record.Inflated(stored[i].Record)
 		if sources[i].record = stored[i].Record; held.Add(int64(fields)) <= mostHeld {
 			heads[i] = sources[i].head(apart != nil && inflated.Add(int64(fields+stacks)) <= mostInflated)
 			held.Add(heads[i].footprint())
@@ -126,7 +126,7 @@ func readStacks(windows []*Window, records map[*Window]stackSource, apart func(*
 	}
 	inParallel(len(windows), func(worker, i int) {
 		w := windows[i]
-		if _, size, _ := Inflated(records[w].record); size == 0 {
+		if _, size, _ := record.Inflated(records[w].record); size == 0 {
 			return
 		}
 		stacks, err := records[w].stacks()

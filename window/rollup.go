@@ -77,6 +77,3 @@ func encodeWithStacks(block *Window, records [][]byte) ([]byte, error) {
 	block.Stacks = foldStacks(mergedStacks, renamed, stacks)
 	return Encode(block)
 }
-
-// Inflated returns the sizes of a record's fields and stacks once they are decompressed, without doing so.
-func Inflated(stored []byte) (fields, stacks int, err error) { return record.Inflated(stored) }

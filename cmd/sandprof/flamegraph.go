@@ -12,9 +12,9 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/sandprof/sandprof/exporters/pull"
 	"github.com/sandprof/sandprof/exporters/source"
 	"github.com/sandprof/sandprof/flamegraph"
+	"github.com/sandprof/sandprof/internal/routes"
 	"github.com/sandprof/sandprof/internal/settings"
 	"github.com/sandprof/sandprof/report"
 	"github.com/sandprof/sandprof/window"
@@ -159,13 +159,13 @@ func (f *flamegraphFlags) render(out io.Writer, format flamegraph.Format, source
 		if maps.Copy(query, s.query()); s.Type == flamegraph.Cost {
 			maps.Copy(query, f.prices.query())
 		}
-		asked, err := askCollector(reader, sources, pull.FlamegraphPath, query, func(header http.Header, in io.Reader) error {
-			leftOut, _ := strconv.Atoi(header.Get(pull.LeftOutHeader))
+		asked, err := askCollector(reader, sources, routes.FlamegraphPath, query, func(header http.Header, in io.Reader) error {
+			leftOut, _ := strconv.Atoi(header.Get(routes.LeftOutHeader))
 			warnLeftOut(stderr, leftOut)
-			if unpriced, _ := strconv.Atoi(header.Get(pull.UnpricedHeader)); unpriced > 0 {
+			if unpriced, _ := strconv.Atoi(header.Get(routes.UnpricedHeader)); unpriced > 0 {
 				fmt.Fprintf(stderr, "sandprof: warning: sandboxes without a cost are left out: %d; sandprof report says which flags they need\n", unpriced)
 			}
-			if header.Get(pull.TotalHeader) == "0" {
+			if header.Get(routes.TotalHeader) == "0" {
 				warnEmpty(stderr, s.Type, "the collector's windows")
 			}
 			_, err := io.Copy(out, in)

@@ -7,9 +7,9 @@ import (
 	"maps"
 	"net/http"
 
-	"github.com/sandprof/sandprof/exporters/pull"
 	"github.com/sandprof/sandprof/exporters/source"
 	"github.com/sandprof/sandprof/internal/job"
+	"github.com/sandprof/sandprof/internal/routes"
 	"github.com/sandprof/sandprof/internal/settings"
 	"github.com/sandprof/sandprof/report"
 	"github.com/sandprof/sandprof/window"
@@ -79,7 +79,7 @@ func loadReport(paths []string, chosen *selection, output *reportOutput, reader 
 	r := &report.Report{}
 	if query := chosen.query(); !output.local() {
 		maps.Copy(query, output.query())
-		asked, err := askCollector(reader, paths, pull.ReportPath, query, func(_ http.Header, in io.Reader) error { return json.NewDecoder(in).Decode(r) })
+		asked, err := askCollector(reader, paths, routes.ReportPath, query, func(_ http.Header, in io.Reader) error { return json.NewDecoder(in).Decode(r) })
 		if asked && err == nil && len(r.Sandboxes) > 1 && output.showsFleet() {
 			r.Fleet, _, err = output.fleet.ask(paths, chosen, reader)
 		}

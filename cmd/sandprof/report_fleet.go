@@ -8,9 +8,9 @@ import (
 	"net/http"
 	"slices"
 
-	"github.com/sandprof/sandprof/exporters/pull"
 	"github.com/sandprof/sandprof/exporters/source"
 	"github.com/sandprof/sandprof/internal/job"
+	"github.com/sandprof/sandprof/internal/routes"
 	"github.com/sandprof/sandprof/internal/settings"
 	"github.com/sandprof/sandprof/report"
 	"github.com/sandprof/sandprof/window"
@@ -76,7 +76,7 @@ func (f *fleetFlags) ask(paths []string, chosen *selection, reader *source.Reade
 	for name, text := range f.texts {
 		query.Set(name, *text)
 	}
-	asked, err = askCollector(reader, paths, pull.JobPath, query, func(_ http.Header, in io.Reader) error {
+	asked, err = askCollector(reader, paths, routes.JobPath, query, func(_ http.Header, in io.Reader) error {
 		answer = &job.Answer{}
 		return json.NewDecoder(in).Decode(answer)
 	})

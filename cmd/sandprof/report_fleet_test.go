@@ -13,9 +13,9 @@ import (
 	"time"
 
 	"github.com/sandprof/sandprof/collector"
-	"github.com/sandprof/sandprof/exporters/pull"
 	"github.com/sandprof/sandprof/exporters/stdout"
 	"github.com/sandprof/sandprof/internal/rig"
+	"github.com/sandprof/sandprof/internal/routes"
 	"github.com/sandprof/sandprof/internal/windowtest"
 	"github.com/sandprof/sandprof/report"
 )
@@ -80,7 +80,7 @@ func TestACollectorAnswersForAJobAsALogDoesAndSaysWhatItLacks(t *testing.T) {
 	defer c.Close()
 	proxy := httputil.NewSingleHostReverseProxy(&url.URL{Scheme: "http", Host: address})
 	front := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		w.Header().Set(pull.PartialHeader, "the \"latest\" \u009b may be lacking")
+		w.Header().Set(routes.PartialHeader, "the \"latest\" \u009b may be lacking")
 		proxy.ServeHTTP(w, r)
 	}))
 	defer front.Close()

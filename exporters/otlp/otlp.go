@@ -16,9 +16,6 @@ import (
 	"github.com/sandprof/sandprof/window"
 )
 
-// WantsHeader tells the agent, with the value "records" on an answer, that the server needs no other signal.
-const WantsHeader = "Sandprof-Wants"
-
 type signal struct {
 	name, path, method string
 	// request is nil if the window has nothing for the signal.
@@ -76,11 +73,11 @@ func (e *Exporter) Traces() bool {
 	return slices.ContainsFunc(e.routes, func(r *route) bool { return r.name == SignalTraces })
 }
 
-// Endpoints returns each server once.
-func (e *Exporter) Endpoints() (all []transport.Endpoint) {
+// Endpoints returns each server's address once, without what may be secret.
+func (e *Exporter) Endpoints() (all []string) {
 	for _, r := range e.routes {
-		if !slices.ContainsFunc(all, func(other transport.Endpoint) bool { return other.String() == r.endpoint.String() }) {
-			all = append(all, r.endpoint)
+		if !slices.Contains(all, r.endpoint.String()) {
+			all = append(all, r.endpoint.String())
 		}
 	}
 	return all

@@ -16,6 +16,7 @@ import (
 	profiles "go.opentelemetry.io/proto/slim/otlp/profiles/v1development"
 	"google.golang.org/protobuf/proto"
 
+	"github.com/sandprof/sandprof/internal/routes"
 	"github.com/sandprof/sandprof/internal/transport"
 	"github.com/sandprof/sandprof/internal/windowtest"
 	"github.com/sandprof/sandprof/window"
@@ -92,7 +93,7 @@ func TestAServerThatWantsOnlyRecordsGetsNothingElse(t *testing.T) {
 	requests := 0
 	url := serve(t, func(w http.ResponseWriter, _ *http.Request) {
 		requests++
-		w.Header().Set(WantsHeader, "records")
+		w.Header().Set(routes.WantsHeader, "records")
 	})
 	if err := send(t, Config{Endpoint: url, Getenv: variables("")}, 3); err != nil || requests != 3 {
 		t.Errorf("3 windows took %d requests: %v", requests, err)

@@ -17,6 +17,7 @@ import (
 	"google.golang.org/protobuf/encoding/protowire"
 	"google.golang.org/protobuf/proto"
 
+	"github.com/sandprof/sandprof/internal/routes"
 	"github.com/sandprof/sandprof/internal/transport"
 )
 
@@ -58,7 +59,7 @@ func (r *route) send(ctx context.Context, request proto.Message, z *zipper) (onl
 		failure = r.readPartialSuccess(response)
 	}
 	if failure == nil {
-		return answer.Header.Get(WantsHeader) == "records", nil
+		return answer.Header.Get(routes.WantsHeader) == "records", nil
 	}
 	if failure.Unserved {
 		failure.Cause += " for " + r.name

@@ -10,23 +10,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/sandprof/sandprof/internal/routes"
 	"github.com/sandprof/sandprof/internal/transport"
-)
-
-// What a collector has beyond an agent.
-const (
-	ReportPath     = "/api/v1/report"
-	FlamegraphPath = "/api/v1/flamegraph"
-	JobPath        = "/api/v1/job"
-	// CollectorHeader is on each of its answers, TotalHeader has the weight of a flame graph,
-	// and LeftOutHeader the number of sandboxes that were too large to add to it.
-	CollectorHeader = "Sandprof-Collector"
-	TotalHeader     = "Sandprof-Total"
-	LeftOutHeader   = "Sandprof-Left-Out"
-	// UnpricedHeader has the number of sandboxes that a graph of cost lacks for want of a card or a size.
-	UnpricedHeader = "Sandprof-Unpriced"
-	// PartialHeader may be on any answer, with one sentence that says which windows it may lack.
-	PartialHeader = "Sandprof-Partial"
 )
 
 // ErrNotCollector is Get's error when a server lacks one of a collector's routes.
@@ -39,7 +24,7 @@ const answerTime = 5 * time.Minute
 type Client struct {
 	Token   string
 	CAFiles []string
-	// Partial, if set, is given the PartialHeader of each answer that has one.
+	// Partial, if set, is given the sentence of each answer that says which windows it may lack.
 	Partial func(sentence string)
 }
 
@@ -68,7 +53,7 @@ func (c Client) Get(address, path string, query url.Values, read func(http.Heade
 	}
 	// A sandbox may be frozen at any moment.
 	patience := stallTime
-	if path != WindowsPath && answers(client, endpoint.At(strings.TrimSuffix(endpoint.Path(), path)+"/healthz")) {
+	if path != routes.WindowsPath && answers(client, endpoint.At(strings.TrimSuffix(endpoint.Path(), path)+"/healthz")) {
 		patience = answerTime
 	}
 	ctx, cancel := context.WithCancel(context.Background())
@@ -82,10 +67,10 @@ func (c Client) Get(address, path string, query url.Values, read func(http.Heade
 		return err
 	}
 	defer response.Body.Close()
-	if lacking := response.Header.Get(PartialHeader); lacking != "" && c.Partial != nil {
+	if lacking := response.Header.Get(routes.PartialHeader); lacking != "" && c.Partial != nil {
 		c.Partial(lacking)
 	}
-	if path != WindowsPath && response.Header.Get(CollectorHeader) == "" {
+	if path != routes.WindowsPath && response.Header.Get(routes.CollectorHeader) == "" {
 		return ErrNotCollector
 	} else if response.StatusCode != http.StatusOK {
 		return refusal(client, response)
@@ -103,7 +88,7 @@ func refusal(client *transport.Client, response *http.Response) error {
 	message, _ := io.ReadAll(io.LimitReader(response.Body, 4<<10))
 	failure := client.Status(response.StatusCode, response.Header, string(message))
 	var answer struct{ Error string }
-	if json.Unmarshal(message, &answer) == nil && response.Header.Get(CollectorHeader) != "" {
+	if json.Unmarshal(message, &answer) == nil && response.Header.Get(routes.CollectorHeader) != "" {
 		failure = client.Refused(answer.Error, "")
 	}
 	if response.StatusCode == http.StatusUnauthorized {
@@ -123,7 +108,7 @@ func IsAgent(url string) bool {
 		return false
 	}
 	defer client.HangUp()
-	answer, err := client.Post(context.Background(), endpoint.Under(WindowsPath), nil, nil)
+	answer, err := client.Post(context.Background(), endpoint.Under(routes.WindowsPath), nil, nil)
 	return err == nil && answer.Header.Get("WWW-Authenticate") == challenge
 }
 

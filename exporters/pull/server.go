@@ -19,16 +19,9 @@ import (
 
 	"golang.org/x/net/netutil"
 
+	"github.com/sandprof/sandprof/internal/routes"
 	"github.com/sandprof/sandprof/window"
 	"github.com/sandprof/sandprof/window/ring"
-)
-
-// The routes.
-const (
-	// WindowsPath gives the output folder as a tar file.
-	WindowsPath = "/v1/windows"
-	// ProfilePath gives the CPU profile as pprof: of the run so far or, with ?seconds=N, of the time to come.
-	ProfilePath = "/debug/pprof/profile"
 )
 
 const (
@@ -58,9 +51,9 @@ type Server struct {
 
 // Serve returns at once, and serves until Close.
 func (s *Server) Serve(listener net.Listener) {
-	routes := http.NewServeMux()
-	routes.HandleFunc("GET "+WindowsPath, s.serveWindows)
-	routes.HandleFunc("GET "+ProfilePath, s.serveProfile)
+	mux := http.NewServeMux()
+	mux.HandleFunc("GET "+routes.WindowsPath, s.serveWindows)
+	mux.HandleFunc("GET "+routes.ProfilePath, s.serveProfile)
 	s.http.Handler = http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if !s.allows(r) {
 			w.Header().Set("WWW-Authenticate", challenge)
@@ -68,7 +61,7 @@ func (s *Server) Serve(listener net.Listener) {
 			return
 		}
 		w.Header().Set("Cache-Control", "no-store")
-		routes.ServeHTTP(w, r)
+		mux.ServeHTTP(w, r)
 	})
 	s.http.ReadHeaderTimeout, s.http.ReadTimeout, s.http.MaxHeaderBytes = headerTime, headerTime, mostHeaderBytes
 	s.http.ErrorLog = log.New(io.Discard, "", 0) // stderr is the workload's

@@ -70,8 +70,8 @@ func New(config Config) (*Exporter, error) {
 	return &Exporter{client: client, endpoint: endpoint, service: cmp.Or(config.Service, "sandprof")}, nil
 }
 
-// Endpoints returns the server.
-func (e *Exporter) Endpoints() []transport.Endpoint { return []transport.Endpoint{e.endpoint} }
+// Endpoints returns the server's address, without what may be secret.
+func (e *Exporter) Endpoints() []string { return []string{e.endpoint.String()} }
 
 // Reached reports whether the server has ever accepted a profile.
 func (e *Exporter) Reached() bool { return e.reached }

@@ -5,8 +5,8 @@ import (
 	"path"
 
 	"github.com/sandprof/sandprof/exporters/stdout"
+	"github.com/sandprof/sandprof/internal/duefile"
 	"github.com/sandprof/sandprof/window"
-	"github.com/sandprof/sandprof/window/ring"
 )
 
 // maxStackBytes bounds the memory of decoded stacks, which is tens of times the
@@ -77,7 +77,7 @@ func (c *collector) addStored(stored window.Stored) {
 // addName takes the name of a file, and reports whether it is a backlog. Of two for one stream, the later stands.
 func (c *collector) addName(name string) bool {
 	const mostBacklogs = 1 << 16
-	due, ok := ring.ParseDue(path.Base(name))
+	due, ok := duefile.Parse(path.Base(name))
 	key := [2]string{due.Export, due.Stream}
 	at, known := c.backlogAt[key]
 	switch {

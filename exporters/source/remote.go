@@ -9,8 +9,8 @@ import (
 	"net/http"
 	"strings"
 
-	"github.com/sandprof/sandprof/exporters/pull"
 	"github.com/sandprof/sandprof/internal/filekind"
+	"github.com/sandprof/sandprof/internal/routes"
 	"github.com/sandprof/sandprof/window"
 )
 
@@ -23,8 +23,8 @@ func IsURL(path string) bool {
 }
 
 func (c *collector) readURL(address string, r Reader) error {
-	return r.Get(address, pull.WindowsPath, r.Query, func(header http.Header, in io.Reader) error {
-		if header.Get(pull.CollectorHeader) != "" {
+	return r.Get(address, routes.WindowsPath, r.Query, func(header http.Header, in io.Reader) error {
+		if header.Get(routes.CollectorHeader) != "" {
 			return c.readStored(in)
 		}
 		buffered := bufio.NewReader(in)

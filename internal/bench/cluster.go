@@ -14,10 +14,10 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/sandprof/sandprof/exporters/pull"
 	"github.com/sandprof/sandprof/internal/load"
 	"github.com/sandprof/sandprof/internal/rawsys"
 	"github.com/sandprof/sandprof/internal/rig"
+	"github.com/sandprof/sandprof/internal/routes"
 )
 
 // cluster is two ClickHouse shards, and the --data of a collector that writes to them.
@@ -149,7 +149,7 @@ const ofTheJob = "label=job=bench"
 // drawJob fetches the job's flame graph as a page, and checks that it holds every nanosecond that was sent.
 func (c collecting) drawJob(sent load.Totals) error {
 	_, header, err := c.exchange(http.MethodGet, "/api/v1/flamegraph?"+ofTheJob, fleetToken, nil)
-	if total := header.Get(pull.TotalHeader); err == nil && total != strconv.FormatInt(int64(sent.CPU), 10) {
+	if total := header.Get(routes.TotalHeader); err == nil && total != strconv.FormatInt(int64(sent.CPU), 10) {
 		err = fmt.Errorf("the graph has %s ns of CPU, and %d were sent", total, int64(sent.CPU))
 	}
 	return err

@@ -16,6 +16,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/sandprof/sandprof/internal/duefile"
 	"github.com/sandprof/sandprof/internal/rig"
 	"github.com/sandprof/sandprof/window"
 	"github.com/sandprof/sandprof/window/ring"
@@ -214,7 +215,7 @@ func TestWhatAKilledAgentLeftIsSentByTheNext(t *testing.T) {
 	s, server := rig.New(t, rig.Native), newReceiver(t, hang)
 	p := s.Start(t, profiled("--idle-window 1s --endpoint "+server.URL, "cat")...)
 	must(t, p.Until("three windows wait", func() bool {
-		due := ring.ListDue(filepath.Join(s.Dir, "out"))
+		due := duefile.List(filepath.Join(s.Dir, "out"))
 		records, _, _ := ring.Read(filepath.Join(s.Dir, "out"))
 		return len(due) == 1 && due[0].Waiting() >= 3 && due[0].Waiting() == uint64(len(records))
 	}))

@@ -14,7 +14,7 @@ const gib = 1 << 30
 
 func card(t *testing.T, nameOrText string) *price.Card {
 	t.Helper()
-	c, err := price.Builtin(nameOrText)
+	c, err := price.Load(nameOrText)
 	if strings.Contains(nameOrText, "\n") {
 		c, err = price.Parse("own.card", []byte(nameOrText))
 	}

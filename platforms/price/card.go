@@ -33,7 +33,7 @@ const (
 	PeakMemory Model = "peak-memory"
 )
 
-// Card is a provider's prices at one date. Only Parse, Load and Builtin make a usable one.
+// Card is a provider's prices at one date. Only Parse, Load and Builtins make a usable one.
 type Card struct {
 	Name  string `json:"card"`
 	Model Model  `json:"model"`
@@ -83,8 +83,8 @@ func Builtins() []*Card {
 	return builtin.cards
 }
 
-// Builtin returns the card of a provider. It reads no file, so name may come from anyone.
-func Builtin(name string) (*Card, error) {
+// builtinNamed returns the card of a provider. It reads no file, so name may come from anyone.
+func builtinNamed(name string) (*Card, error) {
 	var names []string
 	for _, card := range Builtins() {
 		if strings.EqualFold(card.Name, strings.TrimSpace(name)) {
@@ -100,7 +100,7 @@ func Builtin(name string) (*Card, error) {
 
 // Text returns the file of a card that comes with sandprof.
 func Text(name string) ([]byte, error) {
-	card, err := Builtin(name)
+	card, err := builtinNamed(name)
 	if err != nil {
 		return nil, err
 	}
@@ -109,7 +109,7 @@ func Text(name string) ([]byte, error) {
 
 // Load returns the card that comes with sandprof under a name, or else the one in the file of that name.
 func Load(nameOrPath string) (*Card, error) {
-	card, unknown := Builtin(nameOrPath)
+	card, unknown := builtinNamed(nameOrPath)
 	if unknown == nil {
 		return card, nil
 	}

@@ -7,10 +7,11 @@ import (
 	"io"
 	"io/fs"
 	"os"
-	"path"
 	"path/filepath"
 	"slices"
 	"time"
+
+	"github.com/sandprof/sandprof/internal/duefile"
 )
 
 // Archive writes the folder dir as a tar file that lacks no window, although writers
@@ -25,8 +26,8 @@ func Archive(dir string, out io.Writer) error {
 		}
 		entries = slices.DeleteFunc(entries, func(e entry) bool { return e.kind == unfinishedFile })
 		if listings > 0 && settled(previous, entries) && !slices.ContainsFunc(previous, func(e entry) bool { return !written[e] }) {
-			for _, d := range ListDue(dir) {
-				err = errors.Join(err, archive.WriteHeader(&tar.Header{Name: path.Join(dueFolder, d.name()), Mode: 0o644, ModTime: time.Now()}))
+			for _, d := range duefile.List(dir) {
+				err = errors.Join(err, archive.WriteHeader(&tar.Header{Name: d.Path(""), Mode: 0o644, ModTime: time.Now()}))
 			}
 			return errors.Join(err, archive.Close())
 		}

@@ -8,8 +8,8 @@ import (
 	"sync"
 	"sync/atomic"
 
+	"github.com/sandprof/sandprof/internal/duefile"
 	"github.com/sandprof/sandprof/window"
-	"github.com/sandprof/sandprof/window/ring"
 )
 
 const (
@@ -22,7 +22,7 @@ const (
 // backlog is one stream's account, and noted what the folder says of it.
 type backlog struct {
 	window.Backlog
-	noted ring.Due
+	noted duefile.File
 }
 
 type parcel struct {
@@ -84,13 +84,13 @@ func (b *books) note(l *backlog) {
 	if l == b.own {
 		l.Dropped = b.dropped.Load() - min(b.told, b.dropped.Load())
 	}
-	var next ring.Due
+	var next duefile.File
 	if l.Waiting() > 0 || l.Dropped > 0 {
-		next = ring.Due{Backlog: l.Backlog, Owner: b.owner}
+		next = duefile.File{Backlog: l.Backlog, Owner: b.owner}
 	}
 	err := l.noted.Replace(b.folder, next)
 	if errors.Is(err, fs.ErrNotExist) {
-		l.noted, err = ring.Due{}, ring.Due{}.Replace(b.folder, next)
+		l.noted, err = duefile.File{}, duefile.File{}.Replace(b.folder, next)
 	}
 	if err == nil {
 		l.noted = next
@@ -155,8 +155,8 @@ func (b *books) drop(l *backlog, end uint64) {
 	b.recent = slices.DeleteFunc(b.recent, func(p parcel) bool { return p.seq < l.Next })
 }
 
-func (b *books) strangers() []ring.Due {
-	return slices.DeleteFunc(ring.ListDue(b.folder), func(d ring.Due) bool { return d.Export != b.export || d.Owner == b.owner })
+func (b *books) strangers() []duefile.File {
+	return slices.DeleteFunc(duefile.List(b.folder), func(d duefile.File) bool { return d.Export != b.export || d.Owner == b.owner })
 }
 
 // adopt takes over the backlogs whose agents are not known to live, and returns all of others' that wait.
@@ -164,7 +164,7 @@ func (b *books) adopt(lives func(owner string) bool) map[string]stretch {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	for _, d := range b.strangers() {
-		taken := ring.Due{Backlog: d.Backlog, Owner: b.owner}
+		taken := duefile.File{Backlog: d.Backlog, Owner: b.owner}
 		if d.Waiting() > 0 && (d.Owner == "" || !lives(d.Owner)) && d.Replace(b.folder, taken) == nil {
 			b.others = append(b.others, &backlog{d.Backlog, taken})
 		}
@@ -191,15 +191,15 @@ func (b *books) tidy() {
 	if len(all) < mostBacklogs {
 		return
 	}
-	since := map[ring.Due]int64{}
+	since := map[duefile.File]int64{}
 	for _, d := range all {
 		since[d] = d.Since(b.folder)
 	}
-	slices.SortFunc(all, func(x, y ring.Due) int {
+	slices.SortFunc(all, func(x, y duefile.File) int {
 		return cmp.Or(cmp.Compare(min(x.Waiting(), 1), min(y.Waiting(), 1)), cmp.Compare(since[x], since[y]))
 	})
 	for _, d := range all[:len(all)-mostBacklogs*7/8] {
-		if d.Replace(b.folder, ring.Due{}) == nil {
+		if d.Replace(b.folder, duefile.File{}) == nil {
 			b.dropped.Add(d.Waiting() + d.Dropped)
 		}
 	}

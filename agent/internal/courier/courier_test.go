@@ -12,6 +12,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/sandprof/sandprof/internal/duefile"
 	"github.com/sandprof/sandprof/internal/transport"
 	"github.com/sandprof/sandprof/internal/windowtest"
 	"github.com/sandprof/sandprof/window"
@@ -114,7 +115,7 @@ func (r *run) write(padding int) {
 func newServer(answer error) *server { return &server{answer: answer, taken: map[string]int{}} }
 
 func inFolder(dir string) (waiting, dropped uint64) {
-	for _, due := range ring.ListDue(dir) {
+	for _, due := range duefile.List(dir) {
 		waiting, dropped = waiting+due.Waiting(), dropped+due.Dropped
 	}
 	return waiting, dropped
@@ -229,8 +230,8 @@ func TestBacklogsAreBoundedAndALiveAgentKeepsItsOwn(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		dir := t.TempDir()
 		for i := range mostBacklogs + 50 {
-			due := ring.Due{Backlog: window.Backlog{Export: "otlp", Stream: fmt.Sprint(i), End: 2}, Owner: "alive"}
-			if err := (ring.Due{}).Replace(dir, due); err != nil {
+			due := duefile.File{Backlog: window.Backlog{Export: "otlp", Stream: fmt.Sprint(i), End: 2}, Owner: "alive"}
+			if err := (duefile.File{}).Replace(dir, due); err != nil {
 				t.Fatal(err)
 			}
 		}

@@ -13,7 +13,7 @@ import (
 	"github.com/sandprof/sandprof/collector/internal/dashboard"
 	"github.com/sandprof/sandprof/collector/internal/fleet"
 	"github.com/sandprof/sandprof/collector/internal/store"
-	"github.com/sandprof/sandprof/exporters/pull"
+	"github.com/sandprof/sandprof/internal/routes"
 )
 
 const (
@@ -41,14 +41,14 @@ type route func(ctx context.Context, query url.Values, w http.ResponseWriter) er
 func (a *API) Routes(mux *http.ServeMux) {
 	turns := make(chan struct{}, atOnce)
 	for path, answer := range map[string]route{
-		"/api/v1/sandboxes": a.sandboxes, pull.ReportPath: a.report, pull.FlamegraphPath: a.flamegraph, "/api/v1/windows": a.windows,
+		"/api/v1/sandboxes": a.sandboxes, routes.ReportPath: a.report, routes.FlamegraphPath: a.flamegraph, "/api/v1/windows": a.windows,
 		// A reader of sources need not know a collector from an agent.
-		pull.WindowsPath: a.windows,
-		"/api/v1/diff":   a.diff, "/api/v1/costs": a.costs, fleetPath: a.fleet, cardsPath: a.cards, changesPath: a.changes,
-		dashboard.ViewPath: a.view, pull.JobPath: a.job,
+		routes.WindowsPath: a.windows,
+		"/api/v1/diff":     a.diff, "/api/v1/costs": a.costs, fleetPath: a.fleet, cardsPath: a.cards, changesPath: a.changes,
+		dashboard.ViewPath: a.view, routes.JobPath: a.job,
 	} {
 		turns := turns
-		if path == fleetPath || path == pull.JobPath || path == cardsPath || path == changesPath {
+		if path == fleetPath || path == routes.JobPath || path == cardsPath || path == changesPath {
 			turns = make(chan struct{}, atOnce) // these read no windows, and need not wait for those that do
 		}
 		mux.Handle("GET "+path, a.Guard(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
@@ -80,7 +80,7 @@ func (a *API) Routes(mux *http.ServeMux) {
 func (a *API) catchUp(ctx context.Context, w http.ResponseWriter) error {
 	partial, err := a.Store.CatchUp(ctx)
 	if partial != "" {
-		w.Header().Set(pull.PartialHeader, partial)
+		w.Header().Set(routes.PartialHeader, partial)
 	}
 	return err
 }
@@ -89,7 +89,7 @@ func (a *API) catchUp(ctx context.Context, w http.ResponseWriter) error {
 func (a *API) Guard(next http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		header := w.Header()
-		header.Set(pull.CollectorHeader, "1")
+		header.Set(routes.CollectorHeader, "1")
 		header.Set("Cache-Control", "no-store")
 		header.Set("X-Content-Type-Options", "nosniff")
 		_, refusal := a.Tokens.Allow(r, false)

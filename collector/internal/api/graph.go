@@ -10,8 +10,8 @@ import (
 	"strconv"
 
 	"github.com/sandprof/sandprof/collector/internal/store"
-	"github.com/sandprof/sandprof/exporters/pull"
 	"github.com/sandprof/sandprof/flamegraph"
+	"github.com/sandprof/sandprof/internal/routes"
 	"github.com/sandprof/sandprof/internal/web"
 	"github.com/sandprof/sandprof/window"
 )
@@ -106,9 +106,9 @@ func (d drawing) write(w http.ResponseWriter, options flamegraph.Options) error 
 		return badRequest("%w", err)
 	}
 	w.Header().Set("Content-Type", mediaTypes[options.Format])
-	w.Header().Set(pull.LeftOutHeader, strconv.Itoa(d.leftOut))
-	w.Header().Set(pull.UnpricedHeader, strconv.Itoa(d.unpriced))
-	w.Header().Set(pull.TotalHeader, strconv.FormatInt(d.Total(), 10))
+	w.Header().Set(routes.LeftOutHeader, strconv.Itoa(d.leftOut))
+	w.Header().Set(routes.UnpricedHeader, strconv.Itoa(d.unpriced))
+	w.Header().Set(routes.TotalHeader, strconv.FormatInt(d.Total(), 10))
 	_, _ = rendered.WriteTo(w) // the client has gone
 	return nil
 }

@@ -6,8 +6,8 @@ import (
 	"net/url"
 	"strconv"
 
-	"github.com/sandprof/sandprof/exporters/pull"
 	"github.com/sandprof/sandprof/flamegraph"
+	"github.com/sandprof/sandprof/internal/routes"
 	"github.com/sandprof/sandprof/platforms/price"
 	"github.com/sandprof/sandprof/report"
 	"github.com/sandprof/sandprof/window"
@@ -70,8 +70,8 @@ func (a *API) costs(ctx context.Context, query url.Values, w http.ResponseWriter
 	header := w.Header()
 	header.Set("Content-Type", "text/csv; charset=utf-8")
 	header.Set("Content-Disposition", `attachment; filename="sandprof-costs.csv"`)
-	header.Set(pull.LeftOutHeader, strconv.Itoa(len(all.LeftOut)))
-	header.Set(pull.UnpricedHeader, strconv.Itoa(all.Cost.Unpriced))
+	header.Set(routes.LeftOutHeader, strconv.Itoa(len(all.LeftOut)))
+	header.Set(routes.UnpricedHeader, strconv.Itoa(all.Cost.Unpriced))
 	_ = all.WriteCSV(w) // the client has gone
 	return nil
 }

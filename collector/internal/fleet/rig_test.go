@@ -112,7 +112,7 @@ func agentOf(t *testing.T, seed uint64, id string) *windowtest.Agent {
 }
 
 func card(t *testing.T, name string) *price.Card {
-	c, err := price.Builtin(name)
+	c, err := price.Load(name)
 	must(t, err)
 	return c
 }

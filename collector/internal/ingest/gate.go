@@ -13,6 +13,7 @@ import (
 
 	"github.com/sandprof/sandprof/collector/internal/decode"
 	"github.com/sandprof/sandprof/collector/internal/store"
+	"github.com/sandprof/sandprof/internal/record"
 	"github.com/sandprof/sandprof/window"
 )
 
@@ -80,7 +81,7 @@ func (g *Gate) Admit(ctx context.Context, from Sender, found decode.Result) (dec
 		} else if err != nil {
 			invalid, found.Reason = invalid+1, cmp.Or(found.Reason, err.Error())
 		} else {
-			fields, stacks, _ := window.Inflated(item.Record) // examine has seen it
+			fields, stacks, _ := record.Inflated(item.Record) // examine has seen it
 			if entries, held = append(entries, entry), held+fields; entry.Prepared != nil {
 				held += stacks / 8
 			}
@@ -127,7 +128,7 @@ func (g *Gate) put(ctx context.Context, entries []store.Entry) *Error {
 // examine notes in begun the sandboxes whose records it has let through.
 func (g *Gate) examine(ctx context.Context, from Sender, item decode.Item, begun map[string]bool) (entry store.Entry, err error) {
 	now := g.Now()
-	fields, stacks, err := window.Inflated(item.Record)
+	fields, stacks, err := record.Inflated(item.Record)
 	cost := len(item.Record) + (fields+stacks)/4 + leastCost
 	if from.Sandbox != "" {
 		if failure := g.shares.spend(from.Sandbox, cost, now, begun[from.Sandbox]); failure != nil {

@@ -8,7 +8,7 @@ import (
 
 	"github.com/sandprof/sandprof/collector/internal/access"
 	"github.com/sandprof/sandprof/collector/internal/decode"
-	"github.com/sandprof/sandprof/exporters/otlp"
+	"github.com/sandprof/sandprof/internal/routes"
 )
 
 // protocol is one way of framing a request and its answer.
@@ -50,7 +50,7 @@ type handler struct {
 // route takes dear to mean that a small body may decode to much, as a profile that is gzipped inside it does.
 func (h *handler) route(p protocol, read decoder, dear bool) http.HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) {
-		w.Header().Set(otlp.WantsHeader, "records")
+		w.Header().Set(routes.WantsHeader, "records")
 		r.Body = http.MaxBytesReader(w, r.Body, MaxBody)
 		result, failure := h.take(r, p, read, dear)
 		p.answer(w, r, result, failure)

@@ -10,6 +10,7 @@ import (
 	"sync"
 
 	"github.com/sandprof/sandprof/collector/internal/store"
+	"github.com/sandprof/sandprof/internal/record"
 	"github.com/sandprof/sandprof/window"
 )
 
@@ -106,7 +107,7 @@ func (b *Buffer) write(entries []store.Entry) (s *Segment, end int64, err error)
 	var data []byte
 	weight := 0
 	for i := range entries {
-		fields, stacks, _ := window.Inflated(entries[i].Record) // one that is damaged is never inflated
+		fields, stacks, _ := record.Inflated(entries[i].Record) // one that is damaged is never inflated
 		data, weight = appendEntry(data, &entries[i].Stored), weight+2<<10+4*fields+stacks/2+len(entries[i].Record)
 	}
 	b.mu.Lock()
