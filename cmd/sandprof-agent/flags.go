@@ -24,14 +24,14 @@ func networkFlags(flags *flag.FlagSet, config *agent.Config) {
 	settings.TextsVar(flags, &config.Headers, "header", "send `NAME=VALUE` with OTLP requests; repeatable")
 
 	flags.StringVar(&config.Pyroscope, "pyroscope", "", "send profiles to the Pyroscope server at `URL`")
-	flags.StringVar(&config.PyroscopeUser, "pyroscope-user", "", "sign in to it as `USER`")
-	flags.StringVar(&config.PyroscopePassword, "pyroscope-password", "", "sign in to it with `PASSWORD`")
-	flags.StringVar(&config.PyroscopeTenant, "pyroscope-tenant", "", "store its profiles under tenant `ID`")
-	settings.TextsVar(flags, &config.PyroscopeHeaders, "pyroscope-header", "send `NAME=VALUE` with its requests; repeatable")
+	flags.StringVar(&config.PyroscopeUser, "pyroscope-user", "", "sign in to Pyroscope as `USER`")
+	flags.StringVar(&config.PyroscopePassword, "pyroscope-password", "", "sign in to Pyroscope with `PASSWORD`")
+	flags.StringVar(&config.PyroscopeTenant, "pyroscope-tenant", "", "store profiles in Pyroscope under the tenant `ID`")
+	settings.TextsVar(flags, &config.PyroscopeHeaders, "pyroscope-header", "send `NAME=VALUE` with requests to Pyroscope; repeatable")
 
 	settings.TextsVar(flags, &config.CAFiles, "ca-file", "also trust the CAs in `FILE`; repeatable")
 	flags.StringVar(&config.ClientCert, "client-cert", "", "show servers the certificate in `FILE`")
-	flags.StringVar(&config.ClientKey, "client-key", "", "read its key from `FILE` (default: the certificate's)")
+	flags.StringVar(&config.ClientKey, "client-key", "", "read the key of --client-cert from `FILE` (default: the certificate's)")
 	flags.StringVar(&config.Proxy, "proxy", "", "reach servers through the proxy at `URL` (default: HTTPS_PROXY or HTTP_PROXY)")
 	settings.DurationVar(flags, &config.Timeout, "timeout", 10*time.Millisecond, "give up on a request after `DURATION` (default: 10s)")
 

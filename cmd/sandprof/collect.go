@@ -27,7 +27,7 @@ var collectHelp = settings.Options{
 	Usage: `Usage: sandprof collect --data DIR [flags]
 
 Takes in agents' windows, joins them with what this host measures of their sandboxes,
-keeps them, and answers sandprof report and sandprof flamegraph.
+keeps them, serves a dashboard, and answers sandprof report and sandprof flamegraph.
 An ADDRESS is [HOST]:PORT, unix:///PATH or vsock://:PORT. All but loopback and unix sockets need a token.`,
 	Examples: []string{
 		"sandprof collect --data /var/lib/sandprof --ingest unix:///run/sandprof/ingest.sock",
@@ -42,16 +42,16 @@ const softMemory, lazyPercent = 160 << 20, 300
 
 type collectFlags struct {
 	collector.Config
-	probe, protocol     string
-	wasm, cards         []string
-	vcpus, memory, disk string
+	probe, protocol string
+	wasm, cards     []string
+	size            sizeFlags
 }
 
 func (f *collectFlags) define() *flag.FlagSet {
 	flags := flag.NewFlagSet("collect", flag.ContinueOnError)
 	flags.StringVar(&f.Data, "data", "", "keep the windows in `DIR`")
 	clickHouseFlags(flags, &f.Config)
-	settings.TextsVar(flags, &f.Listen, "listen", "serve OTLP, the API and /metrics at `ADDRESS`; repeatable (default: "+collector.DefaultListen+")")
+	settings.TextsVar(flags, &f.Listen, "listen", "serve OTLP, the dashboard, the API and /metrics at `ADDRESS`; repeatable (default: "+collector.DefaultListen+")")
 	settings.TextsVar(flags, &f.Ingest, "ingest", "only take windows at `ADDRESS`, or those of one sandbox at ID=unix:///PATH; repeatable")
 	settings.TextsVar(flags, &f.Watch, "watch", "read the folder or log at `PATH` as it grows; ID=PATH or FOLDER/* names its sandboxes; repeatable")
 
@@ -59,7 +59,7 @@ func (f *collectFlags) define() *flag.FlagSet {
 	flags.StringVar(&f.ReadToken, "read-token", "", "let `TOKEN` only read")
 	flags.StringVar(&f.WriteToken, "write-token", "", "let `TOKEN` only write")
 	flags.StringVar(&f.TLSCert, "tls-cert", "", "speak TLS on TCP, with the certificate in `FILE`")
-	flags.StringVar(&f.TLSKey, "tls-key", "", "read its key from `FILE` (default: the certificate's)")
+	flags.StringVar(&f.TLSKey, "tls-key", "", "read the key of --tls-cert from `FILE` (default: the certificate's)")
 
 	settings.DurationVar(flags, &f.Detail, "detail", time.Second, "roll windows up after `DURATION` (default: 1h)")
 	settings.DurationVar(flags, &f.Retention, "retention", time.Second, "delete windows after `DURATION` (default: 7d)")
@@ -79,20 +79,18 @@ func (f *collectFlags) define() *flag.FlagSet {
 	settings.TextsVar(flags, &f.CAFiles, "ca-file", "for --poll and --clickhouse, also trust the CAs in `FILE`; repeatable")
 
 	settings.TextsVar(flags, &f.cards, "price", "price a sandbox without a provider's card on `CARD`, a name or a file; more can be named in queries")
-	flags.StringVar(&f.vcpus, "vcpus", "", "a sandbox that shows no size has `N` vCPUs")
-	flags.StringVar(&f.memory, "memory", "", "and this `SIZE` of memory")
-	flags.StringVar(&f.disk, "disk", "", "and this `SIZE` of disk")
+	f.size.define(flags, "a sandbox that shows no size", "")
 
 	flags.StringVar(&f.MetricsLabel, "metrics-label", "", "group sandboxes in /metrics by the label `KEY` too")
 	flags.StringVar(&f.Forward, "forward", "", "send each sandbox's figures to the OTLP server at `URL`")
-	settings.ChoiceVar(flags, &f.protocol, "forward-protocol", []string{otlp.ProtocolHTTP, otlp.ProtocolGRPC}, "speak to it as `NAME`: http/protobuf (the default) or grpc")
-	settings.DurationVar(flags, &f.ForwardEvery, "forward-every", time.Second, "send them every `DURATION` (default: 1m)")
+	settings.ChoiceVar(flags, &f.protocol, "forward-protocol", []string{otlp.ProtocolHTTP, otlp.ProtocolGRPC}, "speak to --forward's server as `NAME`: http/protobuf (the default) or grpc")
+	settings.DurationVar(flags, &f.ForwardEvery, "forward-every", time.Second, "send to --forward's server every `DURATION` (default: 1m)")
 	return flags
 }
 
 func clickHouseFlags(flags *flag.FlagSet, config *collector.Config) {
-	settings.TextsVar(flags, &config.ClickHouse, "clickhouse", "store them in the ClickHouse at `URL`, as http[s]://[USER@]HOST:PORT[/DATABASE]; repeatable, for each shard")
-	flags.StringVar(&config.ClickHousePassword, "clickhouse-password", "", "its user's `PASSWORD`; better given as SANDPROF_CLICKHOUSE_PASSWORD")
+	settings.TextsVar(flags, &config.ClickHouse, "clickhouse", "store windows in the ClickHouse at `URL`, as http[s]://[USER@]HOST:PORT[/DATABASE]; repeatable, for each shard")
+	flags.StringVar(&config.ClickHousePassword, "clickhouse-password", "", "the ClickHouse user's `PASSWORD`; better given as SANDPROF_CLICKHOUSE_PASSWORD")
 }
 
 func (f *collectFlags) finish() (err error) {
@@ -129,9 +127,7 @@ func (f *collectFlags) finish() (err error) {
 }
 
 func (f *collectFlags) loadPrices() (err error) {
-	if f.Size, err = price.ParseSize(f.vcpus, f.memory, f.disk); err != nil {
-		return fmt.Errorf("--%w", err)
-	}
+	f.Size = f.size.parsed
 	f.Cards = make([]*price.Card, len(f.cards))
 	for i := 0; i < len(f.cards) && err == nil; i++ {
 		f.Cards[i], err = price.Load(f.cards[i])

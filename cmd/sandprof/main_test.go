@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"os"
 	"path/filepath"
+	"regexp"
 	"strings"
 	"testing"
 	"time"
@@ -111,6 +112,32 @@ func TestReportSharesAConfigFileWithTheAgent(t *testing.T) {
 	}
 	if len(got.Sandboxes) != 1 || got.Sandboxes[0].ID != "b" || got.Sandboxes[0].CPU.ByProgram["cc1"] != 1 {
 		t.Errorf("got %s", out)
+	}
+}
+
+func TestABadSizeNamesWhereItWasSet(t *testing.T) {
+	path := filepath.Join(t.TempDir(), "sandprof.conf")
+	if err := os.WriteFile(path, []byte("vcpus = 2\nmemory = lots\n"), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	for _, command := range []string{"report", "flamegraph", "collect"} {
+		if status, _, complaint := invoke(t, "", command, "--config", path); status != 2 || !strings.Contains(complaint, path+`:2: memory: "lots" is not a size`) {
+			t.Errorf("%s: status %d, stderr %q", command, status, complaint)
+		}
+	}
+}
+
+// Help lists flags by name, so none can lean on the one that is defined before it.
+func TestEachHelpHasExamplesAndFlagsThatStandAlone(t *testing.T) {
+	leaning := regexp.MustCompile(`(?m)^  -.*  (and|or|its|likewise) .*`)
+	for _, c := range commands() {
+		status, help, _ := invoke(t, "", c.name, "--help")
+		if _, examples, _ := strings.Cut(help, "\nExamples:\n"); status != 0 || !strings.Contains(examples, "sandprof "+c.name) {
+			t.Errorf("%s has no example of itself:\n%s", c.name, help)
+		}
+		if lines := leaning.FindAllString(help, -1); lines != nil {
+			t.Errorf("%s: %q", c.name, lines)
+		}
 	}
 }
 

@@ -2,6 +2,7 @@ package main
 
 import (
 	"encoding/json"
+	"errors"
 	"flag"
 	"fmt"
 	"io"
@@ -20,15 +21,37 @@ import (
 
 // priceFlags are the flags that say how sandboxes are priced.
 type priceFlags struct {
-	card, vcpus, memory, disk string
-	terms                     price.Terms
+	card  string
+	size  sizeFlags
+	terms price.Terms
 }
 
 func (p *priceFlags) define(flags *flag.FlagSet) {
 	flags.StringVar(&p.card, "price", "", "estimate cost on `CARD`: a name that sandprof cards or the collector lists, or a file (default: the provider's)")
-	flags.StringVar(&p.vcpus, "vcpus", "", "a sandbox has `N` vCPUs (default: as detected)")
-	flags.StringVar(&p.memory, "memory", "", "a sandbox has this `SIZE` of memory (default: as detected)")
-	flags.StringVar(&p.disk, "disk", "", "a sandbox has this `SIZE` of disk (default: as detected)")
+	p.size.define(flags, "a sandbox", " (default: as detected)")
+}
+
+// sizeFlags are the flags that give a sandbox's size, as typed and as read.
+type sizeFlags struct {
+	vcpus, memory, disk string
+	parsed              price.Size
+}
+
+// define reads each value as it is set, so that an error names the variable or the line that it came from.
+func (s *sizeFlags) define(flags *flag.FlagSet, subject, note string) {
+	define := func(typed *string, name, what string) {
+		flags.Func(name, subject+" has "+what+note, func(text string) (err error) {
+			*typed = text
+			s.parsed, err = price.ParseSize(s.vcpus, s.memory, s.disk)
+			if err != nil {
+				return errors.New(strings.TrimPrefix(err.Error(), name+": "))
+			}
+			return nil
+		})
+	}
+	define(&s.vcpus, "vcpus", "`N` vCPUs")
+	define(&s.memory, "memory", "this `SIZE` of memory")
+	define(&s.disk, "disk", "this `SIZE` of disk")
 }
 
 // cardsPath is where a collector tells its prices.
@@ -36,9 +59,7 @@ const cardsPath = "/api/v1/cards"
 
 // load sets terms. Their defaults are those of the first of the sides that is a collector and nothing else.
 func (p *priceFlags) load(reader *source.Reader, sides ...[]string) (err error) {
-	if p.terms.Size, err = price.ParseSize(p.vcpus, p.memory, p.disk); err != nil {
-		return settings.Errorf("--%v", err)
-	}
+	p.terms.Size = p.size.parsed
 	var isCollector bool
 	for i := 0; i < len(sides) && !isCollector; i++ {
 		if isCollector, err = askCollector(reader, sides[i], cardsPath, nil, p.readDefaults); err != nil {
@@ -85,7 +106,7 @@ func (p *priceFlags) local() bool {
 }
 
 func (p *priceFlags) query() url.Values {
-	return queryOf(nil, "price", p.card, "vcpus", p.vcpus, "memory", p.memory, "disk", p.disk)
+	return queryOf(nil, "price", p.card, "vcpus", p.size.vcpus, "memory", p.size.memory, "disk", p.size.disk)
 }
 
 // asking makes a cost that is unknown a mistake in the call, since a flag would give it.

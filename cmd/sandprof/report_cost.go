@@ -46,9 +46,9 @@ func (o *reportOutput) define(flags *flag.FlagSet) {
 		return nil
 	})
 	settings.DurationVar(flags, &o.budget.CPU, "max-cpu", time.Millisecond, "exit with status 3 if the workload's CPU is above `DURATION`")
-	settings.SizeVar(flags, &o.budget.RSSBytes, "max-memory", 1<<10, "likewise if its peak RSS is above `SIZE`")
-	settings.SizeVar(flags, &o.budget.SandboxBytes, "max-sandbox-memory", 1<<10, "likewise if the whole sandbox's memory is ever above `SIZE`")
-	flags.Func("max-cost", "likewise if the estimated cost is above `USD`", func(text string) error {
+	settings.SizeVar(flags, &o.budget.RSSBytes, "max-memory", 1<<10, "exit with status 3 if the workload's peak RSS is above `SIZE`")
+	settings.SizeVar(flags, &o.budget.SandboxBytes, "max-sandbox-memory", 1<<10, "exit with status 3 if the whole sandbox's memory is ever above `SIZE`")
+	flags.Func("max-cost", "exit with status 3 if the estimated cost is above `USD`", func(text string) error {
 		amount, err := units.ParseDollars(text)
 		if o.budget.Cost = price.Dollars(amount); err == nil && o.budget.Cost == 0 {
 			err = errors.New("must be above 0")

@@ -28,8 +28,8 @@ func (f *fleetFlags) define(flags *flag.FlagSet) {
 	flags.BoolVar(&f.only, "fleet", false, "print only the percentiles, outliers and density of the sandboxes as one job")
 	f.texts = map[string]*string{
 		job.MemoryName: flags.String(job.MemoryName, job.DefaultMemory, "for density, a node has this `SIZE` of memory for sandboxes"),
-		job.CoresName:  flags.String(job.CoresName, "", "and `N` cores (default: CPU is no bound)"),
-		job.RiskName:   flags.String(job.RiskName, job.DefaultRisk, "and may be short of memory for this `SHARE` of the time"),
+		job.CoresName:  flags.String(job.CoresName, "", "for density, a node has `N` cores (default: CPU is no bound)"),
+		job.RiskName:   flags.String(job.RiskName, job.DefaultRisk, "for density, a node may be short of memory for this `SHARE` of the time"),
 		job.BasisName:  new(job.DefaultBasis),
 		job.TaskName:   flags.String(job.TaskName, job.DefaultTask, "sandboxes with the same value of the label `KEY` are rollouts of one task"),
 	}

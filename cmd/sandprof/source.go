@@ -29,7 +29,7 @@ const profileUsage = `A file may also be another tool's profile: pprof, folded t
 func sourceFlags(flags *flag.FlagSet, stdin io.Reader, lesserToken string) *source.Reader {
 	reader := &source.Reader{Stdin: stdin}
 	flags.StringVar(&reader.Token, "token", "", "send `TOKEN` to a URL")
-	flags.Func(lesserToken, "or else this `TOKEN`", func(token string) error {
+	flags.Func(lesserToken, "send `TOKEN` to a URL, if there is no --token", func(token string) error {
 		reader.Token = cmp.Or(reader.Token, token)
 		return nil
 	})

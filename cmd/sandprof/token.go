@@ -15,7 +15,7 @@ func tokenCommand(args []string, _ io.Reader, stdout, _ io.Writer) error {
 	const longestID = 256
 	flags := flag.NewFlagSet("token", flag.ContinueOnError)
 	write := flags.String("write-token", "", "the collector's `TOKEN` for writing")
-	all := flags.String("token", "", "or else its `TOKEN` for everything")
+	all := flags.String("token", "", "the collector's `TOKEN` for everything, if it has no --write-token")
 	ids, err := settings.Parse(flags, args, settings.Options{
 		Usage:        "Usage: sandprof token [flags] ID\n\nPrints a token that can only write, and only as the sandbox ID. It needs no connection to the collector.",
 		Examples:     []string{`docker run -e SANDPROF_HEADER="authorization=Bearer $(sandprof token job-7)" IMAGE`},

@@ -27,7 +27,7 @@ func help(flags *flag.FlagSet, options Options) string {
 		fmt.Fprintf(&out, "  %-*s%s\n", column-2, name, wrap(texts[i], column))
 	}
 	if example != "" {
-		fmt.Fprintf(&out, "\nEach flag is also a variable (%s) and a config file key (%s).\n", Variable(example), example)
+		fmt.Fprintf(&out, "\nEach flag is also a variable and a config file key, as in\n%s and %s.\n", Variable(example), example)
 	}
 	if len(options.Examples) > 0 {
 		out.WriteString("\nExamples:\n  " + strings.Join(options.Examples, "\n  ") + "\n")
@@ -45,7 +45,7 @@ func describe(f *flag.Flag, short map[string]string) (name string, words []strin
 	}
 	words = strings.Fields(text)
 	if f.DefValue != "" && f.DefValue != "0" && f.DefValue != "false" {
-		round := strings.NewReplacer(".00 ", " ", ".0 ", " ", ".0%", "%")
+		round := strings.NewReplacer(".00 ", " ", ".0 ", " ", ".0%", "%", " 00s", "", " 00m", "")
 		words = append(words, "(default "+round.Replace(f.DefValue)+")")
 	}
 	return name, words

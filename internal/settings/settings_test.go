@@ -164,7 +164,8 @@ Flags:
                           at all at all at all at all at all
   --rate HZ               sample at HZ
 
-Each flag is also a variable (SANDPROF_IDLE_WINDOW) and a config file key (idle-window).
+Each flag is also a variable and a config file key, as in
+SANDPROF_IDLE_WINDOW and idle-window.
 
 Examples:
   test --quiet
