@@ -177,7 +177,7 @@ func (p *Profiler) noteFailure() {
 	for program, pool := range p.feed.pools {
 		explained := slices.ContainsFunc(p.notes, func(n window.Note) bool { return n.Topic == window.TopicStacks && n.Program == program })
 		if !explained && pool.bare.total.cpu >= worthFeed && p.whyNoStack(program) == window.FrameNoStacks {
-			p.note(window.Note{Topic: window.TopicStacks, Reason: p.feed.failure.Error()})
+			p.note(window.Note{Topic: window.TopicStacks, Reason: "native code has none, since " + p.feed.failure.Error()})
 			return
 		}
 	}

@@ -231,7 +231,7 @@ func TestWithoutTheFeedThereIsAReasonOrALastResort(t *testing.T) {
 		}
 		m.run(random, 0, "work", true, 2*time.Second)
 		shares, w := m.end(t)
-		if wantShare(t, shares, want, 1); m.kernel.starts != 1 || (len(w.Notes) == 1 && w.Notes[0].Reason == "denied") == resort {
+		if wantShare(t, shares, want, 1); m.kernel.starts != 1 || (len(w.Notes) == 1 && w.Notes[0].Reason == "native code has none, since denied") == resort {
 			t.Errorf("after %d starts the notes are %v", m.kernel.starts, w.Notes)
 		}
 	}
