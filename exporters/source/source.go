@@ -115,6 +115,12 @@ func (c *collector) readSource(path string, r Reader) error {
 	return errors.New(empty)
 }
 
+// isHostAndPort reports whether a path is an address as --listen takes it.
+func isHostAndPort(path string) bool {
+	address, err := url.Parse("//" + path)
+	return err == nil && address.Host == path && address.Hostname() != "" && address.Port() != ""
+}
+
 // readPath also returns what to say if the source has nothing.
 func (c *collector) readPath(path string, r Reader) (empty string, err error) {
 	in, intact := r.Stdin, c.intact
@@ -124,6 +130,8 @@ func (c *collector) readPath(path string, r Reader) (empty string, err error) {
 		file, err := os.Open(path)
 		if err != nil && IsURL(path) {
 			return "the agent has no windows; see its warnings", c.readURL(path, r)
+		} else if err != nil && isHostAndPort(path) {
+			return "", fmt.Errorf("no such file; for a collector, write http://%s", path)
 		} else if err != nil {
 			return "", err
 		}

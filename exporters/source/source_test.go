@@ -188,6 +188,7 @@ func TestErrorsNameThePathAndTheCause(t *testing.T) {
 		saved(t, gzipped(t, record)[:12]):                               "%: the archive is cut short",
 		"http://user:secret@127.0.0.1:1/":                               "http://127.0.0.1:1: the connection was refused",
 		"ftp://user:secret@127.0.0.1/":                                  "a URL: it must look like",
+		"localhost:4318":                                                "%: no such file; for a collector, write http://localhost:4318",
 		"two\nlines":                                                    `"two\nlines": no such file`,
 		"-":                                                             "standard input: empty",
 	} {
