@@ -56,6 +56,32 @@ func TestTheJoinShowsWhatDoesNotAddUp(t *testing.T) {
 	}
 }
 
+func TestAGuestClockThatTheHostBeliesIsSaidBesideTheTotal(t *testing.T) {
+	for guest, want := range map[time.Duration]bool{time.Second: true, 4 * time.Second: false} {
+		var text strings.Builder
+		r := report.Build([]*window.Window{inside(0, 0, window.Slice{Wall: 10 * time.Second}), outside(window.SourceHost, 10*time.Second, 0, guest, time.Second/2)}, 0)
+		if err := r.WriteText(&text); err != nil {
+			t.Fatal(err)
+		}
+		if got := strings.Contains(text.String(), "on average; too high"); got != want || strings.Contains(text.String(), "may be too high") {
+			t.Errorf("the guest counted 5 s, and the host %v:\n%s", guest, &text)
+		}
+	}
+}
+
+func TestTheOverviewDoesNotCutOffTheOverhead(t *testing.T) {
+	unfinished := inside(0, 0, window.Slice{Wall: 10 * time.Second})
+	unfinished.Sandbox.ID, unfinished.Last = "other", false
+	var text strings.Builder
+	r := report.Build([]*window.Window{unfinished, outside(window.SourceHost, 10*time.Second, 0, time.Second, 2*time.Second)}, 0)
+	if err := r.WriteText(&text); err != nil {
+		t.Fatal(err)
+	}
+	if words := strings.Join(strings.Fields(text.String()), " "); !strings.Contains(words, "1 unfinished") || !strings.Contains(words, "machinery 2.00 s") {
+		t.Errorf("got:\n%s", &text)
+	}
+}
+
 func TestASandboxWithoutAnAgentHasItsHostsFigures(t *testing.T) {
 	span := inside(time.Second, 0, window.Slice{Wall: time.Second})
 	span.Programs, span.Agent, span.Foreign = nil, window.Agent{}, "otlp"

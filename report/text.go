@@ -129,13 +129,14 @@ func (s *Sandbox) timeSection() []string {
 	}
 	cpu := seconds(s.CPU.TotalSeconds)
 	if s.WallSeconds >= tooShortForRates {
-		cpu += ", or " + cores(s.CPU.TotalSeconds/s.WallSeconds) + " on average"
+		// The total includes what was used while the agent could not look.
+		cpu += ", or " + cores(s.CPU.TotalSeconds/(s.WallSeconds+s.UnobservedSeconds)) + " on average"
 	}
 	if s.Delivery.Branches > 1 {
 		cpu += ", over " + count(s.Delivery.Branches, "branch") + " of restored snapshots"
 	}
-	return slices.Concat(labelled("Wall", wall, 1), labelled("Waiting", s.Waiting.text(s.WallSeconds), 1), labelled("CPU", cpu, 1),
-		labelled("I/O", s.transfers(), 1), s.trendLines())
+	return slices.Concat(labelled("Wall", wall, 1), labelled("Waiting", s.Waiting.text(s.WallSeconds), 1),
+		labelled("CPU", join("; ", cpu, s.clockDoubt()), 2), labelled("I/O", s.transfers(), 1), s.trendLines())
 }
 
 func (s *Sandbox) idleTime() string {

@@ -89,3 +89,18 @@ func (h *Host) events() string {
 	}
 	return join(", ", events...)
 }
+
+// clockDoubt warns of gVisor's clocks, which go on counting while the host runs something else.
+func (s *Sandbox) clockDoubt() string {
+	// Without the host's figure, the sign is an agent that seems to be far over its default budget.
+	const hostFactor, agentShare = 2, 0.05
+	host, elapsed := s.CPU.HostSeconds, s.WallSeconds+s.UnobservedSeconds
+	switch {
+	case s.Tier != "gvisor" || elapsed < agentSettled:
+	case host != nil && s.CPU.TotalSeconds+s.CPU.AgentSeconds > hostFactor**host:
+		return "too high, as gVisor's clock is on a busy host: the host measured " + seconds(*host) + " in all"
+	case host == nil && s.Runs == 1 && s.CPU.AgentSeconds > agentShare*elapsed:
+		return "this and the agent's CPU may be too high, as gVisor's clock is on a busy host"
+	}
+	return ""
+}

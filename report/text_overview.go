@@ -37,11 +37,11 @@ func (r *Report) overview() []string {
 	lines := []string{
 		fmt.Sprintf("%s used %s of CPU in %s of wall time", count(len(r.Sandboxes), "sandbox"), seconds(cpu), seconds(wall)) +
 			when(wall > 0, ", "+share(idle, wall)+" of it idle"),
-		capital(join("; ", when(killed > 0, fmt.Sprintf("%d ran out of memory", killed)),
-			when(incomplete > 0, fmt.Sprintf("%d unfinished or with windows missing", incomplete)),
-			"the agents used "+seconds(agent)+" of CPU"+when(overhead > 0, ", and the sandboxes' machinery "+seconds(overhead)))),
-		"",
 	}
+	caveats := capital(join("; ", when(killed > 0, fmt.Sprintf("%d ran out of memory", killed)),
+		when(incomplete > 0, fmt.Sprintf("%d unfinished or with windows missing", incomplete)),
+		"the agents used "+seconds(agent)+" of CPU"+when(overhead > 0, ", and the sandboxes' machinery "+seconds(overhead))))
+	lines = append(append(lines, screen.Wrap(caveats, screenColumns, 2)...), "")
 	lines = append(lines, overviewTable(first(r.Sandboxes, overviewRows))...)
 	if more := len(r.Sandboxes) - overviewRows; more > 0 {
 		lines = append(lines, fmt.Sprintf("and %d more that used less CPU, which --json lists", more))

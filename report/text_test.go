@@ -3,6 +3,7 @@ package report
 import (
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/sandprof/sandprof/window"
 )
@@ -10,6 +11,9 @@ import (
 func TestWhatSaysNothingIsLeftOutOfTheText(t *testing.T) {
 	sampled := func(samples, torn int64) edit {
 		return func(w *window.Window) { w.Agent = window.Agent{CPU: 10 * ms, Samples: samples, Torn: torn} }
+	}
+	costing := func(cpu time.Duration, tier string) edit {
+		return func(w *window.Window) { w.Agent.CPU, w.Sandbox.Tier = cpu, tier }
 	}
 	noHeap := noting(window.Note{Topic: window.TopicHeap, Reason: "it was gone"})
 	noOOM := noting(window.Note{Topic: window.TopicOOM, Reason: "there is no count"})
@@ -35,6 +39,13 @@ func TestWhatSaysNothingIsLeftOutOfTheText(t *testing.T) {
 			[]window.Slice{{Wall: 5 * sec, CPU: 5 * sec, RSS: mib, Heap: mib}, {Wall: 5 * sec, CPU: 5 * sec, RSS: 9 * mib}},
 			[]edit{sampled(500, 0), noHeap},
 			[]string{"RSS, up to", "of a core"}, []string{"CPU, up to", "it was gone"},
+		},
+		"a dear agent":            {busy(10 * sec), []edit{costing(2*sec, "container")}, nil, []string{"gVisor"}},
+		"a dear agent in gVisor":  {busy(10 * sec), []edit{costing(2*sec, "gvisor")}, []string{"may be too high"}, nil},
+		"a cheap agent in gVisor": {busy(10 * sec), []edit{costing(200*ms, "gvisor")}, nil, []string{"too high"}},
+		"unobserved time": {
+			busy(10 * sec), []edit{running(stack{20 * sec, "cc1", nil}), func(w *window.Window) { w.Unobserved = 30 * sec }},
+			[]string{"0.50 cores on average"}, nil,
 		},
 		"no heap at all":           {busy(sec), []edit{noHeap}, []string{"it was gone"}, nil},
 		"an exit that is no kill":  {busy(sec), []edit{noOOM, exits(0)}, nil, []string{"no count"}},

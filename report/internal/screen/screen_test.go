@@ -31,6 +31,17 @@ func TestWrapBreaksAtSpacesAndClipsTheLastLine(t *testing.T) {
 	}
 }
 
+func TestWrapKeepsAFigureWhole(t *testing.T) {
+	got := Wrap("minus 1m 46s and 12.5 MiB more", 13, 4)
+	if want := []string{"minus 1m 46s", "and 12.5 MiB", "more"}; !slices.Equal(got, want) {
+		t.Errorf("got %q, want %q", got, want)
+	}
+	got = Wrap("minus 1m 46s and 12.5 MiB more", 11, 4)
+	if want := []string{"minus", "1m 46s and", "12.5 MiB", "more"}; !slices.Equal(got, want) {
+		t.Errorf("got %q, want %q", got, want)
+	}
+}
+
 func TestTableLinesUpWideAndCombiningCharacters(t *testing.T) {
 	got := Table([]Column{{Title: "Name"}, {Title: "Empty"}, {Title: "N", Right: true}}, [][]string{{"𠮷💡x", "", "1"}, {"cafe\u0301", "", "22"}})
 	if want := []string{"Name    N", "𠮷💡x   1", "cafe\u0301   22"}; !slices.Equal(got, want) {

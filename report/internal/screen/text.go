@@ -111,11 +111,21 @@ func Wrap(text string, columns, most int) (lines []string) {
 	for Width(text) > columns && len(lines) < most-1 {
 		end := fit(text, columns)
 		if space := strings.LastIndexByte(text[:end+1], ' '); space > 0 {
-			end = space
+			end = beforeFigure(text, space)
 		}
 		lines, text = append(lines, text[:end]), strings.TrimLeft(text[end:], " ")
 	}
 	return append(lines, Clip(text, columns))
+}
+
+// beforeFigure moves a break at space back by a word if it would cut a figure in two, as after "12.5" or "1m".
+func beforeFigure(text string, space int) int {
+	before := strings.LastIndexByte(text[:space], ' ')
+	number := strings.TrimRight(text[before+1:space], "dhm")
+	if before > 0 && number != "" && strings.Trim(number, "0123456789.,") == "" && !strings.HasSuffix(number, ",") {
+		return before
+	}
+	return space
 }
 
 // fit returns the length in bytes of the longest start of text that fits columns.
