@@ -99,7 +99,7 @@ func (s *Sandbox) blockedSection(rows int) []string {
 		}
 		name, where := p.Program, "stack unknown"
 		if p.Frame != nil {
-			name, where = p.Program+": "+p.Function, join(", ", position(short[p.File], p.Line), when(p.In != "", "in "+p.In))
+			name, where = functionName(p.Program+": ", p.Function), join(", ", position(short[p.File], p.Line), when(p.In != "", "in "+p.In))
 		}
 		table = append(table, []string{name, seconds(p.Seconds), share(p.Seconds, s.Blocked.TotalSeconds), screen.Clip(where, placeColumns)})
 	}

@@ -58,7 +58,7 @@ func (s *Sandbox) functionSection(rows int) []string {
 		if f.Line > 0 {
 			title = "Hottest line"
 		}
-		table = append(table, []string{f.Name, seconds(f.SelfSeconds), share(f.SelfSeconds, s.CPU.TotalSeconds), where})
+		table = append(table, []string{functionName("", f.Name), seconds(f.SelfSeconds), share(f.SelfSeconds, s.CPU.TotalSeconds), where})
 	}
 	return screen.Table(append(cpuColumns("Hottest functions", "Self"), screen.Column{Title: title}), table)
 }

@@ -26,7 +26,7 @@ func (s *Sandbox) short() []string {
 	paths := s.shortPaths()
 	for _, f := range s.hotFunctions(fewestRows) {
 		where := screen.ClipStart(position(paths[f.File], f.Line), nameColumns)
-		functions = append(functions, join(" ", screen.Clip(f.Name, nameColumns), share(f.SelfSeconds, s.CPU.TotalSeconds), when(where != "", "("+where+")")))
+		functions = append(functions, join(" ", functionName("", f.Name), share(f.SelfSeconds, s.CPU.TotalSeconds), when(where != "", "("+where+")")))
 	}
 	var oom, unseen string
 	if len(s.OOMKills) > 0 {

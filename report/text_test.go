@@ -47,6 +47,12 @@ func TestWhatSaysNothingIsLeftOutOfTheText(t *testing.T) {
 			busy(10 * sec), []edit{running(stack{20 * sec, "cc1", nil}), func(w *window.Window) { w.Unobserved = 30 * sec }},
 			[]string{"0.50 cores on average"}, nil,
 		},
+		"long import paths": {
+			busy(2 * sec), []edit{running(
+				stack{sec, "go", in("github.com/example/project/internal/linux.Syscall6", "a.go", 1)}, stack{sec, "go", in("net/http.Get", "b.go", 1)},
+			)},
+			[]string{"\nlinux.Syscall6 ", "net/http.Get"}, nil,
+		},
 		"no heap at all":           {busy(sec), []edit{noHeap}, []string{"it was gone"}, nil},
 		"an exit that is no kill":  {busy(sec), []edit{noOOM, exits(0)}, nil, []string{"no count"}},
 		"a kill of unknown origin": {busy(sec), []edit{noOOM, exits(137)}, []string{"no count"}, nil},

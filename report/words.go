@@ -47,6 +47,15 @@ func count[N int | int64 | uint64](n N, noun string) string {
 
 func programName(name, unknown string) string { return screen.Clip(cmp.Or(name, unknown), nameColumns) }
 
+// functionName fits a function after a prefix. A Go import path gives way first, or it would be all that is left.
+func functionName(prefix, name string) string {
+	if screen.Width(prefix+name) > nameColumns {
+		qualified := name[:strings.IndexAny(name+" ", "[(< ")]
+		name = name[strings.LastIndexByte(qualified, '/')+1:]
+	}
+	return screen.Clip(prefix+name, nameColumns)
+}
+
 // some names the first few programs.
 func some(programs []string) string {
 	const few = 3
