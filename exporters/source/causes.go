@@ -18,10 +18,15 @@ const (
 var errTorn = errors.New("its lines are cut short, or some are missing; save the whole log, with no pager or limit on width")
 
 func whyUnread(kind filekind.Kind) string {
-	if kind == filekind.Journal {
+	switch kind {
+	case filekind.Journal:
 		return string(kind) + "; read it with: journalctl --file FILE -o cat | sandprof report -"
+	case filekind.SQLite:
+		// The records that fit in one of its pages could be found, and would pass for the whole.
+		return string(kind) + "; if it is a collector's, start the collector and give its URL"
+	default:
+		return string(kind) + "; unpack it first"
 	}
-	return string(kind) + "; unpack it first"
 }
 
 // whyNotIn looks in a file without windows for signs of what it is instead.
@@ -31,7 +36,6 @@ func whyNotIn(data []byte) string {
 		{"\"MESSAGE\" : [", "journalctl wrote its lines as lists of numbers; save it with -o cat or -o json"},
 		{`{"sandprof":"summary"`, "it has a run's summary, but not the lines before that; save the whole log"},
 		{`"sandboxes": [`, "this is a report; give the folder or the log that it was made from"},
-		{"SQLite format 3\x00", "this is a database; if it is a collector's, give the collector's URL"},
 	} {
 		if bytes.Contains(data, []byte(sign.text)) {
 			return "no windows found: " + sign.cause

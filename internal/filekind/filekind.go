@@ -16,6 +16,7 @@ const (
 	Tar     Kind = "a tar archive"
 	Zip     Kind = "a zip archive"
 	Journal Kind = "one of journald's own files"
+	SQLite  Kind = "a database"
 )
 
 // StartBytes is as much of a file as Of looks at.
@@ -37,6 +38,9 @@ func Of(start []byte) Kind {
 		{0, "\xfd7zXZ", "compressed with xz"},
 		{0, "7z\xbc\xaf\x27\x1c", "a 7z archive"},
 		{0, "LPKSHHRH", Journal},
+		{0, "SQLite format 3\x00", SQLite},
+		{0, "\x37\x7f\x06\x82", SQLite}, // its write-ahead log, in each byte order
+		{0, "\x37\x7f\x06\x83", SQLite},
 	} {
 		if bytes.HasPrefix(start[min(known.at, len(start)):], []byte(known.signature)) {
 			return known.kind
