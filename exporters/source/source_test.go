@@ -191,6 +191,7 @@ func TestErrorsNameThePathAndTheCause(t *testing.T) {
 		"localhost:4318":                                                      "%: no such file; for a collector, write http://localhost:4318",
 		saved(t, append([]byte("SQLite format 3\x00"), record...)):            "%: a database; if it is a collector's",
 		filepath.Dir(saved(t, append([]byte("\x37\x7f\x06\x82"), record...))): "%: no windows in this folder, in which one file was passed over: a database",
+		saved(t, []byte("\x28\xb5\x2f\xfd\x00\xa0\x01\x00\x00")):              "%: compressed with a window of over 128 MiB",
 		"two\nlines": `"two\nlines": no such file`,
 		"-":          "standard input: empty",
 	} {

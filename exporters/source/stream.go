@@ -119,7 +119,10 @@ func (c *collector) readZstd(in *bufio.Reader, nesting int) error {
 		return err
 	}
 	defer unpacked.Close()
-	return c.readStream(unpacked, nesting)
+	if err = c.readStream(unpacked, nesting); errors.Is(err, zstd.ErrWindowSizeExceeded) {
+		c.passOver(fmt.Sprintf("compressed with a window of over %d MiB; unpack it first, with zstd -d --long=31", maxZstdWindow>>20))
+	}
+	return err
 }
 
 func (c *collector) readBzip2(in *bufio.Reader, nesting int) error {
