@@ -28,6 +28,9 @@ func help(flags *flag.FlagSet, options Options) string {
 	}
 	if example != "" {
 		fmt.Fprintf(&out, "\nEach flag is also a variable and a config file key, as in\n%s and %s.\n", Variable(example), example)
+		if len(options.FlagsOnly) > 0 {
+			out.WriteString("These are flags only: --" + strings.Join(options.FlagsOnly, ", --") + ".\n")
+		}
 	}
 	if len(options.Examples) > 0 {
 		out.WriteString("\nExamples:\n  " + strings.Join(options.Examples, "\n  ") + "\n")

@@ -144,7 +144,7 @@ func TestMistakesGetOneLine(t *testing.T) {
 func TestHelp(t *testing.T) {
 	var out strings.Builder
 	_, err := call{args: "--help", file: "broken", options: Options{
-		Usage: "Usage: test", Examples: []string{"test --quiet"}, Help: &out, Short: map[string]string{"o": "out"},
+		Usage: "Usage: test", Examples: []string{"test --quiet"}, Help: &out, Short: map[string]string{"o": "out"}, FlagsOnly: []string{"pid", "rate"},
 	}}.parse(t)
 	if !errors.Is(err, flag.ErrHelp) || Status(err) != 0 || Status(io.EOF) != 1 {
 		t.Errorf("error %v has status %d", err, Status(err))
@@ -166,6 +166,7 @@ Flags:
 
 Each flag is also a variable and a config file key, as in
 SANDPROF_IDLE_WINDOW and idle-window.
+These are flags only: --pid, --rate.
 
 Examples:
   test --quiet
