@@ -10,25 +10,34 @@ import (
 	"github.com/sandprof/sandprof/internal/units"
 )
 
+type loadOutput struct {
+	Job          string     `json:"job"`
+	Sent         loadTotals `json:"sent"`
+	Acknowledged loadTotals `json:"acknowledged"`
+	Requests     int64      `json:"requests"`
+	Retries      int64      `json:"retries"`
+	Elapsed      float64    `json:"elapsed_seconds"`
+	Behind       float64    `json:"behind_seconds,omitempty"`
+	StoppedBy    load.Stop  `json:"stopped_by,omitempty"`
+}
+
+type loadTotals struct {
+	Windows   int64   `json:"windows"`
+	Sandboxes int64   `json:"sandboxes"`
+	Ended     int64   `json:"ended"`
+	Bytes     int64   `json:"bytes"`
+	CPU       float64 `json:"cpu_seconds"`
+	AgentCPU  float64 `json:"agent_cpu_seconds"`
+	Wall      float64 `json:"wall_seconds"`
+}
+
 func writeLoadJSON(out io.Writer, fleet load.Fleet, r load.Result) error {
-	totals := func(t load.Totals) map[string]any {
-		return map[string]any{
-			"windows": t.Windows, "sandboxes": t.Sandboxes, "ended": t.Ended, "bytes": t.Bytes,
-			"cpu_seconds": t.CPU.Seconds(), "agent_cpu_seconds": t.AgentCPU.Seconds(), "wall_seconds": t.WallSeconds,
-		}
+	totals := func(t load.Totals) loadTotals {
+		return loadTotals{t.Windows, t.Sandboxes, t.Ended, t.Bytes, t.CPU.Seconds(), t.AgentCPU.Seconds(), t.WallSeconds}
 	}
 	encoder := json.NewEncoder(out)
 	encoder.SetIndent("", "  ")
-	return encoder.Encode(struct {
-		Job          string         `json:"job"`
-		Sent         map[string]any `json:"sent"`
-		Acknowledged map[string]any `json:"acknowledged"`
-		Requests     int64          `json:"requests"`
-		Retries      int64          `json:"retries"`
-		Elapsed      float64        `json:"elapsed_seconds"`
-		Behind       float64        `json:"behind_seconds,omitempty"`
-		StoppedBy    load.Stop      `json:"stopped_by,omitempty"`
-	}{fleet.Job, totals(r.Sent), totals(r.Acknowledged), r.Requests, r.Retries, r.Elapsed.Seconds(), r.Behind.Seconds(), r.StoppedBy})
+	return encoder.Encode(loadOutput{fleet.Job, totals(r.Sent), totals(r.Acknowledged), r.Requests, r.Retries, r.Elapsed.Seconds(), r.Behind.Seconds(), r.StoppedBy})
 }
 
 func writeLoadText(out io.Writer, fleet load.Fleet, r load.Result) error {

@@ -106,10 +106,14 @@ func (a *API) Guard(next http.Handler) http.Handler {
 	})
 }
 
+type failure struct {
+	Error string `json:"error"`
+}
+
 func fail(w http.ResponseWriter, status int, reason string) {
 	w.Header().Set("Content-Type", "application/json")
 	w.WriteHeader(status)
-	_ = json.NewEncoder(w).Encode(map[string]string{"error": reason}) // the client has gone
+	_ = json.NewEncoder(w).Encode(failure{reason}) // the client has gone
 }
 
 func writeJSON(w http.ResponseWriter, value any) error {

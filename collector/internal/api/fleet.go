@@ -59,6 +59,10 @@ func (a *API) version(ctx context.Context) (string, error) {
 	return fmt.Sprintf("%x-%x", a.Version(), status.Expired+status.Evicted+status.Revision), err
 }
 
+type change struct {
+	Version string `json:"version"`
+}
+
 func (a *API) changes(ctx context.Context, query url.Values, w http.ResponseWriter) error {
 	id := query.Get("sandbox")
 	if query.Del("sandbox"); len(query) > 0 {
@@ -76,5 +80,5 @@ func (a *API) changes(ctx context.Context, query url.Values, w http.ResponseWrit
 	if err != nil {
 		return err
 	}
-	return writeJSON(w, map[string]string{"version": version})
+	return writeJSON(w, change{version})
 }

@@ -40,17 +40,19 @@ func pricer(terms price.Terms, unpriced *int) flamegraph.Pricer {
 	}
 }
 
+type cardList struct {
+	Cards   []*price.Card `json:"cards"`
+	Default string        `json:"default,omitempty"`
+	Size    price.Size    `json:"size,omitzero"`
+	// Files let a command price windows as the collector does.
+	Files []price.File `json:"files,omitempty"`
+}
+
 func (a *API) cards(_ context.Context, query url.Values, w http.ResponseWriter) error {
 	if len(query) > 0 {
 		return badRequest("this route takes no parameters")
 	}
-	list := struct {
-		Cards   []*price.Card `json:"cards"`
-		Default string        `json:"default,omitempty"`
-		Size    price.Size    `json:"size,omitzero"`
-		// Files let a command price windows as the collector does.
-		Files []price.File `json:"files,omitempty"`
-	}{Cards: a.Prices.Cards(), Size: a.Prices.Size}
+	list := cardList{Cards: a.Prices.Cards(), Size: a.Prices.Size}
 	if len(a.Prices.Own) > 0 {
 		list.Default = a.Prices.Own[0].Name
 	}

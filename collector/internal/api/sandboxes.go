@@ -13,6 +13,11 @@ import (
 
 const mostListed = 1000
 
+type sandboxPage struct {
+	Sandboxes []listed `json:"sandboxes"`
+	Next      string   `json:"next,omitempty"`
+}
+
 type listed struct {
 	window.Sandbox
 	Start         time.Time `json:"start"`
@@ -42,10 +47,7 @@ func (a *API) sandboxes(ctx context.Context, query url.Values, w http.ResponseWr
 	if err != nil {
 		return err
 	}
-	page := struct {
-		Sandboxes []listed `json:"sandboxes"`
-		Next      string   `json:"next,omitempty"`
-	}{Sandboxes: []listed{}}
+	page := sandboxPage{Sandboxes: []listed{}}
 	if len(found) > limit {
 		found, page.Next = found[:limit], found[limit-1].ID
 	}
