@@ -27,7 +27,7 @@ ENTRY   := -E $(MODULE)/agent/internal/supervise.entry
 CONCURRENT := ./agent ./agent/goprofile ./agent/mark $(addprefix ./agent/internal/,courier outbox wake stacks/ptrace stacks/upload) \
 	./collector/... ./exporters/pull ./exporters/stdout ./internal/transport ./platforms/host ./platforms/remote
 
-.PHONY: build agent install install-completions dist demo dashboard test test-release race fuzz soak otelcol lint bench clean
+.PHONY: build agent install install-completions dist demo dashboard test test-release surface sample race fuzz soak otelcol lint bench clean
 
 build: $(AGENT)
 	$(GOBUILD) -ldflags '$(LINK)' -o '$(BIN)/sandprof' ./cmd/sandprof
@@ -69,8 +69,8 @@ dashboard: build
 	exec '$(BIN)/dashboard-example' $(DASHBOARDFLAGS)
 
 # With the build's own settings, Go compiles no dependency again.
-test test-release fuzz lint: export CGO_ENABLED := 0
-test test-release fuzz lint: export GOFLAGS += -trimpath
+test test-release surface sample fuzz lint: export CGO_ENABLED := 0
+test test-release surface sample fuzz lint: export GOFLAGS += -trimpath
 
 # A test that lacks a tool skips, and names the tool in TEST_SKIP_LOG. The longest package goes first.
 test:
@@ -88,6 +88,14 @@ test-release: export TEST_ARM64_ROOT ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/s
 test-release:
 	packaging/arm64-root.sh '$(TEST_ARM64_ROOT)'
 	TEST_REQUIRE_TOOLS=1 go test -tags release -count=1 -timeout 60m -run '^TestRelease' $(TESTFLAGS) ./internal/e2e
+
+# These two add to what docs/compatibility.md promises.
+surface:
+	go test -count=1 -run '^TestSurface' ./internal/compat -record
+
+sample:
+	$(if $(NAME),,$(error name it after the release, as in: make sample NAME=v1))
+	TEST_REQUIRE_TOOLS=1 unshare --uts sh -c 'hostname node && go test -tags release -count=1 -run ^TestRecordASample ./internal/compat -sample "$(NAME)"'
 
 race:
 	go test -race -count=1 $(TESTFLAGS) $(CONCURRENT)
