@@ -1,4 +1,4 @@
-"""workload.py SEED: do one kind of work after another until stdin closes. After each, tell stderr what the agent holds."""
+"""workload.py SEED: do all kinds of work until stdin closes. After each, tell stderr what the agent holds."""
 
 from __future__ import annotations
 
