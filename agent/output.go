@@ -211,8 +211,11 @@ func (o *output) close() {
 	close(o.summary)
 	lost := <-closed
 	for _, name := range slices.Sorted(maps.Keys(lost)) {
-		if !o.box.HasFailed(name) {
+		// One that never worked has said so, and has left no part that could pass for the whole.
+		if failed, delivered := o.box.History(name); !failed {
 			warn(o.stderr, "the %s export was too slow, and lost %d of its windows", name, lost[name])
+		} else if delivered {
+			warn(o.stderr, "the %s export lost %d of its windows", name, lost[name])
 		}
 	}
 	if o.toTerminal && summary != nil {

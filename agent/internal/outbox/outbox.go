@@ -3,7 +3,6 @@
 package outbox
 
 import (
-	"slices"
 	"time"
 
 	"github.com/sandprof/sandprof/window"
@@ -58,9 +57,14 @@ func (o *Outbox) Dropped() map[string]uint64 {
 	return counts
 }
 
-// HasFailed reports whether an exporter has given an error.
-func (o *Outbox) HasFailed(name string) bool {
-	return slices.ContainsFunc(o.queues, func(q *queue) bool { return q.name == name && q.warned.Load() })
+// History reports whether an exporter has ever given an error, and whether it has ever taken a window.
+func (o *Outbox) History(name string) (failed, delivered bool) {
+	for _, q := range o.queues {
+		if q.name == name {
+			return q.warned.Load(), q.delivered.Load()
+		}
+	}
+	return false, false
 }
 
 // Barrier returns a function that waits until every exporter has tried all that

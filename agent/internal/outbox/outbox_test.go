@@ -74,6 +74,9 @@ func TestFailedWindowsWaitAndOneWarningIsGiven(t *testing.T) {
 			t.Error("a flush to a full disk succeeded")
 		}
 	}
+	if failed, delivered := box.History("file"); !failed || delivered {
+		t.Errorf("on a full disk it has failed %v and delivered %v", failed, delivered)
+	}
 	full.Store(false)
 	box.Send(numbered(3), []byte("record"))
 	if lost := box.Close(nil); len(lost) > 0 || !slices.Equal(disk.got, []uint64{0, 1, 2, 3}) || !disk.closed || warnings.Load() != 1 {

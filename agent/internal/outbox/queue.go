@@ -24,8 +24,8 @@ type queue struct {
 	nudge  chan struct{}
 	done   chan struct{}
 
-	exporter Exporter
-	warned   atomic.Bool
+	exporter          Exporter
+	warned, delivered atomic.Bool
 
 	mu sync.Mutex
 	// The first of waiting may be on its way out.
@@ -100,6 +100,7 @@ func (q *queue) deliver() error {
 		if err := q.exporter.Export(next.window, next.record); err != nil {
 			return err
 		}
+		q.delivered.Store(true)
 		q.mu.Lock()
 		q.waiting, q.bytes = slices.Delete(q.waiting, 0, 1), q.bytes-len(next.record)
 		q.mu.Unlock()
