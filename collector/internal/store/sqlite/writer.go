@@ -23,8 +23,12 @@ func openWriter(path string, mostPages int64) (*writer, error) {
 	}
 	db.SetMaxOpenConns(1)
 	w := &writer{db: db, prepared: map[string]*sql.Stmt{}, streams: map[streamName]*knownStream{}}
-	// The first two take effect only in a new file.
-	if _, err = db.Exec(fmt.Sprintf("PRAGMA page_size = %d; PRAGMA auto_vacuum = INCREMENTAL", pageBytes)); err == nil {
+	// These two take effect only in a new file. In another the second still writes, which fails on a full disk.
+	var pages int
+	if err = db.QueryRow("PRAGMA page_count").Scan(&pages); err == nil && pages == 0 {
+		_, err = db.Exec(fmt.Sprintf("PRAGMA page_size = %d; PRAGMA auto_vacuum = INCREMENTAL", pageBytes))
+	}
+	if err == nil {
 		err = w.migrate(migrations)
 	}
 	if err == nil {
