@@ -130,11 +130,15 @@ func (a *Answer) Bytes() []byte {
 // Text reads a String.
 func (a *Answer) Text() string { return string(a.Bytes()) }
 
+const trustedLength = 1 << 14
+
 // Get reads an Array.
 func Get[T any](a *Answer, get func() T) []T {
-	list := make([]T, a.Length())
-	for i := range list {
-		list[i] = get()
+	// The length is only a claim until its values have arrived.
+	length := a.Length()
+	list := make([]T, 0, min(length, trustedLength))
+	for len(list) < length && a.err == nil {
+		list = append(list, get())
 	}
 	return list
 }
