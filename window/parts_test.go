@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"testing"
 
+	"github.com/sandprof/sandprof/internal/record"
 	"github.com/sandprof/sandprof/internal/windowtest"
 	"github.com/sandprof/sandprof/window"
 )
@@ -47,4 +48,33 @@ func TestPartsJoinToTheSameWindow(t *testing.T) {
 			t.Error("a window without its stacks passes")
 		}
 	}
+}
+
+func FuzzParts(f *testing.F) {
+	fields, stacks, _ := record.Unpack(windowtest.NewAgent(f, 1).Busy(3).Record)
+	f.Add(fields, stacks)
+	f.Fuzz(func(t *testing.T, fields, stacks []byte) {
+		stored := pack(t, string(fields), stacks)
+		before, invalid := window.Decode(stored)
+		head, parts, err := window.Split(stored, 7, func(uint64) bool { return false })
+		if (err == nil) != (invalid == nil) {
+			t.Fatalf("Split gives %v, and Decode %v", err, invalid)
+		} else if err != nil {
+			return
+		}
+		terms, id := map[uint64]*window.Term{}, head.ID
+		for _, term := range parts.Terms {
+			terms[term.Key] = &term
+		}
+		if head.Merged > 0 {
+			id = window.ID{}
+		}
+		joined, err := parts.Join(id, terms)
+		if err != nil {
+			t.Fatal(err)
+		}
+		if after, err := window.Decode(joined); err != nil || after.CPU() != before.CPU() {
+			t.Errorf("%+v came back as %+v, %v", before, after, err)
+		}
+	})
 }

@@ -1,6 +1,7 @@
 package command
 
 import (
+	"slices"
 	"strings"
 	"testing"
 
@@ -66,4 +67,19 @@ func TestAShellOnlyMarksIfThatIsItsOneCommand(t *testing.T) {
 			t.Errorf("%q should give %v", script, want)
 		}
 	}
+}
+
+func FuzzRead(f *testing.F) {
+	f.Add("python3", "bash\x00/shims/python3\x00-m\x00pip\x00install\x00x")
+	f.Add("busybox", "sh\x00-c\x00sandprof-agent mark event a 'b;'")
+	f.Add("node", "npm ci")
+	subcommands := []string{"install", "pip install", "pip sync", "sync", "add", "tool install", "create", "env create", "env update", "ci", "get", "mod download", "fetch"}
+	f.Fuzz(func(t *testing.T, program, line string) {
+		args := strings.Split(line, "\x00")
+		OnlyMarks(args)
+		got := Read(program, args)
+		if _, subcommand, _ := strings.Cut(got.Install, " "); got.Install != "" && !slices.Contains(subcommands, subcommand) {
+			t.Errorf("an argument is kept: %+v", got)
+		}
+	})
 }

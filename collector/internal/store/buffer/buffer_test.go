@@ -1,12 +1,14 @@
 package buffer
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
 	"math"
 	"os"
 	"path/filepath"
 	"reflect"
+	"slices"
 	"strings"
 	"sync"
 	"testing"
@@ -87,4 +89,29 @@ func TestDamageCostsOnlyItsOwnEntry(t *testing.T) {
 	if _, err := Open(dir, 500); err == nil || !strings.Contains(err.Error(), "newer") {
 		t.Errorf("a later format gives %v", err)
 	}
+}
+
+func FuzzFile(f *testing.F) {
+	whole := appendEntry(nil, &entry(7)[0].Stored)
+	f.Add([]byte(header), whole[:40])
+	f.Add([]byte(header+mark), whole)
+	f.Fuzz(func(t *testing.T, before, after []byte) {
+		dir, data := t.TempDir(), slices.Concat(before, whole, after)
+		must(t, os.WriteFile(filepath.Join(dir, fmt.Sprintf(nameFormat, 1)), data, 0o600))
+		b, err := Open(dir, 1<<20)
+		if err != nil && strings.Contains(err.Error(), "newer") {
+			return
+		}
+		must(t, err)
+		got, size := drain(t, b)
+		for i := range got {
+			size += len(appendEntry(nil, &got[i].Stored))
+		}
+		if size != len(bytes.TrimPrefix(data, []byte(header))) {
+			t.Errorf("entries and damage make %d bytes of %d", size, len(data))
+		}
+		if !slices.ContainsFunc(got, func(e store.Entry) bool { return reflect.DeepEqual(e, entry(7)[0]) }) {
+			t.Errorf("the whole entry is not among %+v", got)
+		}
+	})
 }
