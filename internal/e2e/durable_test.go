@@ -1,9 +1,7 @@
 package e2e
 
 import (
-	"bytes"
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -93,15 +91,7 @@ func TestFiftyKillsLoseNoAcknowledgedWindowAndCountNoneTwice(t *testing.T) {
 		// The one that was under way at the end may or may not have been stored.
 		must(t, c.Until("a last window", func() bool { return s.try(5) == nil }))
 		s.wantAllOnce(t, reportOf(t, c.s, "--sandbox", s.Sandbox.ID, c.url))
-		// A report would hide a window that is stored twice.
-		var records, originals uint64
-		for line := range bytes.Lines(fetch(t, c.url+"/api/v1/windows?sandbox="+s.Sandbox.ID)) {
-			var stored window.Stored
-			must(t, json.Unmarshal(line, &stored))
-			w, err := window.DecodeHead(stored.Record)
-			must(t, err)
-			records, originals = records+1, originals+w.Originals()
-		}
+		records, originals := storedIn(t, c.url, s.Sandbox.ID)
 		if originals != s.windows || records == originals {
 			t.Errorf("%d windows were acknowledged, and %d records stand for %d", s.windows, records, originals)
 		}

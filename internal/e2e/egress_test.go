@@ -17,7 +17,9 @@ import (
 	"github.com/sandprof/sandprof/report"
 )
 
-func noise(length int) (text string) {
+// noise is a label's value that does not compress.
+func noise() (text string) {
+	const length = 1000
 	for len(text) < length {
 		text += rand.Text()
 	}
@@ -79,7 +81,7 @@ func TestAProfileIsPulledWithItsToken(t *testing.T) {
 
 // flushing writes a window as often as it can, in a folder so small that files keep being rewritten.
 func flushing(t *testing.T, s *rig.Sandbox) *rig.Process {
-	p := s.Start(t, profiled("--max-disk 256KiB --label pad="+noise(1000), "sh", "-c",
+	p := s.Start(t, profiled("--max-disk 256KiB --label pad="+noise(), "sh", "-c",
 		"sandprof-agent flush; echo begun; until [ -e stop ]; do sandprof-agent flush; sleep 0.005; done")...)
 	p.Await(t, "begun")
 	return p

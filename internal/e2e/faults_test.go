@@ -1,258 +1,322 @@
 package e2e
 
 import (
-	"compress/gzip"
+	"cmp"
+	"errors"
 	"fmt"
-	"io"
-	"log"
-	"net"
-	"net/http"
-	"net/http/httptest"
 	"os"
 	"path/filepath"
+	"slices"
+	"strconv"
 	"strings"
 	"sync"
-	"sync/atomic"
+	"syscall"
 	"testing"
 	"time"
 
-	"github.com/sandprof/sandprof/internal/duefile"
+	"golang.org/x/sys/unix"
+
 	"github.com/sandprof/sandprof/internal/rig"
-	"github.com/sandprof/sandprof/window"
-	"github.com/sandprof/sandprof/window/ring"
 )
 
-// fault deals with a request, or returns false to let it through.
-type fault func(w http.ResponseWriter, r *http.Request) bool
-
-// receiver is an OTLP/HTTP server that keeps the windows it takes.
-type receiver struct {
-	*httptest.Server
-	fault atomic.Pointer[fault]
-	open  atomic.Int32
-
-	mu      sync.Mutex
-	records []byte
-	repeats int
-	taken   map[window.ID]bool
+// eachSeed runs a subtest for each seed in TEST_FAULT_SEEDS, which is one number or FIRST-LAST.
+func eachSeed(t *testing.T, test func(t *testing.T, seed uint64)) {
+	text := cmp.Or(os.Getenv("TEST_FAULT_SEEDS"), "1")
+	from, to, _ := strings.Cut(text, "-")
+	first, badFirst := strconv.ParseUint(from, 10, 63)
+	last, badLast := strconv.ParseUint(cmp.Or(to, from), 10, 63)
+	if badFirst != nil || badLast != nil || last < first {
+		t.Fatalf("TEST_FAULT_SEEDS is %q; want a number, or a range such as 2-50", text)
+	}
+	for seed := first; seed <= last; seed++ {
+		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) { test(t, seed) })
+	}
 }
 
-func newReceiver(t *testing.T, f fault, prepare ...func(*httptest.Server)) *receiver {
-	r := &receiver{taken: map[window.ID]bool{}}
-	r.fault.Store(&f)
-	r.Server = httptest.NewUnstartedServer(r)
-	r.Config.ErrorLog = log.New(io.Discard, "", 0)
-	r.Config.ConnState = func(_ net.Conn, state http.ConnState) {
-		r.open.Add(map[http.ConnState]int32{http.StateNew: 1, http.StateClosed: -1, http.StateHijacked: -1}[state])
+func TestFaultsHarmNoWorkloadAndTheBooksBalance(t *testing.T) {
+	t.Parallel()
+	eachSeed(t, func(t *testing.T, seed uint64) {
+		for i, p := range deal(seed) {
+			t.Run(fmt.Sprint(i, " ", p.fate, " in ", p.place), func(t *testing.T) {
+				t.Parallel()
+				t.Logf("TEST_FAULT_SEEDS=%d gives %q", seed, p.spells)
+				r := newTrial(t, p)
+				for round := range rounds {
+					r.play(round)
+				}
+				r.end()
+				r.wantNoHarm()
+				r.audit()
+			})
+		}
+	})
+}
+
+// trial is puppet.py under an agent that exports to a folder, to stdout and to a collector.
+// All is done on the test's goroutine, which alone sees the disks.
+type trial struct {
+	*plan
+	t                   *testing.T
+	s                   *rig.Sandbox
+	agent               *rig.Process
+	collector           collecting
+	disk, collectorDisk rig.Disk
+	stdout              *tap
+	active              map[fault]bool
+
+	orders int
+	said   string
+	result rig.Result
+	// These are the kernel's counts of the workload's CPU: the latest, before the last flush that succeeded, and once the agent was hit.
+	cpu, flushedCPU, cpuAtKill float64
+}
+
+const (
+	trialFolder = "disk/out"
+	trialMemory = 150 * mebibyte
+)
+
+func newTrial(t *testing.T, p *plan) *trial {
+	r := &trial{plan: p, t: t, s: rig.New(t, p.place), active: map[fault]bool{}}
+	addWorkloads(t, r.s)
+	r.s.Isolated, r.s.HostSockets = p.has(reusedPIDs), true
+	if p.fate == outOfMemory || p.has(childOOM) {
+		r.s.MemoryLimit = trialMemory
+	} else if p.place == rig.Runc {
+		r.s.MemoryLimit, r.s.PIDLimit = 1024*mebibyte, int64(innerFaults[manyThreads])+100
 	}
-	for _, do := range prepare {
-		do(r.Server)
-	}
-	if r.URL == "" {
-		r.Start()
-	}
-	t.Cleanup(r.Close)
+	r.collector = collecting{s: rig.New(t, rig.Native), url: "http://" + rig.FreeAddress(t)}
+	r.disk = rig.NewDisk(t, filepath.Join(r.s.Dir, "disk"), mebibyte)
+	r.collectorDisk = rig.NewDisk(t, filepath.Join(r.collector.s.Dir, "data"), 16*mebibyte)
+	r.startCollector()
+
+	var log *os.File
+	r.stdout, log = newTap(t)
+	defer log.Close()
+	// With the labels, a window needs a new page of the disk and fills the pipe.
+	pad := fmt.Sprintf("--label a=%s --label b=%s --label c=%s", noise(), noise(), noise())
+	r.agent = r.s.StartWithLog(t, log, r.profiled("--id box --idle-window 1s --export stdout "+pad, "python3", "puppet.py", fmt.Sprint(p.killDelay.Milliseconds()))...)
+	// So no fault falls before there is something to lose.
+	must(t, r.agent.Until("every export has a window", func() bool { r.order("flush", 5000); return r.answer() == 1 }))
 	return r
 }
 
-func (r *receiver) ServeHTTP(w http.ResponseWriter, request *http.Request) {
-	if f := *r.fault.Load(); f != nil && f(w, request) || request.URL.Path != "/v1/logs" {
-		return
-	}
-	body := io.Reader(request.Body)
-	if request.Header.Get("Content-Encoding") == "gzip" {
-		body, _ = gzip.NewReader(body)
-	}
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	_, _ = ring.Scan(body, func(record []byte) {
-		if w, err := window.Decode(record); err == nil && r.taken[w.ID] {
-			r.repeats++
-		} else if err == nil {
-			r.taken[w.ID], r.records = true, append(r.records, record...)
-		}
-	})
+func (r *trial) socket() string { return "unix://" + filepath.Join(r.s.Dir, "ingest.sock") }
+
+func (r *trial) startCollector() {
+	r.collector.start(r.t, "", "--detail", "1s", "--ingest", r.socket())
 }
 
-func (r *receiver) delivered() uint64 {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	return uint64(len(r.taken))
+func (r *trial) profiled(flags string, command ...string) []string {
+	return slices.Concat([]string{"sandprof-agent", "run", "--out", trialFolder, "--endpoint", r.socket()}, strings.Fields(flags), []string{"--"}, command)
 }
 
-// wantBalance checks that every window in "out" was delivered, waits or is counted as dropped.
-func (r *receiver) wantBalance(t *testing.T, s *rig.Sandbox) (delivered, waiting, dropped uint64) {
-	t.Helper()
-	d := reportOf(t, s, "out").Delivery
-	delivered, waiting, dropped = r.delivered(), d.Waiting["otlp"], d.Dropped["otlp"]
-	t.Logf("%d produced: %d delivered, %d waiting, %d dropped", d.Windows+d.Missing, delivered, waiting, dropped)
-	if d.Windows+d.Missing != delivered+waiting+dropped {
-		t.Errorf("%d were delivered, and the report says %s", delivered, asJSON(d))
-	}
-	return delivered, waiting, dropped
+func (r *trial) order(what string, number int) {
+	r.orders++
+	_, err := fmt.Fprintln(r.agent.Stdin, what, number)
+	must(r.t, err)
 }
 
-func status(code int, headers ...string) fault {
-	return func(w http.ResponseWriter, r *http.Request) bool {
-		for i := 0; i < len(headers); i += 2 {
-			w.Header().Set(headers[i], headers[i+1])
-		}
-		http.Error(w, "no, "+r.Header.Get("Authorization"), code)
-		return true
-	}
-}
-
-func hang(_ http.ResponseWriter, r *http.Request) bool {
-	_, _ = io.Copy(io.Discard, r.Body)
-	<-r.Context().Done()
-	return true
-}
-
-func reset(w http.ResponseWriter, r *http.Request) bool {
-	_, _ = r.Body.Read(make([]byte, 100))
-	if conn, _, err := http.NewResponseController(w).Hijack(); err == nil {
-		_ = conn.(*net.TCPConn).SetLinger(0)
-		_ = conn.Close()
-	}
-	return true
-}
-
-func partlyRejected(w http.ResponseWriter, _ *http.Request) bool {
-	w.Header().Set("Content-Type", "application/x-protobuf")
-	_, _ = io.WriteString(w, "\x0a\x0b\x08\x01\x12\x07too old")
-	return true
-}
-
-// threeWindows does not wait for its flushes, and so ends with the same status whatever becomes of them.
-var threeWindows = []string{"sh", "-c", "for i in 1 2; do timeout 0.3 sandprof-agent flush 2>/dev/null; done; echo done; exit 7"}
-
-func TestEveryFaultIsToldOnceAndLosesNothingSilently(t *testing.T) {
-	t.Parallel()
-	const secret = "hunter2hunter2"
-	for name, c := range map[string]struct {
-		fault fault
-		cause string
-		waits bool
-	}{
-		"refused":         {nil, "the connection was refused", true},
-		"black-holed":     {nil, "no answer", true},
-		"bad certificate": {nil, "unknown authority; name that CA with --ca-file", true},
-		"slow":            {hang, "no answer", true},
-		"429":             {status(429, "Retry-After", "30"), "429 Too Many Requests", true},
-		"503":             {status(503), "503 Service Unavailable", true},
-		"reset mid-body":  {reset, "the connection was reset", true},
-		"400":             {status(400), "400 Bad Request (no, ***)", false},
-		"500":             {status(500), "500 Internal Server Error", false},
-		"partial success": {partlyRejected, "rejected 1 of the logs sent (too old)", false},
-	} {
-		t.Run(name, func(t *testing.T) {
-			t.Parallel()
-			s, server := rig.New(t, rig.Native), newReceiver(t, c.fault)
-			s.Env = []string{"SANDPROF_HEADER=Authorization=Bearer " + secret}
-			endpoint := server.URL
-			switch name {
-			case "refused":
-				endpoint = "http://" + rig.FreeAddress(t)
-			case "black-holed":
-				s.Network, _ = rig.Link(t)
-				succeed(t, s, "ip", "neighbour", "add", "192.0.2.9", "lladdr", "02:00:00:00:00:09", "dev", "eth0")
-				endpoint = "http://192.0.2.9:4318"
-			case "bad certificate":
-				endpoint = newReceiver(t, nil, (*httptest.Server).StartTLS).URL
-			}
-			result := wantStatus(t, s.Run(t, profiled("--export stdout --endpoint "+endpoint, threeWindows...)...), 7)
-			if line := result.Stderr; strings.Count(line, "\n") != 1 || !strings.Contains(line, endpoint) || !strings.Contains(line, c.cause) || strings.Contains(line, secret) {
-				t.Errorf("stderr has %q", line)
-			}
-			delivered, waiting, dropped := server.wantBalance(t, s)
-			if delivered > 0 || c.waits != (waiting > 0) || c.waits == (dropped > 0) {
-				t.Errorf("%d wait and %d were dropped", waiting, dropped)
-			}
-			logged, err := tryReport(s, result.Stdout, "-")
-			must(t, err)
-			summary := fmt.Sprintf(`%q:{"otlp":%d}`, map[bool]string{true: "waiting", false: "dropped"}[c.waits], waiting+dropped)
-			if logged.Delivery.Windows != waiting+dropped || !strings.Contains(result.Stdout, summary) {
-				t.Errorf("the other export has %s, and lacks %s: %s", asJSON(logged.Delivery), summary, result.Stdout)
-			}
-
-			s.Network = ""
-			server.fault.Store(new(fault))
-			succeed(t, s, profiled("--endpoint "+server.URL, "true")...)
-			if _, left, lost := server.wantBalance(t, s); left > 0 || lost != dropped || server.repeats > 0 {
-				t.Errorf("after a restart %d wait, %d were dropped and %d were repeated", left, lost, server.repeats)
-			}
-		})
-	}
-}
-
-func TestAnOutageLongerThanTheRing(t *testing.T) {
-	t.Parallel()
-	s, server := rig.New(t, rig.Native), newReceiver(t, status(503))
-	// Labels that do not compress make each window some 12 KB.
-	flags := []string{"--max-disk 256KiB --signals logs --endpoint", server.URL}
-	for i := range 16 {
-		flags = append(flags, fmt.Sprintf("--label k%d=%s", i, noise(1000)))
-	}
-	p := s.Start(t, profiled(strings.Join(flags, " "), "sh", "-c", "for i in $(seq 90); do sandprof-agent flush 2>/dev/null; done; echo full; read _; sandprof-agent flush")...)
-	p.Await(t, "full")
-	server.wantBalance(t, s)
-	server.fault.Store(new(fault))
-	_, _ = io.WriteString(p.Stdin, "\n")
-	p.Wait(t)
-	if delivered, waiting, dropped := server.wantBalance(t, s); delivered < 10 || waiting > 0 || dropped < 10 {
-		t.Errorf("%d were delivered, %d wait and %d were dropped", delivered, waiting, dropped)
-	}
-	must(t, os.WriteFile(filepath.Join(s.Dir, "arrived"), server.records, 0o644))
-	own, arrived := reportOf(t, s, "out"), reportOf(t, s, "arrived")
-	if arrived.Delivery.Missing != own.Delivery.Dropped["otlp"] {
-		t.Errorf("the server sees %s, and the agent %s", asJSON(arrived.Delivery), asJSON(own.Delivery))
-	}
-	wantNear(t, "CPU that the server knows of", arrived.CPU.TotalSeconds, own.CPU.TotalSeconds, 1e-6)
-}
-
-func TestWhatAKilledAgentLeftIsSentByTheNext(t *testing.T) {
-	t.Parallel()
-	s, server := rig.New(t, rig.Native), newReceiver(t, hang)
-	p := s.Start(t, profiled("--idle-window 1s --endpoint "+server.URL, "cat")...)
-	must(t, p.Until("three windows wait", func() bool {
-		due := duefile.List(filepath.Join(s.Dir, "out"))
-		records, _, _ := ring.Read(filepath.Join(s.Dir, "out"))
-		return len(due) == 1 && due[0].Waiting() >= 3 && due[0].Waiting() == uint64(len(records))
+// answer waits for the last order to be done, and returns its result.
+func (r *trial) answer() (result int) {
+	var answers []string
+	must(r.t, r.agent.Until("the workload has done as told", func() bool {
+		answers = slices.DeleteFunc(slices.Collect(strings.Lines(r.agent.Stderr.String())), func(line string) bool { return !strings.HasPrefix(line, "did ") })
+		return len(answers) >= r.orders
 	}))
-	p.Kill()
-	server.fault.Store(new(fault))
-	succeed(t, s, profiled("--endpoint "+server.URL, "true")...)
-	// The kill may fall between the two writes of one more window.
-	if d := reportOf(t, s, "out").Delivery; server.delivered() < 4 || d.Waiting != nil || d.Windows > server.delivered()+1 {
-		t.Errorf("%d were delivered, of %s", server.delivered(), asJSON(d))
+	_, err := fmt.Sscanf(answers[r.orders-1], "did %s %d %g", new(string), &result, &r.cpu)
+	must(r.t, err)
+	return result
+}
+
+func (r *trial) do(what string, number, want int) {
+	r.order(what, number)
+	if got := r.answer(); got != want {
+		r.t.Errorf("%s %d gave %d, want %d", what, number, got, want)
 	}
 }
 
-func TestRetriesObeyTheServerAndHoldNoConnection(t *testing.T) {
-	t.Parallel()
-	var mu sync.Mutex
-	var tries []time.Time
-	s, server := rig.New(t, rig.Native), newReceiver(t, func(w http.ResponseWriter, r *http.Request) bool {
-		mu.Lock()
-		defer mu.Unlock()
-		if r.URL.Path == "/v1/metrics" {
-			tries = append(tries, time.Now())
+// play lets a round's faults fall on a workload that works and flushes.
+func (r *trial) play(round int) {
+	r.order("burn", 40)
+	r.order("flush", 100)
+	r.order("burn", 20)
+	for _, s := range r.spells {
+		for i, at := range []int{s.from, s.until} {
+			if at == round && innerFaults[s.fault] == 0 {
+				time.Sleep(s.delays[i])
+				r.set(s.fault, i == 0)
+			}
 		}
-		return r.URL.Path == "/v1/metrics" && len(tries) == 1 && status(429, "Retry-After", "3")(w, r)
-	})
-	stuck := newReceiver(t, hang)
-	p := s.Start(t, profiled("--pyroscope "+stuck.URL+" --endpoint "+server.URL, "sh", "-c", "sandprof-agent flush & cat")...)
-	must(t, p.Until("a retry, and then no connection", func() bool {
-		mu.Lock()
-		defer mu.Unlock()
-		return len(tries) >= 2 && server.open.Load() == 0
-	}))
-	must(t, p.Stdin.Close())
-	p.Wait(t)
-	if _, waiting, dropped := server.wantBalance(t, s); tries[1].Sub(tries[0]) < 3*time.Second || waiting+dropped > 0 || server.repeats > 0 {
-		t.Errorf("it tried at %v, and repeated %d windows", tries, server.repeats)
 	}
-	if d := reportOf(t, s, "out").Delivery; d.Waiting["pyroscope"] != d.Windows {
-		t.Errorf("the stuck export leaves %s", asJSON(d))
+	r.answer()
+	for _, s := range r.spells {
+		switch number := r.size(s.fault); {
+		case s.from != round || number == 0:
+		case s.fault == childOOM:
+			r.do(string(s.fault), number, int(syscall.SIGKILL))
+		default:
+			r.do(string(s.fault), number, number)
+		}
+	}
+	r.speak(round)
+	before, patience := r.cpu, 5000
+	if len(r.active) > 0 {
+		patience = 100
+	}
+	if r.order("flush", patience); r.answer() == 1 {
+		r.flushedCPU = before
+	}
+	r.awaitWarnings()
+}
+
+// awaitWarnings flushes until the agent has told of each export that a fault breaks. So no fault passes without effect.
+func (r *trial) awaitWarnings() {
+	for f := range r.active {
+		if export := brokenExport[f]; export != "" {
+			must(r.t, r.agent.Until(fmt.Sprint("the agent warns of the ", f), func() bool {
+				if strings.Contains(r.agent.Stderr.String(), "the "+export+" export is failing") {
+					return true
+				}
+				r.order("flush", 100)
+				r.answer()
+				return false
+			}))
+		}
+	}
+}
+
+// speak makes the workload write to stdout, if it could do that without the agent.
+func (r *trial) speak(number int) {
+	if !r.active[blockedStdout] && !r.active[closedStdout] {
+		r.do("say", number, number)
+		r.said += fmt.Sprintln("said", number)
+		must(r.t, r.agent.Until("that is on stdout", func() bool { return strings.Contains(r.stdout.String(), fmt.Sprintln("said", number)) }))
+	}
+}
+
+// set begins or ends a fault.
+func (r *trial) set(f fault, on bool) {
+	if r.active[f] = true; !on {
+		delete(r.active, f)
+	}
+	disk := map[fault]rig.Disk{fullDisk: r.disk, fullCollectorDisk: r.collectorDisk}[f]
+	switch {
+	case disk.Path != "" && on:
+		must(r.t, disk.Fill())
+	case disk.Path != "":
+		must(r.t, disk.Free())
+	case f == readOnlyDisk:
+		must(r.t, r.disk.SetReadOnly(on))
+	case f == deletedFolder && on:
+		// It fails if the agent adds a file meanwhile.
+		must(r.t, r.agent.Until("the folder is deleted", func() bool { return os.RemoveAll(filepath.Join(r.s.Dir, trialFolder)) == nil }))
+		r.flushedCPU = 0
+	case f == blockedStdout:
+		r.stdout.block(on)
+	case f == closedStdout && on:
+		must(r.t, r.stdout.pipe.Close())
+	case f == killedCollector && on:
+		r.collector.Kill()
+	case f == killedCollector:
+		r.startCollector()
+	}
+}
+
+// end brings the trial's fate about, and then ends the faults that are left.
+func (r *trial) end() {
+	switch r.fate {
+	case samplerKilled, keeperKilled:
+		generations := map[fate]int{keeperKilled: 1, samplerKilled: 2}[r.fate]
+		r.do("kill", generations, generations)
+		r.cpuAtKill = r.cpu
+		r.do("burn", 50, 50)
+		r.speak(rounds)
+		fallthrough
+	case exits:
+		r.do("exit", r.status, r.status)
+	case outOfMemory:
+		r.order("grow", 400)
+	case agentKilled, allKilled:
+		r.order("flush", 100)
+		if time.Sleep(r.killDelay); r.fate == allKilled {
+			r.agent.Kill()
+		} else {
+			must(r.t, r.agent.Signal(syscall.SIGKILL))
+		}
+	}
+	began := time.Now()
+	r.result = r.agent.Wait(r.t)
+	// A starved machine can use up the 5 s that the agent has for its last window.
+	r.t.Logf("the end took %v", time.Since(began).Round(time.Millisecond))
+	for _, f := range slices.Backward(outerFaults) {
+		if r.active[f] {
+			r.set(f, false)
+		}
+	}
+	<-r.stdout.ended
+	r.t.Logf("stderr has %q", r.warnings())
+}
+
+func (r *trial) warnings() []string {
+	return slices.DeleteFunc(slices.Collect(strings.Lines(r.agent.Stderr.String())), func(line string) bool { return strings.HasPrefix(line, "did ") })
+}
+
+func (r *trial) wantNoHarm() {
+	want := r.status
+	if r.fate == outOfMemory || r.fate == agentKilled || r.fate == allKilled {
+		want = 128 + int(syscall.SIGKILL)
+	}
+	wantStatus(r.t, r.result, want)
+	var own strings.Builder
+	for line := range strings.Lines(r.stdout.String()) {
+		if line != "\n" && !strings.HasPrefix(line, `{"sandprof":`) {
+			own.WriteString(line)
+		}
+	}
+	if own.String() != r.said {
+		r.t.Errorf("besides the agent's lines stdout has %q, want %q", own.String(), r.said)
+	}
+	for _, line := range r.warnings() {
+		if !strings.HasPrefix(line, "sandprof-agent: ") || !r.has(outerFaults...) {
+			r.t.Errorf("stderr has %q", line)
+		}
+	}
+}
+
+// tap reads the smallest of pipes, and can stop doing so.
+type tap struct {
+	rig.Output
+	pipe    *os.File
+	blocked sync.Mutex
+	ended   chan struct{}
+}
+
+func newTap(t *testing.T) (_ *tap, input *os.File) {
+	pipe, input, err := os.Pipe()
+	must(t, err)
+	_, err = unix.FcntlInt(input.Fd(), unix.F_SETPIPE_SZ, 4096)
+	must(t, errors.Join(err, unix.SetNonblock(int(input.Fd()), false)))
+	p := &tap{pipe: pipe, ended: make(chan struct{})}
+	go func() {
+		defer close(p.ended)
+		defer pipe.Close()
+		for buffer := make([]byte, 4096); ; {
+			n, err := pipe.Read(buffer)
+			p.blocked.Lock()
+			_, _ = p.Write(buffer[:n])
+			if p.blocked.Unlock(); err != nil {
+				return
+			}
+		}
+	}()
+	return p, input
+}
+
+func (p *tap) block(on bool) {
+	if on {
+		p.blocked.Lock()
+	} else {
+		p.blocked.Unlock()
 	}
 }

@@ -9,19 +9,6 @@ import (
 	"github.com/sandprof/sandprof/internal/rig"
 )
 
-func TestWorkloadOutlivesTheSampler(t *testing.T) {
-	t.Parallel()
-	withWorkloads(t, func(t *testing.T, s *rig.Sandbox) {
-		p := s.Start(t, profiled("", "python3", "kill_sampler.py")...)
-		p.Await(t, "the sampler is dead")
-		_, err := p.Stdin.Write([]byte("input\n"))
-		must(t, err)
-		if got, want := p.Wait(t), (rig.Result{Code: 7, Stdout: "the sampler is dead\ninput\n"}); got.Code != want.Code || got.Stdout != want.Stdout {
-			t.Errorf("got %+v, want %+v", got, want)
-		}
-	})
-}
-
 func TestWorkloadUsesUpTheProcessLimit(t *testing.T) {
 	t.Parallel()
 	exhaust := func(t *testing.T, s *rig.Sandbox, prefix ...string) {

@@ -1,7 +1,6 @@
 package e2e
 
 import (
-	"slices"
 	"testing"
 
 	"github.com/sandprof/sandprof/internal/rig"
@@ -106,25 +105,6 @@ func TestThreeKindsOfMemoryAreApart(t *testing.T) {
 			}
 		}
 	})
-}
-
-func TestOOMKillIsRecognised(t *testing.T) {
-	t.Parallel()
-	s := rig.New(t, rig.Runc)
-	addWorkloads(t, s)
-	s.MemoryLimit = 200 * mebibyte
-	wantStatus(t, s.Run(t, profiled("", "python3", "grow.py", "400")...), 137)
-
-	got := reportOf(t, s, "out")
-	wantExitCode(t, got, 137)
-	if got.OOMKilled == nil || !*got.OOMKilled || len(got.OOMKills) != 1 {
-		t.Fatalf("oom_killed is %s with kills %s, want one", asJSON(got.OOMKilled), asJSON(got.OOMKills))
-	}
-	kill := got.OOMKills[0]
-	if kill.Program != "python3" || !slices.ContainsFunc(kill.Stack, func(f report.Frame) bool { return f.Function == "grow" }) {
-		t.Errorf("the victim is %s, want python3 in grow", asJSON(kill))
-	}
-	wantBetween(t, "MiB of the victim's last RSS", mebibytes(kill.RSSBytes), 100, 220)
 }
 
 func TestPlainSIGKILLIsNoOOMKill(t *testing.T) {

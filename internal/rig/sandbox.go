@@ -88,12 +88,14 @@ func (s *Sandbox) hasNamespaces() bool {
 }
 
 // Launch starts a command. The caller must Close it.
-func (s *Sandbox) Launch(argv ...string) (*Process, error) {
+func (s *Sandbox) Launch(argv ...string) (*Process, error) { return s.launch(nil, argv) }
+
+func (s *Sandbox) launch(log *os.File, argv []string) (*Process, error) {
 	if s.Place != Runc && (s.MemoryLimit != 0 || s.PIDLimit != 0) {
 		return nil, errors.New("only runc enforces memory and pid limits")
 	}
 	argv = s.withInit(argv)
-	process := &Process{}
+	process := &Process{log: log}
 	var err error
 	if s.Place == Native {
 		process.cmd = s.nativeCommand(argv)

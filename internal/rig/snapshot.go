@@ -32,26 +32,14 @@ func (s *Snapshot) Restore(t testing.TB) *Process {
 // RestoreWithLog is Restore for a command that was started by StartWithLog.
 func (s *Snapshot) RestoreWithLog(t testing.TB, log *os.File) *Process {
 	t.Helper()
-	return s.of.sandbox.startContainer(t, s.of.argv, s.of.root, log, "restore", "--image-path", s.image)
-}
-
-// StartWithLog starts a container whose standard output is a file, and so has an offset that a checkpoint keeps.
-func (s *Sandbox) StartWithLog(t testing.TB, log *os.File, argv ...string) *Process {
-	t.Helper()
-	s.need(t)
-	return s.startContainer(t, s.withInit(argv), "", log, "run")
-}
-
-func (s *Sandbox) startContainer(t testing.TB, argv []string, root string, log *os.File, verb ...string) *Process {
-	t.Helper()
 	process := &Process{log: log}
 	var err error
-	if process.container, err = newContainer(s, argv, root); err == nil {
-		process.cmd = process.container.startCommand(verb...)
+	if process.container, err = newContainer(&s.of.sandbox, s.of.argv, s.of.root); err == nil {
+		process.cmd = process.container.startCommand("restore", "--image-path", s.image)
 		err = process.start(false)
 	}
 	if err != nil {
-		t.Fatal(errors.Join(fmt.Errorf("%s %s: %w", s.Place, verb[0], err), process.Close()))
+		t.Fatal(errors.Join(fmt.Errorf("restore: %w", err), process.Close()))
 	}
 	process.closeAfter(t)
 	return process

@@ -58,8 +58,14 @@ func (s *Sandbox) need(t testing.TB) {
 // Start starts a command that will not outlive the test.
 func (s *Sandbox) Start(t testing.TB, argv ...string) *Process {
 	t.Helper()
+	return s.StartWithLog(t, nil, argv...)
+}
+
+// StartWithLog is Start with a pipe or a file as standard output. A file has an offset, which a checkpoint keeps.
+func (s *Sandbox) StartWithLog(t testing.TB, log *os.File, argv ...string) *Process {
+	t.Helper()
 	s.need(t)
-	process, err := s.Launch(argv...)
+	process, err := s.launch(log, argv)
 	if err != nil {
 		t.Fatal(err)
 	}
