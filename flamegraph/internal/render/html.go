@@ -43,6 +43,15 @@ type pageNodes struct {
 	BaseSelf    []int64 `json:"baseSelf,omitempty"`
 }
 
+func roomFor(root *tree.Node) pageNodes {
+	count := 1
+	for range root.Walk() {
+		count++
+	}
+	ints, values := func() []int { return make([]int, 0, count) }, func() []int64 { return make([]int64, 0, count) }
+	return pageNodes{Depth: ints(), Frame: ints(), HottestLine: ints(), Swatch: ints(), Tone: ints(), Self: values(), Samples: values()}
+}
+
 // HTML writes an interactive page that loads nothing from elsewhere.
 func HTML(w io.Writer, p *Profile) error {
 	data := p.pageData()
@@ -60,13 +69,14 @@ func (p *Profile) pageData() *pageData {
 	}
 	indexes := map[pageFrame]int{}
 	add := func(depth int, frame pageFrame, node *tree.Node, colour paint) {
-		if _, ok := indexes[frame]; !ok {
-			indexes[frame] = len(data.Frames)
+		index, known := indexes[frame]
+		if !known {
+			index, indexes[frame] = len(data.Frames), len(data.Frames)
 			data.Frames = append(data.Frames, frame)
 		}
 		nodes := &data.Nodes
 		nodes.Depth = append(nodes.Depth, depth)
-		nodes.Frame = append(nodes.Frame, indexes[frame])
+		nodes.Frame = append(nodes.Frame, index)
 		nodes.HottestLine = append(nodes.HottestLine, node.HottestLine)
 		nodes.Swatch = append(nodes.Swatch, colour.swatch)
 		nodes.Tone = append(nodes.Tone, colour.tone)
@@ -78,6 +88,7 @@ func (p *Profile) pageData() *pageData {
 	}
 
 	root, paintOf := p.shown(), p.painter()
+	data.Nodes = roomFor(root)
 	rootName := "all programs"
 	if data.Diff {
 		rootName += " (widths add base and current)"

@@ -12,7 +12,19 @@ func (n *Node) plain(keepLines bool) *Node {
 		number int
 	}
 	var builder Builder
-	widths := map[line]int64{}
+	// Until the tree is summed, a node's Total.Value is its hottest line's width. So only its other lines need an entry.
+	cooler := map[line]int64{}
+	weigh := func(node *Node, number int, width int64) {
+		hottest := &node.Total.Value
+		if number == node.HottestLine || *hottest == 0 && width > 0 {
+			node.HottestLine, *hottest = number, *hottest+width
+		} else if width += cooler[line{node, number}]; width > *hottest {
+			cooler[line{node, node.HottestLine}] = *hottest
+			node.HottestLine, *hottest = number, width
+		} else {
+			cooler[line{node, number}] = width
+		}
+	}
 
 	var merge func(into, from *Node)
 	merge = func(into, from *Node) {
@@ -25,12 +37,7 @@ func (n *Node) plain(keepLines bool) *Node {
 			}
 			function.Line = 0
 			merged := builder.child(into, function)
-
-			this := line{merged, child.Frame.Line}
-			widths[this] += child.Total.Width()
-			if widths[this] > widths[line{merged, merged.HottestLine}] {
-				merged.HottestLine = this.number
-			}
+			weigh(merged, child.Frame.Line, child.Total.Width())
 			merge(merged, child)
 		}
 	}

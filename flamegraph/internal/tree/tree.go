@@ -81,8 +81,12 @@ type Builder struct {
 	MostFrames int
 
 	root  Node
-	nodes map[edge]*Node
+	count int
+	// indexed has the children of nodes with more than fewChildren. Most have one, and an entry for each would double the tree's size.
+	indexed map[edge]*Node
 }
+
+const fewChildren = 8
 
 type edge struct {
 	parent *Node
@@ -96,7 +100,7 @@ func (b *Builder) Add(stack []window.Frame, weight Weight) {
 	}
 	node := &b.root
 	for _, frame := range stack {
-		if b.MostFrames > 0 && len(b.nodes) >= b.MostFrames && b.nodes[edge{node, frame}] == nil {
+		if b.MostFrames > 0 && b.count >= b.MostFrames && b.find(node, frame) == nil {
 			node = b.child(node, window.Frame{Function: window.FrameTruncated})
 			break
 		}
@@ -111,18 +115,40 @@ func (b *Builder) Tree() *Node {
 	return &b.root
 }
 
+func (b *Builder) find(parent *Node, frame window.Frame) *Node {
+	if len(parent.Children) > fewChildren {
+		return b.indexed[edge{parent, frame}]
+	}
+	for _, child := range parent.Children {
+		if child.Frame == frame {
+			return child
+		}
+	}
+	return nil
+}
+
 func (b *Builder) child(parent *Node, frame window.Frame) *Node {
-	key := edge{parent, frame}
-	if child, ok := b.nodes[key]; ok {
+	if child := b.find(parent, frame); child != nil {
 		return child
 	}
-	if b.nodes == nil {
-		b.nodes = map[edge]*Node{}
-	}
 	child := &Node{Frame: frame}
-	b.nodes[key] = child
-	parent.Children = append(parent.Children, child)
+	parent.Children, b.count = append(parent.Children, child), b.count+1
+	if len(parent.Children) == fewChildren+1 {
+		for _, sibling := range parent.Children[:fewChildren] {
+			b.index(parent, sibling)
+		}
+	}
+	if len(parent.Children) > fewChildren {
+		b.index(parent, child)
+	}
 	return child
+}
+
+func (b *Builder) index(parent, child *Node) {
+	if b.indexed == nil {
+		b.indexed = map[edge]*Node{}
+	}
+	b.indexed[edge{parent, child.Frame}] = child
 }
 
 func sumAndSort(node *Node) {

@@ -82,14 +82,16 @@ func (m *summing) findMarks(ctx context.Context) error {
 }
 
 func framesOf(frames []window.Frame, terms map[uint64]*window.Term, key uint64) []window.Frame {
-	if terms[key] == nil {
+	stack := terms[key]
+	if stack == nil {
 		return frames
 	}
-	for _, frame := range terms[key].Frames {
-		if terms[frame] == nil {
+	for _, key := range stack.Frames {
+		frame := terms[key]
+		if frame == nil {
 			return frames[:0]
 		}
-		frames = append(frames, terms[frame].Frame)
+		frames = append(frames, frame.Frame)
 	}
 	return frames
 }
