@@ -107,12 +107,12 @@ func isBlock(w *window.Window) bool { return w.Merged > 1 }
 
 func (s sample) dump(t *testing.T, d database) {
 	t.Helper()
-	var statements string
+	var statements strings.Builder
 	for table := range strings.FieldsSeq(d.query(t, "SHOW TABLES", "")) {
-		statements += strings.Replace(d.query(t, "SHOW CREATE TABLE "+table+" FORMAT TabSeparatedRaw", ""), d.name+".", "", 1)
+		statements.WriteString(strings.Replace(d.query(t, "SHOW CREATE TABLE "+table+" FORMAT TabSeparatedRaw", ""), d.name+".", "", 1))
 		s.write(t, d.query(t, "SELECT * FROM "+table+" FORMAT TabSeparated", ""), "clickhouse", table+".tsv.gz")
 	}
-	s.write(t, statements, "clickhouse", "tables.sql")
+	s.write(t, statements.String(), "clickhouse", "tables.sql")
 }
 
 // recordBuffer gives the log to a collector whose server has gone.
