@@ -241,3 +241,12 @@ func TestNoFewerFitThanByTheHighestPeak(t *testing.T) {
 	d := tally.Answer().Density
 	expect(t, "at the risk, and by the highest peak", [...]int{*d.Resident.Sandboxes, d.ByHighestPeak}, [...]int{2, 2})
 }
+
+func TestTheHostsCPUCountsWhereItSawTheWholeLife(t *testing.T) {
+	for seen, want := range map[time.Duration]float64{100 * time.Second: 0.25, 30 * time.Second: 1.05} {
+		cores, _ := lifeOf(run(0, working(100, mib)), &window.Window{Start: origin, Wall: seen, Host: &window.Host{
+			Guest: window.Part{CPU: 20 * time.Second}, Overhead: map[string]window.Part{"Sentry": {CPU: 5 * time.Second}},
+		}}).cores()
+		expect(t, "cores", cores, want)
+	}
+}

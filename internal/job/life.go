@@ -192,13 +192,17 @@ func (l *Life) figure(f Figure) (value float64, known bool) {
 	return value, value > 0
 }
 
-// cores is the mean of all that it cost its node.
+// cores is the mean of all that it cost its node. It believes a host that saw nearly all of its time, since gVisor's clocks can overstate severalfold.
 func (l *Life) cores() (mean float64, known bool) {
 	seconds := max(l.Guest.Seconds, l.Host.Seconds)
 	if seconds == 0 || !l.Guest.HasCPU && !l.Host.HasCPU {
 		return 0, false
 	}
-	return (max(l.Guest.CPU+l.Guest.Machinery, l.Host.CPU) + l.Host.Machinery) / seconds, true
+	inside := l.Host.CPU
+	if !l.Host.HasCPU || l.Host.Seconds < 0.9*seconds {
+		inside = max(inside, l.Guest.CPU+l.Guest.Machinery)
+	}
+	return (inside + l.Host.Machinery) / seconds, true
 }
 
 // IsZero reports whether nothing has been measured.
