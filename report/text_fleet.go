@@ -3,6 +3,7 @@ package report
 import (
 	"fmt"
 	"io"
+	"math"
 	"slices"
 	"strconv"
 	"time"
@@ -19,7 +20,8 @@ const fewOutliers, manyOutliers = 5, 15
 func (r *Report) WriteFleet(out io.Writer) error {
 	a := r.Fleet
 	title := count(a.Sandboxes, "sandbox") + when(!a.Start.IsZero(), ", from "+a.Start.Format(time.DateTime)+" to "+a.End.Format(time.DateTime)+" UTC")
-	return writeLines(out, append([]string{title, ""}, fleetSections(a, manyOutliers)...))
+	return writeLines(out, slices.Concat([]string{title, ""}, fleetSections(a, manyOutliers),
+		[]string{"", "For one flame graph of them all, give sandprof flamegraph the same source, labels and time."}))
 }
 
 func fleetSections(a *job.Answer, outliers int) (lines []string) {
@@ -77,9 +79,9 @@ func percentileSection(a *job.Answer) (lines []string) {
 		lines = screen.Table(columns, rows)
 	}
 	return append(lines, remarks(
-		when(a.Running > 0, "Not ended: "+whole(a.Running)+". They may raise a figure with ≥; the other lifetimes allow for them."),
-		when(a.Silent > 0, "Fell silent without an end, and count as ended there: "+whole(a.Silent)+"."),
-		when(a.Pending > 0, "The collector has yet to add the latest windows of "+count(a.Pending, "sandbox")+"."),
+		when(a.Running > 0, "Still running: "+whole(a.Running)+". A figure marked ≥ may yet rise; the other lifetimes allow for them."),
+		when(a.Silent > 0, "Fell silent, and taken to have ended when last heard: "+whole(a.Silent)+"."),
+		when(a.Pending > 0, "Provisional: the collector has yet to add the latest windows of "+count(a.Pending, "sandbox")+"."),
 	)...)
 }
 
@@ -87,7 +89,7 @@ func outlierSection(t *job.Tasks, most int) []string {
 	if t.Count == 0 {
 		return labelled("Outliers", "no sandbox has the label "+strconv.Quote(t.Label)+"; --task-label names the one that rollouts share", 2)
 	}
-	unjudged := when(t.Judged < t.Count, fmt.Sprintf("Not judged: %s, since under %d rollouts, or under 75%%, have ended.", count(t.Count-t.Judged, "task"), t.LeastRollouts))
+	unjudged := when(t.Judged < t.Count, fmt.Sprintf("Not judged: %s. At least %d of a task's rollouts, and 75%%, must have ended.", count(t.Count-t.Judged, "task"), t.LeastRollouts))
 	if t.Judged == 0 {
 		return labelled("Outliers", unjudged, 2)
 	} else if len(t.Outliers) == 0 {
@@ -102,7 +104,7 @@ func outlierSection(t *job.Tasks, most int) []string {
 	return append(screen.Table([]screen.Column{
 		{Title: "Outlier", Least: 19}, {Title: "Task"}, {Title: "Figure"}, {Title: "Its own", Right: true}, {Title: "Task median", Right: true}, {Title: "Rollouts", Right: true},
 	}, rows), remarks(
-		count(t.OutlierCount, "outlier")+" in "+count(t.Judged, "task")+when(len(t.Outliers) > len(rows), "; --json lists more")+".", unjudged)...)
+		count(t.OutlierCount, "outlier")+" among the rollouts of "+count(t.Judged, "task")+when(len(t.Outliers) > len(rows), "; --json lists more")+".", unjudged)...)
 }
 
 func densitySection(d *job.Density) []string {
@@ -143,8 +145,9 @@ func cpuRemark(d *job.Density) string {
 	case d.Paused.Bound == "cpu":
 		return "With pausing CPU is the bound, not memory."
 	case d.Cores == 0 && d.CoresEach != nil && d.Resident.Sandboxes != nil:
-		return fmt.Sprintf("So many use %s on average, or %s with pausing; --node-cores makes CPU a bound.",
-			cores(*d.CoresEach*float64(*d.Resident.Sandboxes)), cores(*d.CoresEach*float64(*d.Paused.Sandboxes)))
+		needed := func(fit job.Fit) int { return int(math.Ceil(min(*d.CoresEach*float64(*fit.Sandboxes), math.MaxInt32))) }
+		kept, paused := needed(d.Resident), needed(d.Paused)
+		return "A full node needs " + count(kept, "core") + " on average" + when(paused != kept, ", or "+whole(paused)+" with pausing") + "; --node-cores makes CPU a bound."
 	}
 	return ""
 }

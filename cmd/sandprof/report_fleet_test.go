@@ -48,6 +48,7 @@ func TestTheFleetsSection(t *testing.T) {
 		"--json":                  {`"sandboxes": [`, `"fleet": {`, `"bound": "cpu"`},
 		"--fleet --json":          {`{ "fleet": { "sandboxes": 8,`},
 		"--fleet --from 1m":       {"1 sandbox, from", "Lifetime 5m 00s", "needs the memory of at least 3 sandboxes", "Not judged: 1 task"},
+		"--fleet --node-cores=":   {"A full node needs 3 cores on average; --node-cores"},
 		"--to 3s":                 {"3 sandboxes used", "Lifetime 30.0 s"},
 		"--fleet --task-label no": {`no sandbox has the label "no"`},
 	} {

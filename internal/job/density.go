@@ -61,7 +61,7 @@ func (o *overlap) density(node Node) *Density {
 		d.warn(float64(o.readings) / d.AtOnce)
 	}
 	if o.farAboveRSS > o.sandboxes/2 {
-		d.Warnings = append(d.Warnings, "Most sandboxes' memory is over 4 times their RSS. If that is page cache, or they share one container, take density on RSS.")
+		d.Warnings = append(d.Warnings, "Most sandboxes' memory is over 4 times their RSS. If that is page cache, or they share one container, count RSS instead (density-on rss).")
 	}
 	return d
 }

@@ -39,12 +39,19 @@ func NewTally(q Question, latest window.Instant) *Tally {
 
 // Add takes a sandbox, and keeps nothing of life. Those of one task must come in a row; task is empty for none.
 func (t *Tally) Add(id, task string, life *Life) {
+	t.add(id, task, life, t.latest.Sub(life.End) > silence)
+}
+
+// AddBehind is Add for a life that lacks stored windows. Its silence is the collector's, so it is not taken for an end.
+func (t *Tally) AddBehind(id, task string, life *Life) { t.add(id, task, life, false) }
+
+func (t *Tally) add(id, task string, life *Life, silent bool) {
 	if task != t.task || task == "" {
 		t.closeTask()
 		t.task = task
 	}
 	a, one := &t.answer, rollout{id: id}
-	if a.Sandboxes++; life.open() && t.latest.Sub(life.End) > silence {
+	if a.Sandboxes++; life.open() && silent {
 		a.Silent++
 	} else if life.open() {
 		a.Running, one.running = a.Running+1, true

@@ -53,6 +53,16 @@ func TestRunningSandboxesDoNotShortenLifetimes(t *testing.T) {
 	}
 }
 
+func TestALifeThatLacksStoredWindowsHasNotEnded(t *testing.T) {
+	tally := NewTally(Question{Node: Node{MemoryBytes: gib, Risk: 0.01}}, after(3600))
+	for range leastRollouts {
+		tally.Add("whole", "task", lifeOf(run(0, working(3600, mib))))
+	}
+	tally.AddBehind("behind", "task", lifeOf(unended(run(0, working(60, mib)))))
+	a := tally.Answer()
+	expect(t, "running, silent, judged and outliers", [...]int{a.Running, a.Silent, a.Tasks.Judged, a.Tasks.OutlierCount}, [...]int{1, 0, 1, 0})
+}
+
 func TestOutliers(t *testing.T) {
 	tally := tallyOf(gib, 0.01)
 	add := func(task string, lives ...*window.Window) {
@@ -160,7 +170,7 @@ func TestDensityOnRSS(t *testing.T) {
 			tally.Add("", "", lifeOf(w))
 		}
 		a := tally.Answer()
-		warned := strings.Contains(strings.Join(a.Density.Warnings, ""), "take density on RSS")
+		warned := strings.Contains(strings.Join(a.Density.Warnings, ""), "count RSS instead")
 		if *a.Density.Resident.Sandboxes != c.fit || a.Density.OnRSS != c.onRSS || len(a.Percentiles) != c.rows || warned != (c.onRSS == 0) {
 			t.Errorf("%+v: got %+v and %+v", c, a.Percentiles, a.Density)
 		}

@@ -34,7 +34,7 @@ export function densityPanel(place, density) {
   const controls = controlRow("node",
     field(place, "node-memory", "Node memory", { placeholder: "256GiB", size: "7", title: "What a node has for sandboxes, such as 1.5TiB" }),
     field(place, "node-cores", "Cores", { placeholder: "any", inputmode: "decimal", size: "4" }),
-    choice(place, "oom-risk", "OOM risk", RISKS), choice(place, "density-on", "On", [["", "sandbox"], ["rss", "RSS"]]));
+    choice(place, "oom-risk", "OOM risk", RISKS), choice(place, "density-on", "Count", [["", "all memory"], ["rss", "RSS"]]));
   if (!density) return panel("density", ["How many fit a node"], controls, remark("No memory was measured."));
   const warnings = [density.refused, ...density.warnings].flatMap((words, i) => (words ? [notice(`warning ${i}`, words)] : []));
   return panel("density", ["How many fit a node"], controls, fitGrid(density), ...warnings,
@@ -68,10 +68,21 @@ function fitGrid(density) {
   ]));
 }
 
+/**
+ * Without a node's cores, the answer is by memory alone, and may be more than any node could run.
+ * @param {Density} density
+ */
+function coresNeeded({ resident, paused, cores_each: each, node_cores: given }) {
+  if (given || each === undefined || resident.sandboxes === undefined) return "";
+  const [kept, withPausing] = [resident, paused].map(({ sandboxes = 0 }) => Math.ceil(each * sandboxes));
+  return `A full node needs ${counted(kept, "core")} on average${withPausing === kept ? "" : `, or ${grouped(withPausing)} with pausing`}. Give Cores to make CPU a bound.`;
+}
+
 /** @param {Density} density */
 function assumptionsOf(density) {
   const { resident, paused, sandboxes, with_overhead: measured, cores_each: cores } = density;
   return [
+    coresNeeded(density),
     resident.bound === "cpu" ? "CPU is the bound, not memory." : paused.bound === "cpu" && "With pausing CPU is the bound, not memory.",
     !density.refused && `Risk is the share of time that a full node lacks memory${resident.scattered === undefined ? "" : ", with a task's rollouts on one node"}.`,
     `About ${grouped(Math.round(density.at_once))} ran at once for ${duration(density.measured_seconds)}${cores === undefined ? "" : `, on ${grouped(cores)} cores each`}.`,

@@ -66,7 +66,7 @@ export class JobView {
 
 /** @param {Job} job */
 function pendingWords({ pending = 0 }) {
-  return `The latest windows of ${counted(pending, "sandbox")} are yet to be added.`;
+  return `Provisional: the latest windows of ${counted(pending, "sandbox")} are yet to be added.`;
 }
 
 /**
@@ -81,7 +81,7 @@ function amountOf(figure, { value, at_least: isFloor }) {
 function jobTiles({ sandboxes, running, percentiles, tasks, density }) {
   const life = percentiles.find(({ figure }) => figure === "lifetime_seconds");
   return tiles([
-    ["Sandboxes", grouped(sandboxes), running > 0 ? `${grouped(running)} not ended` : ""],
+    ["Sandboxes", grouped(sandboxes), running > 0 ? `${grouped(running)} still running` : ""],
     ["Median life", life ? amountOf(life.figure, life.p50) : UNKNOWN],
     ["Outliers", tasks.judged > 0 ? grouped(tasks.outlier_count) : UNKNOWN, tasks.judged > 0 ? `in ${counted(tasks.judged, "task")}` : "no task is judged"],
     ...densityTiles(density),
@@ -94,8 +94,8 @@ function percentilesPanel(job) {
     grid(["Figure", "#p50", "#p90", "#p99", "#Highest", "#Sandboxes"], job.percentiles.map(({ figure, sandboxes, p50, p90, p99, max }) =>
       [JOB_FIGURES[figure][0], ...[p50, p90, p99, max].map((quantile) => amountOf(figure, quantile)), grouped(sandboxes)]), "Nothing was measured."),
     ...[
-      job.running > 0 && `Not ended: ${grouped(job.running)}. They may raise a figure with ≥; the other lifetimes allow for them.`,
-      job.silent > 0 && `Fell silent without an end, and count as ended there: ${grouped(job.silent)}.`,
+      job.running > 0 && `Still running: ${grouped(job.running)}. A figure marked ≥ may yet rise; the other lifetimes allow for them.`,
+      job.silent > 0 && `Fell silent, and taken to have ended when last heard: ${grouped(job.silent)}.`,
       job.pending && pendingWords(job),
     ].flatMap((words) => (words ? [remark(words)] : [])));
 }
@@ -110,7 +110,7 @@ function outliersPanel(place, { tasks: { label, count, judged, least_rollouts: l
     element("a", { href: place.with({ label: [...place.params.getAll("label").filter((other) => !other.startsWith(`${label}=`)), `${label}=${task}`] }), title: counted(rollouts, "rollout") }, task),
     JOB_FIGURES[figure][0], amountOf(figure, { value, at_least: running }), amountOf(figure, { value: median }),
   ]);
-  const unjudged = `Not judged: ${counted(count - judged, "task")}, since under ${least} rollouts, or under 75%, have ended.`;
+  const unjudged = `Not judged: ${counted(count - judged, "task")}. At least ${least} of a task's rollouts, and 75%, must have ended.`;
   const notes = [all > rows.length && `The farthest ${rows.length} of ${grouped(all)}.`, judged > 0 && judged < count && unjudged].filter(Boolean).join(" ");
   return panel("outliers", ["Outliers among a task's rollouts"],
     grid(["Sandbox", "Task", "Figure", "#Its own", "#Task median"], rows,
