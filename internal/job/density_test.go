@@ -61,6 +61,20 @@ func (w workload) measure(seed uint64, atOnce, length int, node Node) *Density {
 	return t.Answer().Density
 }
 
+// occupy writes what a sandbox holds in each second from at.
+func occupy(held []int64, at int, timeline []window.Slice, pausing bool) {
+	for _, slice := range timeline {
+		for second := range int(slice.Wall / time.Second) {
+			if at >= 0 && at < len(held) {
+				if held[at] = slice.Sandbox; pausing && slice.Idle > 0 && second >= pauseAfter {
+					held[at] = 0
+				}
+			}
+			at++
+		}
+	}
+}
+
 // simulate fills a node, place by place, with sandboxes that were never measured. It returns in order, for each second, how many fitted.
 func (w workload) simulate(seed uint64, memory int64, pausing bool) []int {
 	const length = 60_000
@@ -68,16 +82,7 @@ func (w workload) simulate(seed uint64, memory int64, pausing bool) []int {
 	places := make([][length]int64, w.rollouts)
 	for short := 0; short < length/4; {
 		w.lane(random, length, func(_, place, at int, timeline []window.Slice) {
-			for _, slice := range timeline {
-				for second := range int(slice.Wall / time.Second) {
-					if at >= 0 && at < length {
-						if places[place][at] = slice.Sandbox; pausing && slice.Idle > 0 && second >= pauseAfter {
-							places[place][at] = 0
-						}
-					}
-					at++
-				}
-			}
+			occupy(places[place][:], at, timeline, pausing)
 		})
 		for place := range places {
 			short = 0

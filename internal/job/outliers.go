@@ -58,7 +58,7 @@ func usualOf(figure int, rollouts []rollout) []float64 {
 	}
 	slices.Sort(ended)
 	middle := median(ended)
-	usual := append(ended, slices.DeleteFunc(running, func(value float64) bool { return value <= middle })...)
+	usual := slices.Concat(ended, slices.DeleteFunc(running, func(value float64) bool { return value <= middle }))
 	slices.Sort(usual)
 	return usual
 }

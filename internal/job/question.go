@@ -30,9 +30,17 @@ type Question struct {
 
 // The names of a question's settings, as flags and as parameters, and their defaults.
 const (
-	MemoryName, CoresName, RiskName, TaskName = "node-memory", "node-cores", "oom-risk", "task-label"
-	BasisName, DefaultBasis, RSSBasis         = "density-on", "sandbox", "rss"
-	DefaultMemory, DefaultRisk, DefaultTask   = "256GiB", "1%", "task"
+	MemoryName = "node-memory"
+	CoresName  = "node-cores"
+	RiskName   = "oom-risk"
+	TaskName   = "task-label"
+	BasisName  = "density-on"
+
+	DefaultMemory = "256GiB"
+	DefaultRisk   = "1%"
+	DefaultTask   = "task"
+	DefaultBasis  = "sandbox"
+	RSSBasis      = "rss"
 )
 
 // ParseQuestion reads settings as people type them. An error starts with the name of one.
