@@ -61,9 +61,7 @@ func (b *bench) testSuite() ([]float64, error) {
 	})
 }
 
-// followMemory reads the anonymous memory of the agent's processes, in MiB, until the run ends.
-func (b *bench) followMemory(p *rig.Process) (readings []float64, err error) {
-	var agent []procfs.Proc
+func agentProcesses(p *rig.Process) (agent []procfs.Proc, err error) {
 	for _, pid := range rig.Tree(p.Pid()) {
 		if process, err := procfs.NewProc(pid); err == nil {
 			if name, _ := process.Comm(); strings.HasPrefix(name, "sandprof") {
@@ -73,6 +71,15 @@ func (b *bench) followMemory(p *rig.Process) (readings []float64, err error) {
 	}
 	if len(agent) == 0 {
 		return nil, errors.New("found none of the agent's processes")
+	}
+	return agent, nil
+}
+
+// followMemory reads the anonymous memory of the agent's processes, in MiB, until the run ends.
+func (b *bench) followMemory(p *rig.Process) (readings []float64, err error) {
+	agent, err := agentProcesses(p)
+	if err != nil {
+		return nil, err
 	}
 	for {
 		var total uint64

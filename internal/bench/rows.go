@@ -121,5 +121,5 @@ func rows() []row {
 		{name: "marks-cpu", what: "at 1,000 marks a second: CPU", unit: ofACore, limit: 2, ours: figure{trial: marks, index: markedCPU}},
 		{name: "marks-memory", what: "the same: anonymous memory, peak", unit: " MiB", limit: 12, ours: figure{trial: marks, index: markedPeakMemory}},
 		{name: "marks-growth", what: "the same: its growth in 10,000 marks", unit: " MiB", limit: 0.5, ours: figure{trial: marks, index: markedGrowth}},
-	}, runtimeRows(), collectorRows(), clickHouseRows())
+	}, crowdRows(), runtimeRows(), collectorRows(), clickHouseRows())
 }
