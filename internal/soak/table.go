@@ -20,10 +20,13 @@ var measures = [...]struct {
 	unit  int64
 	share float64
 	slack int64
+	// rank is the share of a stretch's samples that lie below its level.
+	rank float64
 }{
-	{"memory, KiB", 1 << 10, 0.05, 512 << 10},
-	{"descriptors", 1, 0, 2},
-	{"disk, KiB", 1 << 10, 0.05, 32 << 10},
+	{"memory, KiB", 1 << 10, 0.05, 512 << 10, 0.5},
+	// An agent holds some for each thread and child of late, so their median jumps with the work. A leak raises the floor.
+	{"descriptors", 1, 0, 2, 0.1},
+	{"disk, KiB", 1 << 10, 0.05, 32 << 10, 0.5},
 }
 
 // table keeps the samples of each process, by stretch.
@@ -43,8 +46,8 @@ func (t *table) add(stretch int, name string, u usage) {
 	t.samples[name][stretch] = append(t.samples[name][stretch], u)
 }
 
-// medians has one for each stretch, up to the first without samples.
-func (t *table) medians(name string, measure int) (all []int64) {
+// levels has one for each stretch, up to the first without samples.
+func (t *table) levels(name string, measure int) (all []int64) {
 	for _, samples := range t.samples[name] {
 		if len(samples) == 0 {
 			break
@@ -54,26 +57,26 @@ func (t *table) medians(name string, measure int) (all []int64) {
 			values[i] = u[measure]
 		}
 		slices.Sort(values)
-		all = append(all, values[len(values)/2])
+		all = append(all, values[int(measures[measure].rank*float64(len(values)))])
 	}
 	return all
 }
 
 func (t *table) print(out io.Writer) {
 	w := tabwriter.NewWriter(out, 0, 0, 2, ' ', tabwriter.AlignRight)
-	fmt.Fprint(w, "\tmedian until\t")
+	fmt.Fprint(w, "\tlevel until\t")
 	for i := range stretches {
 		fmt.Fprintf(w, "%v\t", (time.Duration(i+1) * t.stretch).Round(time.Second))
 	}
 	for _, name := range t.names {
 		for i, m := range measures {
 			fmt.Fprintf(w, "\n%s\t%s\t", name, m.name)
-			medians := t.medians(name, i)
-			for _, median := range medians {
-				fmt.Fprintf(w, "%d\t", median/m.unit)
+			levels := t.levels(name, i)
+			for _, level := range levels {
+				fmt.Fprintf(w, "%d\t", level/m.unit)
 			}
-			if len(medians) == stretches {
-				fmt.Fprint(w, map[bool]string{false: "flat\t", true: "GROWS\t"}[grows(medians, i)])
+			if len(levels) == stretches {
+				fmt.Fprint(w, map[bool]string{false: "flat\t", true: "GROWS\t"}[grows(levels, i)])
 			}
 		}
 	}
@@ -82,20 +85,20 @@ func (t *table) print(out io.Writer) {
 }
 
 // grows compares the last two stretches with the second and third. The first is for caches and rings to fill.
-func grows(medians []int64, measure int) bool {
-	early, late := (medians[1]+medians[2])/2, (medians[4]+medians[5])/2
+func grows(levels []int64, measure int) bool {
+	early, late := (levels[1]+levels[2])/2, (levels[4]+levels[5])/2
 	allowed := measures[measure].slack + int64(measures[measure].share*float64(early))
 	// What rose and then levelled off, as a cache does, is no higher in the last stretch than in the fourth.
-	return late-early > allowed && medians[5]-medians[3] > allowed/3
+	return late-early > allowed && levels[5]-levels[3] > allowed/3
 }
 
 func (t *table) verdict() (err error) {
 	for _, name := range t.names {
 		for i, m := range measures {
-			medians := t.medians(name, i)
-			if len(medians) < stretches {
-				return fmt.Errorf("%s has no sample in stretch %d", name, len(medians)+1)
-			} else if grows(medians, i) {
+			levels := t.levels(name, i)
+			if len(levels) < stretches {
+				return fmt.Errorf("%s has no sample in stretch %d", name, len(levels)+1)
+			} else if grows(levels, i) {
 				err = errors.Join(err, fmt.Errorf("%s still grows in %s", name, m.name))
 			}
 		}

@@ -17,8 +17,8 @@ func TestOnlyWhatStillGrowsFails(t *testing.T) {
 		for measure, scale := range (usage{1 << 20, 1, 1 << 20}) {
 			var figures table
 			for stretch, value := range c.values {
-				// The spike is not the median.
-				for _, sample := range []int64{value, value, 100 * int64(stretch)} {
+				// The spike is not the level.
+				for _, sample := range []int64{value, value, 100 * int64(stretch+1)} {
 					var u usage
 					u[measure] = sample * scale
 					figures.add(stretch, "agent", u)
@@ -28,5 +28,22 @@ func TestOnlyWhatStillGrowsFails(t *testing.T) {
 				t.Errorf("%s, in %s: %v", name, measures[measure].name, err)
 			}
 		}
+	}
+}
+
+func TestDescriptorsThatComeAndGoAreNoLeak(t *testing.T) {
+	var figures table
+	for stretch := range stretches {
+		// The work holds four more in most samples of the last two stretches.
+		for sample := range 10 {
+			u := usage{1: 45}
+			if sample < 4 || sample < 6 && stretch > 3 {
+				u[1] += 4
+			}
+			figures.add(stretch, "agent", u)
+		}
+	}
+	if err := figures.verdict(); err != nil {
+		t.Error(err)
 	}
 }
