@@ -31,7 +31,8 @@ const (
 const (
 	needs = "the hook needs Node 18.16, " + Variable + " and SANDPROF_AGENT as the agent set them, " +
 		"and none of --inspect, --prof, the permission model, ulimit -v and a ulimit -n under 64"
-	notLoaded    = "it has no JavaScript stacks; " + needs
+	// notLoaded stays true if the hook was only slow to start, as on a busy host.
+	notLoaded    = "it had no JavaScript stacks after a second of CPU; " + needs
 	lostReports  = "the Node hook's reports came faster than they were read, and some were dropped; try a lower --rate"
 	unread       = "its last allocations were left out, since V8 gives them only after a full collection, which would have delayed its exit"
 	sharedThread = "it uses the inspector itself, so its allocations were not sampled"
