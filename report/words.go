@@ -9,6 +9,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/sandprof/sandprof/internal/origin"
 	"github.com/sandprof/sandprof/internal/units"
 	"github.com/sandprof/sandprof/report/internal/screen"
 )
@@ -50,8 +51,7 @@ func programName(name, unknown string) string { return screen.Clip(cmp.Or(name, 
 // functionName fits a function after a prefix. A Go import path gives way first, or it would be all that is left.
 func functionName(prefix, name string) string {
 	if screen.Width(prefix+name) > nameColumns {
-		qualified := name[:strings.IndexAny(name+" ", "[(< ")]
-		name = name[strings.LastIndexByte(qualified, '/')+1:]
+		name = origin.WithoutImportPath(name)
 	}
 	return screen.Clip(prefix+name, nameColumns)
 }

@@ -3,6 +3,7 @@ package origin
 
 import (
 	"regexp"
+	"strings"
 
 	"github.com/sandprof/sandprof/window"
 )
@@ -16,4 +17,10 @@ func IsLibrary(path string) bool { return path == "" || libraryPath.MatchString(
 // IsUnknown reports whether a frame stands for code that was not seen. Some bracketed ones name a part of a runtime instead.
 func IsUnknown(frame window.Frame) bool {
 	return frame.File == "" && window.IsBracketed(frame.Function) && frame.Function != window.FrameCollector && frame.Function != window.FrameEventLoop
+}
+
+// WithoutImportPath drops the folders before a Go function's package. Those in its receiver or its type arguments stay.
+func WithoutImportPath(function string) string {
+	qualified := function[:strings.IndexAny(function+" ", "[(< ")]
+	return function[strings.LastIndexByte(qualified, '/')+1:]
 }

@@ -225,7 +225,7 @@ export class Chart {
     const { name, file, line } = this.tree.frame(node);
     const text = visible(name);
     const used = context.measureText(text).width;
-    context.fillText(used <= room ? text : shorten(context, text, room), x, y);
+    context.fillText(used <= room ? text : shorten(context, withoutImportPath(text), room), x, y);
     if (!file || used > room) return;
     // A name like __init__.py means nothing without its folder.
     const tail = file.split("/").slice(file.endsWith("__.py") ? -2 : -1).join("/");
@@ -235,6 +235,14 @@ export class Chart {
       context.fillText(where, x + used, y);
     }
   }
+}
+
+/**
+ * Drops the folders before a Go function's package, which are all that a narrow frame would show.
+ * @param {string} name
+ */
+function withoutImportPath(name) {
+  return name.replace(/^[^[(< ]*\//, "");
 }
 
 /**
@@ -251,6 +259,7 @@ function snap(position) {
  * @param {number} room
  */
 function shorten(context, text, room) {
+  if (context.measureText(text).width <= room) return text;
   const characters = [...text];
   /** @param {number} count */
   const cut = (count) => `${characters.slice(0, count).join("")}…`;

@@ -4,6 +4,8 @@ import (
 	"math"
 	"strconv"
 	"testing"
+
+	"github.com/sandprof/sandprof/window"
 )
 
 func TestLibraryPaths(t *testing.T) {
@@ -43,6 +45,15 @@ func luminance(colour string) (sum float64) {
 		sum += weight * math.Pow((float64(channel)/255+0.055)/1.055, 2.4)
 	}
 	return sum
+}
+
+func TestANarrowFrameDropsItsImportPath(t *testing.T) {
+	const name = "cmd/compile/ssa.Sort[a/b.T]"
+	for columns, want := range map[int]string{27: name, 26: "ssa.Sort[a/b.T]", 9: "ssa.Sort…"} {
+		if got := caption(window.Frame{Function: name}, columns); got != want {
+			t.Errorf("in %d columns: got %q, want %q", columns, got, want)
+		}
+	}
 }
 
 func TestLabelsCanBeReadOnEveryTone(t *testing.T) {

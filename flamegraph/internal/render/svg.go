@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/sandprof/sandprof/flamegraph/internal/tree"
+	"github.com/sandprof/sandprof/internal/origin"
 	"github.com/sandprof/sandprof/window"
 )
 
@@ -138,6 +139,9 @@ func caption(frame window.Frame, columns int) string {
 		if fit(name+where, columns) == name+where {
 			return xmlText(name) + `<tspan fill-opacity=".7">` + xmlText(where) + "</tspan>"
 		}
+	}
+	if fit(name, columns) != name {
+		name = origin.WithoutImportPath(name)
 	}
 	return xmlText(fit(name, columns))
 }
