@@ -48,6 +48,7 @@ func TestDashboard(t *testing.T) {
 		{"updates", func(d dashboardTab) { checkUpdates(d, s) }},
 		{"periods", func(d dashboardTab) { checkPeriods(d, s) }},
 		{"job", func(d dashboardTab) { checkJob(d, jobs) }},
+		{"unpriced", func(d dashboardTab) { checkUnpriced(d, jobs) }},
 		{"partial", func(d dashboardTab) { checkPartial(d, front) }},
 		{"sign-in", func(d dashboardTab) { checkSignIn(d, guarded) }},
 		{"file", func(d dashboardTab) { checkFile(d, dir, terms) }},
@@ -97,6 +98,14 @@ func checkFleetChart(d dashboardTab) {
 	d.shows("#over-time h2, .series-scale :first-child", "CPU in use|1 core")
 	d.drag(".series-columns", 0.51, 0.99)
 	d.shows(".tiles div:first-child dd, .tiles div:nth-child(3) dd", "$550.00|1")
+}
+
+func checkUnpriced(d dashboardTab, s served) {
+	d.url = s.url + "/"
+	d.open("#/fleet")
+	d.shows("#over-time :is(h2, [aria-current=true])", "CPU in use|CPU")
+	d.follow("#over-time a", "Spend")
+	d.shows("#over-time [aria-current=true]", "Spend")
 }
 
 func checkList(d dashboardTab) {

@@ -58,7 +58,7 @@ export class CompareView {
 function sidePanel(place, prefix, title) {
   const time = { title: "An RFC 3339 time, or an offset from the start (30s) or the end (-5m)", size: "4" };
   return panel(`${prefix}side`, [title], controlRow("side",
-    field(place, `${prefix}sandbox`, "Sandbox", { list: "sandboxes", placeholder: "any", size: "12" }),
+    field(place, `${prefix}sandbox`, "Sandbox", { list: "sandboxes", placeholder: "any", size: "24" }),
     field(place, `${prefix}label`, "Label", { list: "labels", placeholder: "key=value", size: "11" }),
     field(place, `${prefix}from`, "From", { placeholder: "start", ...time }),
     field(place, `${prefix}to`, "To", { placeholder: "end", ...time })));

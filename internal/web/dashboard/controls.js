@@ -37,10 +37,11 @@ export function field(place, name, label, attributes) {
  * @param {string} name
  * @param {string} label
  * @param {Option[]} options
+ * @param {string} [current] for a default that depends on the data
  */
-export function tabs(place, name, label, options) {
+export function tabs(place, name, label, options, current = place.get(name)) {
   return element("nav", { class: "tabs", "aria-label": label, "data-key": name }, ...options.map(([value, text]) =>
-    element("a", { href: place.with({ [name]: value }), "aria-current": String(place.get(name) === value) }, text)));
+    element("a", { href: place.with({ [name]: value }), "aria-current": String(current === value) }, text)));
 }
 
 /**

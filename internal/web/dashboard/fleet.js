@@ -44,12 +44,13 @@ export class FleetView {
       const { sandboxes: kept } = await this.collector.list(new Place("#/sandboxes"));
       return { title: "Fleet", nodes: kept.length > 0 ? [...head, nothing(place)] : [welcome(this.collector.hasTokens)] };
     }
-    const series = seriesOf(overview, place.get("show") || (overview.totals.usd === undefined ? "cpu" : "usd"));
+    const figure = place.get("show") || (overview.totals.usd === undefined ? "cpu" : "usd");
+    const series = seriesOf(overview, figure);
     return {
       title: "Fleet",
       nodes: [
         ...head, ...fleetNotices(overview), fleetTiles(overview.totals),
-        panel("over-time", [series.title, tabs(place, "show", "What the chart shows", [["", "Spend"], ["cpu", "CPU"], ["memory", "Memory"]])], slot("series")),
+        panel("over-time", [series.title, tabs(place, "show", "What the chart shows", [["usd", "Spend"], ["cpu", "CPU"], ["memory", "Memory"]], figure)], slot("series")),
         abreast("shares", groupsPanel(place, overview), fleetBill(overview, selection)),
         abreast("rankings", ...rankingPanels(place, overview)),
         abreast("health", findingsPanel(place, overview), element("div", { class: "stacked" }, tiersPanel(overview), gapsPanel(place, overview))),

@@ -94,10 +94,12 @@ function sandboxHeading({ id, tier, runtime, provider, labels, start, exit_code:
 /** @param {Sandbox} sandbox */
 function sandboxTiles({ cost, wall_seconds: wall, waiting, cpu, memory, overhead }) {
   const { limit_bytes: limit, heap_live_bytes: used } = memory;
+  // The fleet and the bill go by the host's figure, which in gVisor can be far below the guest's.
+  const onHost = cpu.host_seconds === undefined ? "" : `; the host measured ${duration(cpu.host_seconds)} in all`;
   return tiles([
     ["Estimated cost", money(cost?.total_usd), !cost ? "see the bill" : cost.total_usd < 0.1 ? `${money(cost.per_thousand_usd)} per 1,000 runs` : `on ${cost.card}`],
     ["Time", duration(wall), waiting && `${formatShare(waiting.waiting_share, 1)} of it waiting`],
-    ["CPU", duration(cpu.total_seconds), `the profiler's is ${duration(cpu.agent_seconds)}`],
+    ["CPU", duration(cpu.total_seconds), `the profiler's is ${duration(cpu.agent_seconds)}${onHost}`],
     ["Peak RSS", amountOfMemory(memory.rss_peak_bytes)],
     ["Heap held at last", amountOfMemory(memory.heap_held_bytes), used ? `${amountOfMemory(used)} in use` : ""],
     ["Peak sandbox memory", amountOfMemory(memory.sandbox_peak_bytes), limit ? `of ${amountOfMemory(limit)}` : ""],

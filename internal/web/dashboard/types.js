@@ -82,7 +82,7 @@
  * @property {number} [exit_code]
  * @property {boolean} [oom_killed]
  * @property {number} wall_seconds
- * @property {{total_seconds: number, agent_seconds: number}} cpu
+ * @property {{total_seconds: number, agent_seconds: number, host_seconds?: number}} cpu
  * @property {{rss_peak_bytes?: number, sandbox_peak_bytes?: number, heap_held_bytes?: number, heap_live_bytes?: number, limit_bytes?: number}} memory
  * @property {{cpu_seconds: number, memory_bytes?: number}} [overhead]
  * @property {{running: boolean, cold_start_seconds?: number}} [host]
