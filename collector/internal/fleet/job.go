@@ -16,12 +16,11 @@ func Job(ctx context.Context, from store.Store, filter store.Filter, q job.Quest
 	q.From, q.To = filter.From, filter.To
 	tally, pending := job.NewTally(q, latest), 0
 	err = from.Survey(ctx, store.Survey{Filter: filter, By: store.Grouping{Label: q.TaskLabel}, NoStretches: true}, func(d *store.Digest) {
-		if d.Behind || d.Rough {
-			if pending++; d.Life.IsZero() {
-				return
-			}
+		if !d.Behind && !d.Rough {
+			tally.Add(d.ID, d.Group, &d.Life)
+		} else if pending++; !d.Life.IsZero() {
+			tally.AddBehind(d.ID, d.Group, &d.Life)
 		}
-		tally.Add(d.ID, d.Group, &d.Life)
 	})
 	if err != nil {
 		return nil, err

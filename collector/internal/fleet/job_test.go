@@ -89,6 +89,18 @@ func TestAJobIsAnsweredAsFromAFolderWithoutAFullPass(t *testing.T) {
 	}
 }
 
+func TestASandboxThatTheCollectorIsBehindWithIsNotSilent(t *testing.T) {
+	w, agent := newWorld(t), agentOf(t, 0, "box")
+	w.put(agent.Busy(1))
+	w.follow()
+	for range 20 {
+		w.put(agent.Idle(time.Minute))
+	}
+	if a := w.job(store.Range{}); a.Pending != 1 || a.Running != 1 || a.Silent != 0 {
+		t.Errorf("got %+v", a)
+	}
+}
+
 func TestAJobOfUntidySandboxesIsAnsweredAsFromAFolder(t *testing.T) {
 	w, random := newWorld(t), rand.New(rand.NewPCG(1, 9))
 	var all []windowtest.Stored
