@@ -41,6 +41,16 @@ func until(t *testing.T, what string, holds func() bool) {
 	}
 }
 
+func (s served) windowsWithoutGaps() (windows int) {
+	s.t.Helper()
+	for _, one := range s.report("") {
+		if windows += int(one.Delivery.Windows); one.Delivery.Missing > 0 || one.Delivery.Corrupt > 0 {
+			s.t.Errorf("%s has %+v", one.ID, one.Delivery)
+		}
+	}
+	return windows
+}
+
 func TestAShardKilledUnderLoadLosesAndDoublesNothing(t *testing.T) {
 	shards := rig.StartClickHouse(t, 2)
 	config := Config{ClickHouse: shards.URLs()}
@@ -95,13 +105,7 @@ func TestAShardKilledUnderLoadLosesAndDoublesNothing(t *testing.T) {
 	if _, total, _ := nodes[0].ask(); total != time.Duration(acknowledged.Load()) {
 		t.Errorf("the graph has %v, and %v were acknowledged", total, time.Duration(acknowledged.Load()))
 	}
-	var windows int
-	for _, one := range nodes[0].report("") {
-		if windows += int(one.Delivery.Windows); one.Delivery.Missing > 0 || one.Delivery.Corrupt > 0 {
-			t.Errorf("%s has %+v", one.ID, one.Delivery)
-		}
-	}
-	if windows != int(count.Load()) {
+	if windows := nodes[0].windowsWithoutGaps(); windows != int(count.Load()) {
 		t.Errorf("%d windows are stored, of %d", windows, count.Load())
 	}
 	until(t, "a whole answer", func() bool { _, _, partial := nodes[0].ask(); return partial == "" })
@@ -125,14 +129,16 @@ func TestTheBufferPushesBackAndOutlastsItsCollector(t *testing.T) {
 		}
 	}
 	var want time.Duration
-	for status, answer := http.StatusOK, ""; status == http.StatusOK; {
+	for {
 		s.now.Add(int64(10 * time.Second)) // which renews its share
 		one := agent.Busy(2, bulky)
-		if status, answer = s.do(http.MethodPost, "/v1/logs", logsOf(0, one)); status == http.StatusOK {
-			want += one.CPU()
-		} else if status != http.StatusServiceUnavailable || !strings.Contains(answer, "the buffer is full") {
+		status, answer := s.do(http.MethodPost, "/v1/logs", logsOf(0, one))
+		if status == http.StatusServiceUnavailable && strings.Contains(answer, "the buffer is full") {
+			break
+		} else if status != http.StatusOK {
 			t.Fatalf("at the limit a window gets %d: %s", status, answer)
 		}
+		want += one.CPU()
 	}
 	if buffered := sumOfLines(s.get("/metrics"), "sandprof_buffer_bytes"); buffered < MinBytes/4 || buffered > MinBytes {
 		t.Errorf("the buffer has %v bytes", buffered)

@@ -190,9 +190,9 @@ func alike(a, b string, slack float64) bool {
 	return true
 }
 
-func (s served) graphTotal(query string) time.Duration {
+func (s served) graphTotal() time.Duration {
 	s.t.Helper()
-	return time.Duration(sumOfLines(s.get("/api/v1/flamegraph?format=folded&"+query), ""))
+	return time.Duration(sumOfLines(s.get("/api/v1/flamegraph?format=folded"), ""))
 }
 
 // marked is an edit that puts some stacks under a tool, and uses all the CPU in the first part of the window.

@@ -190,7 +190,7 @@ func retries(t *testing.T, all sites) {
 		check := func(when string) {
 			t.Helper()
 			s.flush()
-			if graph, report := s.graphTotal(""), s.report("sandbox=box0")[0]; graph != want || report.Delivery.Missing > 0 || report.Delivery.Branches != 1 {
+			if graph, report := s.graphTotal(), s.report("sandbox=box0")[0]; graph != want || report.Delivery.Missing > 0 || report.Delivery.Branches != 1 {
 				t.Errorf("%s, %s: the graph has %v of %v, and the report %+v", s.name, when, graph, want, report.Delivery)
 			}
 			if len(s.all) == 1 {
@@ -244,8 +244,8 @@ func clones(t *testing.T, all sites) {
 		if len(s.all) > 1 {
 			s.put(0, "template", shared)
 		}
-		if s.settle(); s.graphTotal("") != want {
-			t.Errorf("%s has %v, want %v", s.name, s.graphTotal(""), want)
+		if s.settle(); s.graphTotal() != want {
+			t.Errorf("%s has %v, want %v", s.name, s.graphTotal(), want)
 		}
 	})
 	all.agree(0, "report", "flamegraph?format=folded", "job")
@@ -267,7 +267,7 @@ func ringBlocks(t *testing.T, all sites) {
 		s.flush()
 		s.put(1, "", blocks...)
 		s.settle()
-		if got, want := s.graphTotal(""), windowtest.SumOf(blocks[0].Window, blocks[1].Window, blocks[2].Window).CPU; got != want {
+		if got, want := s.graphTotal(), windowtest.SumOf(blocks[0].Window, blocks[1].Window, blocks[2].Window).CPU; got != want {
 			t.Errorf("%s has %v, want %v", s.name, got, want)
 		}
 	})
@@ -305,8 +305,8 @@ func retention(t *testing.T, all sites) {
 		s.pass(5 * 24 * time.Hour)
 		s.maintain()
 		s.settle()
-		if got := s.report(""); len(got) != 2 || got[0].Delivery.Missing+got[1].Delivery.Missing > 0 || s.graphTotal("") != recent[0].CPU()+recent[1].CPU() {
-			t.Errorf("%s has %d sandboxes left, with %v", s.name, len(got), s.graphTotal(""))
+		if got := s.report(""); len(got) != 2 || got[0].Delivery.Missing+got[1].Delivery.Missing > 0 || s.graphTotal() != recent[0].CPU()+recent[1].CPU() {
+			t.Errorf("%s has %d sandboxes left, with %v", s.name, len(got), s.graphTotal())
 		}
 	})
 	// A life of which only a part has expired stays whole in ClickHouse until its next pass.
@@ -323,8 +323,8 @@ func otherSenders(t *testing.T, all sites) {
 			exporter.HangUp()
 			c.send(own)
 		}
-		if s.settle(); s.graphTotal("") != foreign.CPU()+own.CPU() {
-			t.Errorf("%s has %v", s.name, s.graphTotal(""))
+		if s.settle(); s.graphTotal() != foreign.CPU()+own.CPU() {
+			t.Errorf("%s has %v", s.name, s.graphTotal())
 		}
 	})
 	all.agree(0, "report", "flamegraph?format=folded", "fleet", "job")

@@ -128,11 +128,13 @@ func (c *collector) readPath(path string, r Reader) (empty string, err error) {
 	if path != "-" {
 		// A path that a person names may be a link or a pipe, as <(kubectl logs) is.
 		file, err := os.Open(path)
-		if err != nil && IsURL(path) {
+		switch {
+		case err == nil:
+		case IsURL(path):
 			return "the agent has no windows; see its warnings", c.readURL(path, r)
-		} else if err != nil && isHostAndPort(path) {
+		case isHostAndPort(path):
 			return "", fmt.Errorf("no such file; for a collector, write http://%s", path)
-		} else if err != nil {
+		default:
 			return "", err
 		}
 		defer file.Close()

@@ -101,13 +101,13 @@ func wantMachines(t *testing.T, unpacked string) {
 			if file.Machine != want.linux || file.Section(".interp") != nil || file.Section(".dynamic") != nil {
 				t.Errorf("%s is not a static program for %s", program, arch)
 			}
-			file.Close()
+			must(t, file.Close())
 		}
 		file, err := macho.Open(unpacked + "/darwin_" + arch + "/bin/sandprof")
 		must(t, err)
 		if file.Cpu != want.macOS {
 			t.Errorf("the program for macOS on %s is for %v", arch, file.Cpu)
 		}
-		file.Close()
+		must(t, file.Close())
 	}
 }

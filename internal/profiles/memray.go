@@ -46,7 +46,8 @@ func memrayCSV(data []byte, options Options) (*Profile, error) {
 		line, _ := rows.FieldPos(0)
 		if strings.TrimSpace(strings.Join(row, "")) == "" {
 			continue
-		} else if columns == 0 {
+		}
+		if columns == 0 {
 			find := func(name string) int {
 				return slices.IndexFunc(row, func(cell string) bool { return strings.EqualFold(strings.TrimSpace(cell), name) })
 			}

@@ -30,15 +30,15 @@ func CompleteProgram(out io.Writer, commands []Command, words []string) (args []
 	if len(words) > 1 && slices.ContainsFunc(commands, func(c Command) bool { return c.Name == words[0] }) {
 		return slices.Concat(words[:1], []string{CompleteFlag}, words[1:]), nil
 	}
-	answer := offerNoMore + "\n"
+	answer := []byte(offerNoMore + "\n")
 	if len(words) == 1 && strings.HasPrefix(words[0], "-") {
-		answer += "--help\tlist the commands\n--version\tprint the version\n"
+		answer = append(answer, "--help\tlist the commands\n--version\tprint the version\n"...)
 	} else if len(words) <= 1 || len(words) == 2 && words[0] == "help" {
 		for _, c := range commands {
-			answer += c.Name + "\t" + c.Purpose + "\n"
+			answer = append(answer, c.Name+"\t"+c.Purpose+"\n"...)
 		}
 	}
-	_, err = io.WriteString(out, answer)
+	_, err = out.Write(answer)
 	return nil, err
 }
 

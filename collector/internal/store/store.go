@@ -15,8 +15,9 @@ const (
 	BlockLength = 32
 	// MostLabels bounds those by which a sandbox can be found.
 	MostLabels = 256
-	// An answer of Windows has at most so many bytes and records.
-	MostBytes, MostRecords = 64 << 20, 100_000
+	// MostBytes and MostRecords bound an answer of Windows.
+	MostBytes   = 64 << 20
+	MostRecords = 100_000
 )
 
 // Store keeps windows under the sandbox that the collector gave them. It is safe for concurrent use.

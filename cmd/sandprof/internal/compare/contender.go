@@ -50,9 +50,9 @@ func (c *contender) retire(ctx context.Context, err error) {
 		return
 	}
 	c.row.Status, c.row.Reason = Failed, tier.Printable(err.Error())
-	if failure, ok := errors.AsType[*tier.Failure](err); ok {
+	if failure, ok := errors.AsType[*tier.RunError](err); ok {
 		c.row.Reason, c.row.Output = failure.Reason, failure.Output
-	} else if _, ok := errors.AsType[*tier.Unavailable](err); ok {
+	} else if _, ok := errors.AsType[*tier.UnavailableError](err); ok {
 		c.row.Status = Unavailable
 	}
 }

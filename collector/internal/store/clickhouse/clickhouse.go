@@ -132,7 +132,7 @@ func (s *Store) Describe() string {
 	if c := s.cluster.Load(); c != nil && len(c.shards) > 1 {
 		return fmt.Sprintf("%d shards of ClickHouse at %s", len(c.shards), &s.Target)
 	}
-	return "ClickHouse at " + s.Target.String()
+	return "ClickHouse at " + s.String()
 }
 
 // Close sends what it can in a few seconds. The rest waits in the buffer.

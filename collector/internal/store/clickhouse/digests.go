@@ -147,11 +147,12 @@ func (s *Store) Save(ctx context.Context, work []store.Work) error {
 	s.turn.Lock()
 	for i := range work {
 		t, p := s.track(work[i].Sandbox.ID), work[i].Place.(*pass)
-		if err != nil {
+		switch {
+		case err != nil:
 			t.changed = earlier(t.changed, p.changed)
-		} else if work[i].Whole {
+		case work[i].Whole:
 			t.through = p.through
-		} else if t.revision > 0 && s.unsent == nil {
+		case t.revision > 0 && s.unsent == nil:
 			t.appendRow(&sandboxes.rows[c.shardOf(t.id)], s.name) // to say that it is too large
 		}
 	}

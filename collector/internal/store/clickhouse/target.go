@@ -35,11 +35,12 @@ func ParseTarget(urls []string, password string, caFiles []string) (t Target, er
 			return t, err
 		}
 		database := cmp.Or(query.Get("database"), strings.Trim(address.Path, "/"))
-		if database != "" && !identifier.MatchString(database) {
+		switch {
+		case database != "" && !identifier.MatchString(database):
 			return t, errors.New("a database's name has only letters, digits and _")
-		} else if database != "" && t.database != "" && database != t.database {
+		case database != "" && t.database != "" && database != t.database:
 			return t, errors.New("the shards' URLs name different databases")
-		} else if slices.ContainsFunc(t.addresses, func(other url.URL) bool { return other.Host == address.Host }) {
+		case slices.ContainsFunc(t.addresses, func(other url.URL) bool { return other.Host == address.Host }):
 			return t, fmt.Errorf("%s is given twice", address.Host)
 		}
 		address.Path, address.RawPath, address.RawQuery = "/", "", ""

@@ -29,7 +29,7 @@ func (in *Instance) AwaitAlone(ctx context.Context, limit time.Duration, want in
 	select {
 	case <-p.drained:
 	case <-time.After(limit):
-		return life, &Failure{"the command took over " + units.Duration(limit), p.output()}
+		return life, &RunError{"the command took over " + units.Duration(limit), p.output()}
 	case <-ctx.Done():
 		return life, ctx.Err()
 	}

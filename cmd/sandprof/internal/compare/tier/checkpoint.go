@@ -57,7 +57,7 @@ func (in *Instance) Cycle(ctx context.Context, midway Midway) (cycle Cycle, err 
 	if err := in.stop(); err != nil {
 		return cycle, err
 	}
-	if err := in.launch(driver.restoreCommand(in, image)); err != nil {
+	if err := in.launch(driver.restoreCommand(in, image), nil); err != nil {
 		return cycle, err
 	}
 	if in.order("ping"); midway.At == 0 {

@@ -88,9 +88,9 @@ func (c container) save(ctx context.Context, in *Instance, image string) error {
 	// runc only points at CRIU's log, and there is none if CRIU cannot start.
 	log, _ := os.ReadFile(filepath.Join(in.dir, "dump.log"))
 	if cause := causeIn(string(log)); cause != "" {
-		return &Failure{"CRIU failed", lastLines([]byte(cause))}
-	} else if failure, ok := errors.AsType[*Failure](in.control(ctx, criu, "check")); ok {
-		return &Failure{"criu check fails on this host", failure.Output}
+		return &RunError{"CRIU failed", lastLines([]byte(cause))}
+	} else if failure, ok := errors.AsType[*RunError](in.control(ctx, criu, "check")); ok {
+		return &RunError{"criu check fails on this host", failure.Output}
 	}
 	return failed
 }
@@ -105,6 +105,6 @@ func causeIn(log string) string {
 	return ""
 }
 
-func (c container) restoreCommand(in *Instance, image string) (*exec.Cmd, error) {
-	return c.launcher(in, "restore", "--image-path", image, "--work-path", in.dir), nil
+func (c container) restoreCommand(in *Instance, image string) *exec.Cmd {
+	return c.launcher(in, "restore", "--image-path", image, "--work-path", in.dir)
 }

@@ -125,7 +125,7 @@ func (in *Instance) answer(ctx context.Context, what string, limit time.Duration
 
 func (in *Instance) failure(reason string) error {
 	console, _ := os.ReadFile(filepath.Join(in.dir, consoleFile)) // Only a microVM has one.
-	return &Failure{reason, append(lastLines(console), in.process.output()...)}
+	return &RunError{reason, append(lastLines(console), in.process.output()...)}
 }
 
 // wrongStatus lets the instance end first, since its standard error may be still on the way.
@@ -133,7 +133,7 @@ func (in *Instance) wrongStatus(what string, status int) error {
 	if _ = in.process.stdin.Close(); in.process.endsWithin(patience) {
 		<-in.process.drained
 	}
-	return &Failure{fmt.Sprintf("%s ended with status %d", what, status), in.process.output()}
+	return &RunError{fmt.Sprintf("%s ended with status %d", what, status), in.process.output()}
 }
 
 // control runs one of the runtime's own commands, with the files that the instance sees.
@@ -153,7 +153,7 @@ func (in *Instance) control(ctx context.Context, argv ...string) error {
 		return ctx.Err()
 	}
 	if p.status() != 0 {
-		return &Failure{fmt.Sprintf("%s ended with status %d", filepath.Base(argv[0]), p.status()), p.output()}
+		return &RunError{fmt.Sprintf("%s ended with status %d", filepath.Base(argv[0]), p.status()), p.output()}
 	}
 	return nil
 }

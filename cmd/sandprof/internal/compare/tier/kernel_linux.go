@@ -30,7 +30,7 @@ func findKernel(boot, running string) (found string, err error) {
 		}
 	}
 	if found == "" {
-		return "", &Unavailable{"there is no kernel in " + boot + "; name one with --kernel"}
+		return "", &UnavailableError{"there is no kernel in " + boot + "; name one with --kernel"}
 	}
 	return found, nil
 }

@@ -19,7 +19,7 @@ type Launcher struct {
 func OpenLauncher(ctx context.Context, launcher Launcher, job Job) (*Tier, error) {
 	if program := launcher.Start[0]; !placeholder.MatchString(program) {
 		if _, err := exec.LookPath(program); err != nil {
-			return nil, &Unavailable{program + " is not installed"}
+			return nil, &UnavailableError{program + " is not installed"}
 		}
 	}
 	t := &Tier{
@@ -67,7 +67,7 @@ func (l Launcher) remove(in *Instance) error {
 		return nil
 	}
 	err := in.control(context.Background(), l.Cleanup.expand(in.tier.job.Command, l.values(in))...)
-	if _, ran := errors.AsType[*Failure](err); ran {
+	if _, ran := errors.AsType[*RunError](err); ran {
 		return nil // There is usually nothing left for it to remove.
 	}
 	return err

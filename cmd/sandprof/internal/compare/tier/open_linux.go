@@ -9,12 +9,12 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// Open returns one of the tiers that need no template. Its error is an *Unavailable if something is lacking.
+// Open returns one of the tiers that need no template. Its error is an *UnavailableError if something is lacking.
 func Open(ctx context.Context, name string, job Job, vm VM) (*Tier, error) {
 	switch name {
 	case None:
 		if err := checkView(job); err != nil {
-			return onHost(job, err.Error()), nil //nolint:nilerr // The note tells of it.
+			return onHost(job, err.Error()), nil
 		}
 		return &Tier{job: job, driver: unconfined{}, private: true}, nil
 	case QEMU:
@@ -37,16 +37,16 @@ func findProgram(name string, folders ...string) (string, error) {
 			return filepath.Abs(path)
 		}
 	}
-	return "", &Unavailable{name + " is not installed"}
+	return "", &UnavailableError{name + " is not installed"}
 }
 
 func checkView(job Job) error {
 	if os.Geteuid() != 0 {
-		return &Unavailable{"a private view of the host's files needs root"}
+		return &UnavailableError{"a private view of the host's files needs root"}
 	}
 	v, err := newView(filepath.Join(job.Scratch, "trial"))
 	if err != nil {
-		return &Unavailable{err.Error()}
+		return &UnavailableError{err.Error()}
 	}
 	v.close()
 	return nil

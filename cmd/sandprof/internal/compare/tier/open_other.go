@@ -11,7 +11,7 @@ import (
 // Open has only the tier none to offer.
 func Open(_ context.Context, name string, job Job, _ VM) (*Tier, error) {
 	if name != None {
-		return nil, &Unavailable{name + " needs Linux"}
+		return nil, &UnavailableError{name + " needs Linux"}
 	}
 	return onHost(job, "a private view of them needs Linux"), nil
 }

@@ -60,7 +60,7 @@ func openQEMU(ctx context.Context, job Job, vm VM) (*Tier, error) {
 		if err == nil || ctx.Err() != nil {
 			return t, ctx.Err()
 		} else if why = "KVM does not work here (" + err.Error() + ")"; vm.Accel == KVM {
-			return nil, &Unavailable{why}
+			return nil, &UnavailableError{why}
 		}
 	}
 	m.Accel, t.Emulated = Emulator, true
@@ -71,7 +71,7 @@ func openQEMU(ctx context.Context, job Job, vm VM) (*Tier, error) {
 // gather finds the programs, the kernel and its modules.
 func (m *microVM) gather() (release string, err error) {
 	if runtime.GOARCH != "amd64" {
-		return "", &Unavailable{"QEMU's microvm machine needs an x86-64 host"}
+		return "", &UnavailableError{"QEMU's microvm machine needs an x86-64 host"}
 	}
 	if m.qemu, err = findProgram("qemu-system-x86_64"); err != nil {
 		return "", err
@@ -84,7 +84,7 @@ func (m *microVM) gather() (release string, err error) {
 		return "", err
 	}
 	if m.busyboxCode, err = os.ReadFile(busybox); err != nil || !isStatic(m.busyboxCode) {
-		return "", &Unavailable{busybox + " is not a static program; install busybox-static"}
+		return "", &UnavailableError{busybox + " is not a static program; install busybox-static"}
 	}
 	if m.Kernel == "" {
 		var host unix.Utsname
@@ -98,7 +98,7 @@ func (m *microVM) gather() (release string, err error) {
 	}
 	image, err := os.ReadFile(m.Kernel)
 	if err != nil {
-		return "", &Unavailable{err.Error()}
+		return "", &UnavailableError{err.Error()}
 	}
 	release = releaseOf(m.Kernel, image)
 	m.modules, err = addModules(nil, moduleFiles(m.Kernel, release), busybox, "virtio_mmio", "virtio_console", "virtiofs")

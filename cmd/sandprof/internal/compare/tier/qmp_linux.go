@@ -50,9 +50,9 @@ func (m *microVM) save(ctx context.Context, in *Instance, image string) error {
 		case err != nil:
 			return fmt.Errorf("QEMU's monitor: %w", err)
 		case reply.Error.Desc != "":
-			return &Failure{"QEMU cannot save the VM", []string{reply.Error.Desc}}
+			return &RunError{"QEMU cannot save the VM", []string{reply.Error.Desc}}
 		case reply.Data.Status == "failed":
-			return &Failure{"QEMU could not save the VM", in.process.output()}
+			return &RunError{"QEMU could not save the VM", in.process.output()}
 		case reply.Data.Status == "completed":
 			// The file is whole once QEMU has waited for cat.
 			_, err := io.WriteString(in.monitor, `{"execute": "quit"}`)
@@ -62,9 +62,9 @@ func (m *microVM) save(ctx context.Context, in *Instance, image string) error {
 	}
 }
 
-func (m *microVM) restoreCommand(in *Instance, image string) (*exec.Cmd, error) {
+func (m *microVM) restoreCommand(in *Instance, image string) *exec.Cmd {
 	argv := m.argv(in, "-incoming", "exec:cat "+filepath.Base(image)+"/state")
 	cmd := exec.Command(argv[0], argv[1:]...)
 	cmd.Dir = in.dir
-	return cmd, nil
+	return cmd
 }

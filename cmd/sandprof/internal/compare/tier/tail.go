@@ -57,13 +57,13 @@ func Printable(text string) string {
 	}, text)
 }
 
-// Failure is an error with the last lines that the program at fault printed.
-type Failure struct {
+// RunError is an error with the last lines that the program at fault printed.
+type RunError struct {
 	Reason string
 	Output []string
 }
 
-func (f *Failure) Error() string {
+func (f *RunError) Error() string {
 	if len(f.Output) == 0 {
 		return f.Reason
 	}

@@ -20,11 +20,12 @@ var placeholder = regexp.MustCompile(`\$?\{[a-z]+\}`)
 // ParseTemplate splits text into words, with a shell's quotes and backslashes.
 func ParseTemplate(text string) (Template, error) {
 	words, err := splitWords(text)
-	if err != nil {
+	switch {
+	case err != nil:
 		return nil, err
-	} else if len(words) == 0 {
+	case len(words) == 0:
 		return nil, errors.New("the template is empty")
-	} else if words[0] == onlyArguments {
+	case words[0] == onlyArguments:
 		return nil, errors.New("the template must start with a program")
 	}
 	for _, word := range words {
@@ -64,11 +65,12 @@ func splitWords(text string) (words []string, err error) {
 			words, word, inWord = append(words, string(word)), nil, false
 		}
 	}
-	if quote != 0 {
+	switch {
+	case quote != 0:
 		return nil, fmt.Errorf("the %c is never closed", quote)
-	} else if escaped {
+	case escaped:
 		return nil, errors.New("the template ends in a backslash")
-	} else if inWord {
+	case inWord:
 		words = append(words, string(word))
 	}
 	return words, nil

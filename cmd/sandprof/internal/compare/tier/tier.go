@@ -67,13 +67,13 @@ type saver interface {
 	savesOnlyBare() bool
 	// save writes an instance into the folder image, and ends it.
 	save(ctx context.Context, in *Instance, image string) error
-	restoreCommand(in *Instance, image string) (*exec.Cmd, error)
+	restoreCommand(in *Instance, image string) *exec.Cmd
 }
 
-// Unavailable says why a tier cannot be tried here.
-type Unavailable struct{ Reason string }
+// UnavailableError says why a tier cannot be tried here.
+type UnavailableError struct{ Reason string }
 
-func (u *Unavailable) Error() string { return u.Reason }
+func (u *UnavailableError) Error() string { return u.Reason }
 
 // versionOf returns the first line of a program's --version, without what its packager added.
 func versionOf(ctx context.Context, program string) string {

@@ -61,7 +61,7 @@ func (a *Answer) Next() bool {
 	if a.err != nil {
 		return false
 	} else if _, err := a.in.Peek(1); err != nil {
-		if err != io.EOF { //nolint:errorlint // a wrapped one is not the end
+		if err != io.EOF { // a wrapped one is not the end
 			a.err = err
 		}
 		return false

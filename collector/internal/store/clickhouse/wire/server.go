@@ -22,7 +22,9 @@ import (
 
 // The codes of errors that a caller can do something about.
 const (
-	UnknownTable, UnknownDatabase, AccessDenied = 60, 81, 497
+	UnknownTable    = 60
+	UnknownDatabase = 81
+	AccessDenied    = 497
 
 	unknownUser, wrongPassword, passwordRequired, addressRefused, loginFailed = 192, 193, 194, 195, 516
 )
@@ -128,7 +130,7 @@ func (s *Server) post(ctx context.Context, settings url.Values, body []byte) (*A
 		// Every statement may be repeated. This lets net/http do so on a connection that the server has just closed.
 		request.Header["Idempotency-Key"] = nil
 		request.Header.Set("User-Agent", "sandprof")
-		response, err = s.client.Do(request) //nolint:bodyclose // the answer does
+		response, err = s.client.Do(request) // the answer closes its body
 	}
 	if err != nil {
 		cancel()
