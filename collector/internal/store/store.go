@@ -15,8 +15,9 @@ const (
 	BlockLength = 32
 	// MostLabels bounds those by which a sandbox can be found.
 	MostLabels = 256
-	// MostBytes and MostRecords bound an answer of Windows.
-	MostBytes   = 64 << 20
+	// MostBytes bounds an answer of Windows.
+	MostBytes = 64 << 20
+	// MostRecords does too.
 	MostRecords = 100_000
 )
 
