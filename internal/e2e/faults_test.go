@@ -80,6 +80,7 @@ func newTrial(t *testing.T, p *plan) *trial {
 	r := &trial{plan: p, t: t, s: rig.New(t, p.place), active: map[fault]bool{}}
 	addWorkloads(t, r.s)
 	r.s.Isolated, r.s.HostSockets = p.has(reusedPIDs), true
+	r.s.Drain = rig.Patience // A sampler outlives its killed supervisor by seconds, and then says what it lost.
 	if p.fate == outOfMemory || p.has(childOOM) {
 		r.s.MemoryLimit = trialMemory
 	} else if p.place == rig.Runc {

@@ -1,6 +1,7 @@
 package rig
 
 import (
+	"cmp"
 	"errors"
 	"io"
 	"os"
@@ -29,7 +30,8 @@ type Process struct {
 	container *container
 	ended     chan struct{}
 	// log, if set, takes the place of Stdout.
-	log *os.File
+	log   *os.File
+	drain time.Duration
 }
 
 // Result is how a command ended.
@@ -56,7 +58,7 @@ func (p *Process) start(terminal bool) (err error) {
 		}()
 	} else {
 		close(drained)
-		p.cmd.Stdout, p.cmd.Stderr, p.cmd.WaitDelay = &p.Stdout, &p.Stderr, drainTime
+		p.cmd.Stdout, p.cmd.Stderr, p.cmd.WaitDelay = &p.Stdout, &p.Stderr, cmp.Or(p.drain, drainTime)
 		if p.log != nil {
 			p.cmd.Stdout = p.log
 		}
@@ -72,7 +74,7 @@ func (p *Process) start(terminal bool) (err error) {
 		_ = p.cmd.Wait() // Result reads the status.
 		select {
 		case <-drained:
-		case <-time.After(drainTime):
+		case <-time.After(cmp.Or(p.drain, drainTime)):
 		}
 		close(p.ended)
 	}()

@@ -6,6 +6,7 @@ import (
 	"os"
 	"os/exec"
 	"strings"
+	"time"
 )
 
 // Place is where a command runs.
@@ -53,6 +54,8 @@ type Sandbox struct {
 	HostSockets bool
 	// Terminal makes the command's three streams one pseudo-terminal.
 	Terminal bool
+	// Drain is how long to read the output of what outlives the command, if not drainTime.
+	Drain time.Duration
 
 	// MemoryLimit, in bytes, and PIDLimit are enforced by cgroups, under Runc only.
 	MemoryLimit int64
@@ -95,7 +98,7 @@ func (s *Sandbox) launch(log *os.File, argv []string) (*Process, error) {
 		return nil, errors.New("only runc enforces memory and pid limits")
 	}
 	argv = s.withInit(argv)
-	process := &Process{log: log}
+	process := &Process{log: log, drain: s.Drain}
 	var err error
 	if s.Place == Native {
 		process.cmd = s.nativeCommand(argv)
