@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"math"
 	"time"
 
 	"github.com/sandprof/sandprof/collector/internal/fleet"
@@ -19,7 +20,8 @@ import (
 // Moved counts what Move has copied, and the records that it could not read.
 type Moved struct{ Sandboxes, Windows, Damaged int64 }
 
-// Move copies the embedded store in Data into ClickHouse, and leaves it as it is. It may be repeated. Progress is told the count so far.
+// Move copies the embedded store in Data into ClickHouse, and leaves it as it is. It may be repeated, and nothing expires by it.
+// Progress is told the count so far.
 func Move(ctx context.Context, config Config, progress func(Moved)) (moved Moved, err error) {
 	if err := config.Check(); err != nil {
 		return moved, err
@@ -31,6 +33,7 @@ func Move(ctx context.Context, config Config, progress func(Moved)) (moved Moved
 	if config.Now == nil {
 		config.Now = time.Now
 	}
+	config.Retention = math.MaxInt64 // the collectors' is not known here, and a shorter one would delete the whole fleet's days
 	from, err := sqlite.Open(config.Data, store.Limits{MaxBytes: 1 << 42})
 	if err != nil {
 		return moved, err

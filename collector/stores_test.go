@@ -62,6 +62,8 @@ func aMove(t *testing.T, config Config) {
 		t.Errorf("a store in use gives %v", err)
 	}
 	from.end()
+	// A move cannot know how long the fleet keeps its windows, so it deletes none.
+	config.Now = func() time.Time { return today.AddDate(0, 2, 0) }
 	for range 2 {
 		if moved, err := Move(t.Context(), config, func(Moved) {}); err != nil || moved.Sandboxes != 4 || moved.Damaged > 0 {
 			t.Fatalf("moved %+v: %v", moved, err)

@@ -21,7 +21,6 @@ func moveCommand(args []string, _ io.Reader, stdout, stderr io.Writer) error {
 	flags.StringVar(&config.Data, "data", "", "read the windows that a collector has kept in `DIR`")
 	clickHouseFlags(flags, &config)
 	settings.TextsVar(flags, &config.CAFiles, "ca-file", "also trust the CAs in `FILE`; repeatable")
-	settings.DurationVar(flags, &config.Retention, "retention", time.Second, "the collectors delete windows after `DURATION` (default: 7d)")
 	rest, err := settings.Parse(flags, args, settings.Options{
 		Usage: `Usage: sandprof move --data DIR --clickhouse URL [flags]
 
