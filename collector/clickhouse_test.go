@@ -182,12 +182,18 @@ func TestWhatIsWrongWithClickHouseIsOneLine(t *testing.T) {
 		_, err := shards[0].Query(sql)
 		must(t, err)
 	}
+	lost := serve(t, Config{ClickHouse: []string{shards[0].URL + "/lost"}})
+	lost.ask()
+	lost.end()
+	_, err := shards[1].Query("DROP DATABASE lost")
+	must(t, err)
 	web := httptest.NewServer(http.NotFoundHandler())
 	defer web.Close()
 	for want, urls := range map[string][]string{
 		"cannot be reached: connection refused": {"http://" + rig.FreeAddress(t)},
 		"refuses the user or the password":      {as("hunter2", "")},
 		"a newer sandprof":                      {shards[0].URL + "/newer"},
+		"has none of the tables":                {shards[0].URL + "/lost", shards[1].URL},
 		"holds one of 2 shards, and 1 are":      {shards[0].URL + "?cluster=none"},
 		`knows no cluster "x"`:                  {shards[0].URL + "/other?cluster=x"},
 		"another program's tables":              {shards[0].URL + "/default"},

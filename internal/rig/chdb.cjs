@@ -6,6 +6,8 @@ const path = require("node:path");
 
 const [library, data, host, port] = process.argv.slice(2);
 const session = new (require(library).Session)(data);
+// The other parameters of a URL are settings.
+const ofHTTP = ["database", "query", "default_format", "wait_end_of_query"];
 
 /**
  * @param {URLSearchParams} settings
@@ -14,9 +16,8 @@ const session = new (require(library).Session)(data);
  */
 async function run(settings, body) {
   session.query(`USE \`${settings.get("database") ?? "default"}\``);
-  for (const [name, value] of settings) {
-    if (name.startsWith("max_")) session.query(`SET ${name} = ${Number(value)}`);
-  }
+  const changes = [...settings].filter(([name]) => !ofHTTP.includes(name)).map(([name, value]) => `${name} = '${value}'`);
+  if (changes.length > 0) session.query(`SET ${changes.join(", ")}`);
   let sql = body.toString();
   const insert = settings.get("query");
   if (insert) {

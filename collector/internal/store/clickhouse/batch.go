@@ -11,9 +11,10 @@ import (
 
 // batch is a segment as rows.
 type batch struct {
-	terms                   *newTerms
-	windows, sandboxes, ids *inserts
-	stored                  []func()
+	terms              *newTerms
+	windows, sandboxes *inserts
+	ids                []idRow
+	stored             []func()
 }
 
 // arrival is a window on its way into a batch.
@@ -37,7 +38,11 @@ func (s *Store) sendSegment(ctx context.Context, c *cluster, segment *buffer.Seg
 	}
 	// A window needs its stacks, a full pass trusts the sandbox's row, and one whose id is there is never sent again.
 	b := s.unsent
-	if err := c.send(ctx, b.terms.inserts, b.windows, b.sandboxes, b.ids); err != nil {
+	if err = c.send(ctx, b.terms.inserts, b.windows, b.sandboxes); err == nil {
+		err = c.sendIDs(ctx, b.ids, window.InstantOf(s.Now()))
+	}
+	if err != nil {
+		clear(b.terms.keys) // they may be lost with the server, and so are not learnt
 		return err
 	}
 	s.unsent = nil
@@ -70,7 +75,7 @@ func (s *Store) load(c *cluster, segment *buffer.Segment) (arrivals []arrival, e
 }
 
 func (s *Store) build(c *cluster, arrivals []arrival) *batch {
-	b := &batch{terms: s.newTerms(c), windows: c.into(windowsTable), sandboxes: c.into(sandboxesTable), ids: c.into(idsTable)}
+	b := &batch{terms: s.newTerms(c), windows: c.into(windowsTable), sandboxes: c.into(sandboxesTable), ids: make([]idRow, 0, len(arrivals))}
 	// Growing megabytes step by step would cost more than writing them.
 	sizes := make([]int, len(c.shards))
 	for i := range arrivals {
@@ -90,7 +95,7 @@ func (s *Store) build(c *cluster, arrivals []arrival) *batch {
 		}
 		touched[t] = true
 		t.add(&a.Entry)
-		appendID(&b.ids.rows[c.shardOf(a.Head.Stream)], &a.Entry)
+		b.ids = appendIDs(b.ids, &a.Entry)
 
 		// Following changes the head.
 		appendWindow(&b.windows.rows[shard], a, b.terms)

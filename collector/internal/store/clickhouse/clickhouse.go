@@ -207,6 +207,8 @@ func dayOf(at window.Instant) day {
 	return day(min(max(int64(at), 0)/int64(24*time.Hour), 1<<16-1))
 }
 
+func (s *Store) today() day { return dayOf(window.InstantOf(s.Now())) }
+
 // sql is a Date.
 func (d day) sql() wire.SQL { return wire.Format("toDate(?)", d.format(time.DateOnly)) }
 

@@ -27,16 +27,23 @@ type world struct {
 	*Store
 	t      *testing.T
 	shards rig.ClickHouse
-	days   atomic.Int64
+	passed atomic.Int64
 }
 
+const oneDay = 24 * time.Hour
+
 func newWorld(t *testing.T) *world {
-	w := &world{t: t, shards: rig.StartClickHouse(t, 2)}
-	target, err := ParseTarget(w.shards.URLs(), "", nil)
+	shards := rig.StartClickHouse(t, 2)
+	return worldOn(t, shards, shards.URLs()...)
+}
+
+func worldOn(t *testing.T, shards rig.ClickHouse, urls ...string) *world {
+	w := &world{t: t, shards: shards}
+	target, err := ParseTarget(urls, "", nil)
 	must(t, err)
 	w.Store, err = Open(t.Context(), Config{
-		Target: target, Dir: t.TempDir(), Limits: store.Limits{Detail: time.Hour, Retention: 24 * time.Hour, MaxBytes: 1 << 30}, Report: func(error) {}, Say: t.Logf,
-		Now: func() time.Time { return windowtest.Origin.Time().AddDate(0, 0, int(w.days.Load())) },
+		Target: target, Dir: t.TempDir(), Limits: store.Limits{Detail: time.Hour, Retention: oneDay, MaxBytes: 1 << 30}, Report: func(error) {}, Say: t.Logf,
+		Now: func() time.Time { return windowtest.Origin.Time().Add(time.Duration(w.passed.Load())) },
 	})
 	must(t, err)
 	w.Start(func(*store.Work, *window.Window) func() { return func() {} })
@@ -44,14 +51,65 @@ func newWorld(t *testing.T) *world {
 	return w
 }
 
+func (w *world) pass(length time.Duration) { w.passed.Add(int64(length)) }
+
+func (w *world) entry(sandbox string, received time.Time, s windowtest.Stored) store.Entry {
+	w.t.Helper()
+	head, prepared, err := w.Examine(s.Record)
+	must(w.t, err)
+	return store.Entry{Head: head, Prepared: prepared, Stored: window.Stored{Record: s.Record, Arrival: window.Arrival{Sandbox: sandbox, Received: window.InstantOf(received)}}}
+}
+
+func (w *world) send(entries ...store.Entry) error {
+	w.t.Helper()
+	_, err := w.Put(w.t.Context(), entries)
+	must(w.t, err)
+	_, err = w.Flush(w.t.Context(), rig.Patience)
+	return err
+}
+
 func (w *world) put(sandbox string, all ...windowtest.Stored) {
 	w.t.Helper()
 	for _, s := range all {
-		_, err := w.Put(w.t.Context(), []store.Entry{{Head: s.Window, Stored: window.Stored{Record: s.Record, Arrival: window.Arrival{Sandbox: sandbox, Received: window.InstantOf(w.Now())}}}})
+		must(w.t, w.send(w.entry(sandbox, w.Now(), s)))
+	}
+}
+
+// settle makes the full passes that are left.
+func (w *world) settle() {
+	w.t.Helper()
+	var done []store.Work
+	must(w.t, w.Unsettled(w.t.Context(), false, w.Now(), func(work *store.Work) bool {
+		work.Whole = true
+		done = append(done, *work)
+		return true
+	}))
+	must(w.t, w.Save(w.t.Context(), done))
+}
+
+// cpu is that of some sandboxes as a report counts it. None of their windows may be corrupt.
+func (w *world) cpu(sandboxes ...string) (sum time.Duration) {
+	w.t.Helper()
+	for _, id := range sandboxes {
+		stored, err := w.Windows(w.t.Context(), id, store.Range{})
+		must(w.t, err)
+		streams, corrupt, err := window.Gather(stored, nil)
+		if must(w.t, err); corrupt > 0 {
+			w.t.Errorf("%s has %d corrupt windows", id, corrupt)
+		}
+		for _, stream := range streams {
+			sum += windowtest.SumOf(stream.Windows...).CPU
+		}
+	}
+	return sum
+}
+
+func (w *world) exec(sql string) {
+	w.t.Helper()
+	for _, shard := range w.shards {
+		_, err := shard.Query(sql)
 		must(w.t, err)
 	}
-	_, err := w.Flush(w.t.Context(), rig.Patience)
-	must(w.t, err)
 }
 
 // count adds up a number from each shard.
@@ -79,20 +137,24 @@ func TestAStackIsStoredOnceAndForAsLongAsItIsUsed(t *testing.T) {
 	if terms, shards := w.count("SELECT count() FROM sandprof.terms"), w.count("SELECT count() > 0 FROM sandprof.windows"); terms != 5 || shards != 2 {
 		t.Errorf("%d terms are stored, and windows on %d shards", terms, shards)
 	}
-	w.days.Store(5)
-	w.put("idle", windowtest.NewAgent(t, 20).Idle(time.Second))
+	w.pass(5 * oneDay)
 	w.put("late", waiting(9, "wait1"))
 	must(t, w.Maintain(t.Context(), w.Now()))
 	must(t, w.shards[0].Until("the deletion", func() bool { return w.count("SELECT uniqExact(key) FROM sandprof.terms") == 3 }))
 	stored, err := w.Windows(t.Context(), "late", store.Range{})
 	must(t, err)
-	if late, err := window.Decode(stored[0].Record); err != nil || late.Stacks == nil || w.count("SELECT count() FROM sandprof.windows") != 2 {
+	if late, err := window.Decode(stored[0].Record); err != nil || late.Stacks == nil || w.count("SELECT count() FROM sandprof.windows") != 1 {
 		t.Errorf("what is left reads as %+v: %v", late, err)
 	}
 }
 
 func TestLightStacksCountUnderTheirPrograms(t *testing.T) {
-	w, want := newWorld(t), map[string]int64{}
+	lightStacksCountUnderTheirPrograms(t, newWorld(t), 20)
+}
+
+// Each shard gives 20 rows, of which two are the sums of the programs.
+func lightStacksCountUnderTheirPrograms(t *testing.T, w *world, wantNamed int) {
+	want := map[string]int64{}
 	for i := range uint64(6) {
 		one := windowtest.NewAgent(t, i).Busy(60)
 		for name, program := range one.Programs {
@@ -109,7 +171,7 @@ func TestLightStacksCountUnderTheirPrograms(t *testing.T) {
 			named += int(bit(frames[1].Function != window.FrameTruncated))
 		}
 	}
-	if !maps.Equal(got, want) || named != 20 {
+	if !maps.Equal(got, want) || named != wantNamed {
 		t.Errorf("%d stacks are named, and the programs have %v, want %v", named, got, want)
 	}
 }

@@ -41,9 +41,14 @@ func (t *Target) connect(ctx context.Context) (*cluster, error) {
 	slices.SortFunc(servers, func(a, b *wire.Server) int { return strings.Compare(a.String(), b.String()) })
 	schemas := make([]schema, len(servers))
 	err := together(len(servers), func(i int) (err error) {
-		schemas[i], err = readSchema(ctx, servers[i])
+		if schemas[i], err = readSchema(ctx, servers[i]); err == nil {
+			err = servers[i].PinSettings(ctx)
+		}
 		return err
 	})
+	if err == nil {
+		err = refuseStrangers(ctx, servers, schemas)
+	}
 	if err != nil {
 		return nil, err
 	}
@@ -60,6 +65,24 @@ func (t *Target) connect(ctx context.Context) (*cluster, error) {
 		}
 	}
 	return c, nil
+}
+
+// refuseStrangers keeps a new server from the place of a shard that has been in use, whose rows would be missing without a word.
+func refuseStrangers(ctx context.Context, servers []*wire.Server, schemas []schema) error {
+	old := slices.IndexFunc(schemas, func(s schema) bool { return s.shards == len(servers) })
+	if old < 0 || !slices.ContainsFunc(schemas, func(s schema) bool { return s.shards == 0 }) {
+		return nil
+	}
+	// A collector tells of itself only once all the shards are set up.
+	used := false
+	err := servers[old].Query(ctx, "SELECT count() > 0 FROM collectors", func(a *wire.Answer) error { used = a.Byte() == 1; return nil })
+	for i := 0; i < len(servers) && used && err == nil; i++ {
+		// Another may have done all that since the first look.
+		if schemas[i], err = readSchema(ctx, servers[i]); err == nil && schemas[i].shards == 0 {
+			err = fmt.Errorf("ClickHouse at %s has none of the tables that are in use at %s; name the server that held its shard, or another database if that is lost", servers[i], servers[old])
+		}
+	}
+	return err
 }
 
 // place puts each server where it has been, and new ones in the places that are left.

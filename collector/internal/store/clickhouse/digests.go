@@ -99,9 +99,8 @@ func (s *Store) passOver(ctx context.Context, c *cluster, ids []string, visit fu
 		for i := range work.Windows {
 			p.through = max(p.through, work.Windows[i].Received)
 		}
-		if p.changed, t.changed = t.changed, 0; len(work.Windows) == 0 {
-			t.rolls = 0 // it may only roll up what a digest has
-		}
+		// It may only roll up what a digest has. A repeat that lost to another row is in none.
+		p.changed, t.changed, t.rolls = t.changed, 0, min(t.rolls, p.through)
 		if p.ID == "" {
 			continue // it has expired
 		}

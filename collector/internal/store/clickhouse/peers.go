@@ -2,6 +2,7 @@ package clickhouse
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"os"
 	"slices"
@@ -24,8 +25,8 @@ const (
 	replaced
 )
 
-// orphanAfter is how long a collector may be silent before it is given up.
-const orphanAfter = time.Hour
+// A collector is given up after orphanAfter of silence, but only once the servers have answered for inTouchFor: the silence may have been theirs.
+const orphanAfter, inTouchFor = time.Hour, time.Minute
 
 type peer struct {
 	name, host string
@@ -56,6 +57,8 @@ type peers struct {
 	owes, inherited window.Instant
 	told            peer
 	toldAt          time.Time
+	// inTouchSince is the first reading after the last that failed, or 0.
+	inTouchSince window.Instant
 }
 
 // pace is the time between two batches. It grows with the fleet, so that a table gets at most ten inserts a second.
@@ -107,7 +110,9 @@ func (s *Store) readPeers(ctx context.Context, c *cluster) ([]peer, error) {
 		}
 	}
 	if err == nil {
-		s.peers.all = all
+		s.peers.all, s.peers.inTouchSince = all, earlier(s.peers.inTouchSince, window.InstantOf(s.Now()))
+	} else if !errors.Is(err, context.Canceled) {
+		s.peers.inTouchSince = 0
 	}
 	return all, err
 }
@@ -173,7 +178,7 @@ func (s *Store) CatchUp(ctx context.Context) (partial string, err error) {
 	}
 	now := window.InstantOf(s.Now())
 	late := slices.DeleteFunc(slices.Clone(all), func(p peer) bool {
-		return p.name == s.name || p.state == stopped || p.state == sending && p.runs(now) || now.Sub(p.at) > orphanAfter
+		return p.name == s.name || p.state == stopped || p.state == sending && p.runs(now)
 	})
 	switch len(late) {
 	case 0:
@@ -188,7 +193,7 @@ func (s *Store) CatchUp(ctx context.Context) (partial string, err error) {
 func (s *Store) adoptOrphans(ctx context.Context, c *cluster, now time.Time) error {
 	p := &s.peers
 	p.mu.Lock()
-	inherited, all := p.inherited, p.all
+	inherited, all, inTouch := p.inherited, p.all, p.inTouchSince != 0 && window.InstantOf(now).Sub(p.inTouchSince) >= inTouchFor
 	p.mu.Unlock()
 	if inherited != 0 {
 		if err := s.adopt(ctx, c, s.name, inherited); err != nil {
@@ -201,7 +206,7 @@ func (s *Store) adoptOrphans(ctx context.Context, c *cluster, now time.Time) err
 	at := slices.IndexFunc(all, func(other peer) bool {
 		return other.name != s.name && window.InstantOf(now).Sub(other.at) > orphanAfter
 	})
-	if at < 0 || !p.leads(s.name, window.InstantOf(now)) {
+	if at < 0 || !inTouch || !p.leads(s.name, window.InstantOf(now)) {
 		return nil
 	}
 	orphan := all[at]

@@ -35,6 +35,7 @@ func (s *Store) Examine(record []byte) (*window.Window, any, error) {
 }
 
 func (s *Store) prepare(c *cluster, record []byte) (*prepared, error) {
+	s.known.begin(s.today()) // what was known on an earlier day would expire before this window does
 	head, parts, err := window.Split(record, c.seed, s.known.has)
 	return &prepared{head, parts}, err
 }

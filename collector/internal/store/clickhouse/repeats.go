@@ -40,17 +40,34 @@ func versionOf(originals uint64, received window.Instant) uint64 {
 	return min(originals, 1<<19)<<timeBits | (1<<timeBits - 1 - uint64(max(received, 0))/uint64(time.Millisecond))
 }
 
-func appendID(rows *wire.Rows, e *store.Entry) {
-	add := func(l link, originals, seq uint64) {
-		rows.Short(uint16(dayOf(e.Received)))
-		l.append(rows)
-		rows.Text(e.Sandbox)
-		rows.Uint(versionOf(originals, e.Received))
-		rows.Uint(seq)
+type idRow struct {
+	link
+	sandbox        string
+	day            day
+	originals, seq uint64
+}
+
+func appendIDs(ids []idRow, e *store.Entry) []idRow {
+	if ids = append(ids, idRow{linkOf(e.Head), e.Sandbox, dayOf(e.Received), e.Head.Originals(), e.Head.Seq}); e.Opens {
+		ids = append(ids, idRow{link{stream: e.Head.Stream}, e.Sandbox, dayOf(e.Received), 1, 0}) // it stands for those that are not lost
 	}
-	if add(linkOf(e.Head), e.Head.Originals(), e.Head.Seq); e.Opens {
-		add(link{stream: e.Head.Stream}, 1, 0) // it stands for those that are not lost
+	return ids
+}
+
+// sendIDs ranks them by the time of this attempt, and not of receipt. Of two sandboxes that have one window, the later to be
+// stored must yield: it has a full pass ahead, and the other may have had its last.
+func (c *cluster) sendIDs(ctx context.Context, ids []idRow, now window.Instant) error {
+	all := c.into(idsTable)
+	for i := range ids {
+		id := &ids[i]
+		rows := &all.rows[c.shardOf(id.stream)]
+		rows.Short(uint16(id.day))
+		id.append(rows)
+		rows.Text(id.sandbox)
+		rows.Uint(versionOf(id.originals, now))
+		rows.Uint(id.seq)
 	}
+	return c.send(ctx, all)
 }
 
 // withoutRepeats leaves out what any collector has stored. It does not ask about a window that is the next of a stream that this one is sending.

@@ -145,11 +145,12 @@ func (r *roller) replace(parts []row, block []byte) {
 		whole.Received = max(whole.Received, part.Received)
 	}
 	rows := &r.windows.rows[r.cluster.shardOf(whole.Sandbox)]
+	// The block goes first, since an old server keeps the rows of a request that is cut short between two.
+	appendWindow(rows, &whole, r.terms)
+	appendSums(rows, nil)
 	for _, part := range parts[:len(parts)-1] {
 		part.appendGone(rows, versionOf(uint64(len(parts)), whole.Received))
 	}
-	appendWindow(rows, &whole, r.terms)
-	appendSums(rows, nil)
 	r.merged += int64(len(parts))
 }
 

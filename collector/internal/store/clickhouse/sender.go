@@ -49,6 +49,8 @@ func (s *Store) sendAll(ctx context.Context) {
 		err := s.drain(ctx, upTo)
 		if ctx.Err() != nil {
 			return
+		} else if err != nil {
+			s.known.forget()
 		}
 		s.beat(ctx, err)
 		s.Report(err)

@@ -36,6 +36,13 @@ func (k *knownTerms) begin(today day) day {
 	return k.day
 }
 
+// forget follows a failure, in which a server may have lost some.
+func (k *knownTerms) forget() {
+	k.Lock()
+	defer k.Unlock()
+	k.generations = generations[uint64, struct{}]{}
+}
+
 func (k *knownTerms) learn(written *newTerms) {
 	const most = 400_000
 	k.Lock()
@@ -57,7 +64,7 @@ type newTerms struct {
 }
 
 func (s *Store) newTerms(c *cluster) *newTerms {
-	return &newTerms{c.into(termsTable), c, &s.known, s.known.begin(dayOf(window.InstantOf(s.Now()))), map[uint64]bool{}}
+	return &newTerms{c.into(termsTable), c, &s.known, s.known.begin(s.today()), map[uint64]bool{}}
 }
 
 func (n *newTerms) add(terms []window.Term) {

@@ -11,6 +11,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"maps"
 	"net"
 	"net/http"
 	"net/url"
@@ -37,11 +38,12 @@ type Server struct {
 	address  url.URL
 	database string
 	client   *http.Client
+	pinned   url.Values
 }
 
 // New makes no connection. The address has the user and the password.
 func New(address url.URL, database string, trust *tls.Config) *Server {
-	return &Server{address, database, &http.Client{
+	return &Server{address: address, database: database, client: &http.Client{
 		Transport: &http.Transport{
 			Proxy: http.ProxyFromEnvironment, DialContext: (&net.Dialer{Timeout: 5 * time.Second}).DialContext,
 			TLSClientConfig: trust, TLSHandshakeTimeout: 10 * time.Second,
@@ -52,7 +54,7 @@ func New(address url.URL, database string, trust *tls.Config) *Server {
 }
 
 // Outside returns the server with no database chosen, for making one.
-func (s *Server) Outside() *Server { return &Server{s.address, "", s.client} }
+func (s *Server) Outside() *Server { return &Server{s.address, "", s.client, s.pinned} }
 
 // String has nothing secret.
 func (s *Server) String() string { return s.address.Scheme + "://" + s.address.Host }
@@ -112,7 +114,7 @@ func (s *Server) Insert(ctx context.Context, table SQL, rows Rows) error {
 }
 
 func (s *Server) post(ctx context.Context, settings url.Values, body []byte) (*Answer, error) {
-	if s.database != "" {
+	if maps.Copy(settings, s.pinned); s.database != "" {
 		settings.Set("database", s.database)
 	}
 	target := s.address
