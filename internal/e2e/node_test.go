@@ -67,6 +67,18 @@ func TestNodeKnownSplit(t *testing.T) {
 	}
 }
 
+func TestNodeKeepsItsNameUnderATitleInGVisor(t *testing.T) {
+	t.Parallel()
+	s := nodeSandbox(t, rig.Runsc)
+	// Each flush makes the agent look.
+	const script = `const flush = () => require("child_process").execSync("sandprof-agent flush")
+		flush(); process.title = "bundler"; flush(); for (let i = 0; i < 3e7; i++); flush()`
+	wantStatus(t, s.Run(t, profiled("--quiet", "node", "-e", script)...), 0)
+	if folded := strings.Join(slices.Collect(maps.Keys(stacksOf(t, s))), "\n"); strings.Contains(folded, "bundler") || !strings.Contains(folded, "node;") {
+		t.Errorf("the stacks are:\n%s", folded)
+	}
+}
+
 func TestNodeReportsDuringASynchronousLoop(t *testing.T) {
 	t.Parallel()
 	for _, place := range []rig.Place{rig.Native, rig.Runsc} {

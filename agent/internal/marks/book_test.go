@@ -58,6 +58,7 @@ type kernel struct{ *world }
 func (k kernel) Newest() int                       { return k.newest }
 func (k kernel) Forget(int)                        {}
 func (k kernel) Program(_ int, name string) string { return name }
+func (k kernel) Fingerprint(int, string) uint32    { return 0 }
 func (k kernel) HasVariable(int, string) bool      { return false }
 
 func (k kernel) List(_ int, pids []int) ([]int, error) {

@@ -71,6 +71,7 @@ func (s *sandbox) List(_ int, pids []int) ([]int, error) { return append(pids, p
 func (s *sandbox) Newest() int                           { return pid }
 func (s *sandbox) Forget(int)                            {}
 func (s *sandbox) Program(_ int, name string) string     { return name }
+func (s *sandbox) Fingerprint(int, string) uint32        { return 0 }
 func (s *sandbox) HasVariable(int, string) bool          { return false }
 func (s *sandbox) Dropped(string) map[string]uint64      { return nil }
 

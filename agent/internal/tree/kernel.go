@@ -3,6 +3,7 @@ package tree
 import (
 	"bytes"
 	"errors"
+	"hash/crc32"
 	"path"
 	"syscall"
 	"time"
@@ -23,6 +24,8 @@ type Kernel interface {
 	Forget(pid int)
 	// Program names the program of a process that the kernel calls name.
 	Program(pid int, name string) string
+	// Fingerprint stands in for a missing Stat.Image. It is 0 if it is unknown, or the process is no longer called name.
+	Fingerprint(pid int, name string) uint32
 	// HasVariable reports whether a process started with an entry in its environment.
 	HasVariable(pid int, entry string) bool
 }
@@ -85,6 +88,17 @@ func (l *Live) Program(pid int, name string) string {
 		}
 	}
 	return name
+}
+
+// Fingerprint implements Kernel. The auxiliary vector holds addresses that each exec draws anew.
+func (l *Live) Fingerprint(pid int, name string) uint32 {
+	vector, _ := l.fs.Read(l.fs.Path(pid, "auxv"))
+	sum := crc32.ChecksumIEEE(vector)
+	// After an exec since name was read, the next name would pass for a title.
+	if stat, err := l.Stat(pid); err != nil || string(stat.Name) != name {
+		return 0
+	}
+	return sum
 }
 
 // HasVariable implements Kernel.

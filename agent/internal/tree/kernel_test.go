@@ -19,6 +19,7 @@ const (
 )
 
 type task struct {
+	fingerprint         uint32
 	name                string
 	parent              int
 	cpu, childCPU       time.Duration
@@ -119,6 +120,13 @@ func (m *machine) Stat(pid int) (proc.Stat, error) {
 		Name: []byte(found.name), State: state, Parent: found.parent, Threads: 1,
 		ChildCPU: found.childCPU.Truncate(proc.Tick), Started: found.started, Image: found.image, RSS: found.rss,
 	}, nil
+}
+
+func (m *machine) Fingerprint(pid int, _ string) uint32 {
+	if found := m.tasks[pid]; found != nil {
+		return found.fingerprint
+	}
+	return 0
 }
 
 func (m *machine) Forget(int)                         {}

@@ -17,6 +17,12 @@ func (t *Tree) identify(p *Process, stat *proc.Stat) {
 	if renamed {
 		p.name = string(stat.Name)
 	}
+	if renamed && stat.Image == 0 {
+		// gVisor tells no image, and a new name alone may be only a title.
+		before := p.fingerprint
+		p.fingerprint = t.kernel.Fingerprint(p.PID, p.name)
+		replaced = before == 0 || before != p.fingerprint
+	}
 	if p.Program != "" && !replaced {
 		return
 	}

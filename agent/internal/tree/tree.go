@@ -52,6 +52,7 @@ type Process struct {
 	parent         int
 	name           string
 	started, image int64
+	fingerprint    uint32
 	cpu, childCPU  time.Duration
 	seen           time.Duration
 	// stale asks for its stat file to be read although its clock may not have moved.

@@ -235,6 +235,22 @@ func TestProgramFollowsExecAndNotTitles(t *testing.T) {
 	}
 }
 
+func TestATitleIsToldFromAnExecWithoutAnImage(t *testing.T) {
+	m := newMachine()
+	b := open(t, m, runScope())
+	root := m.tasks[rootPID]
+	for _, step := range []struct {
+		name        string
+		fingerprint uint32
+		want        string
+	}{{"node", 1, "node"}, {"npm run build", 1, "node"}, {"grep", 2, "grep"}, {"sed", 0, "sed"}, {"awk", 0, "awk"}} {
+		root.name, root.fingerprint, root.cpu = step.name, step.fingerprint, root.cpu+ms
+		if b.after(10*ms, Search); b.Member(rootPID).Program != step.want {
+			t.Errorf("%+v is named %q", step, b.Member(rootPID).Program)
+		}
+	}
+}
+
 func TestAnExecIsToldBeforeTheChildThatFollowedIt(t *testing.T) {
 	m := newMachine()
 	b := open(t, m, runScope())
