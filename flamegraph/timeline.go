@@ -46,7 +46,7 @@ func timelineOf(streams, hosts []*window.Stream, chosen span, selection *Selecti
 	var spans []overlay.Span
 	for _, stream := range streams {
 		for _, w := range stream.Windows {
-			spans = append(spans, overlay.Span{Start: w.Start, Wall: w.Wall, Slices: w.Slices()})
+			spans = append(spans, overlay.Span{Start: w.Start, Wall: w.Wall, Slices: overlay.Observed(w)})
 		}
 	}
 	sweep := func(visit func(span, overlay.State)) {

@@ -37,7 +37,7 @@ func (h *history) course() course {
 	}
 	c := course{wall: overlay.Union(spans)}
 	for i, p := range h.windows {
-		spans[len(h.gaps)+i].Slices = p.Slices()
+		spans[len(h.gaps)+i].Slices = overlay.Observed(p.Window)
 	}
 
 	trend := trend{wall: c.wall}

@@ -9,7 +9,8 @@ import (
 // Histograms keep the distributions that a window's sums would hide.
 type Histograms struct {
 	// CPUPerSecond has one value for each second of the stream: the nanoseconds
-	// of CPU used in it. A second belongs to the window in which it ends.
+	// of CPU used in it. A second belongs to the window in which it ends,
+	// or which follows it if the workload ran unseen.
 	CPUPerSecond Histogram `json:"cpu_per_second,omitempty"`
 	// RSSPerSecond and SandboxPerSecond have each second's highest reading, in bytes.
 	RSSPerSecond     Histogram `json:"rss_per_second,omitempty"`

@@ -221,6 +221,28 @@ func TestTimeThatWasNotSeenIsNeverCharged(t *testing.T) {
 	}
 }
 
+func TestCPUOfAGapIsSpreadOverIt(t *testing.T) {
+	// The second is light enough to be taken for a pause.
+	for _, cores := range []float64{1, 0.2} {
+		s := newSandbox(t)
+		s.run(5*time.Second, 0.5)
+		s.pass(time.Minute, cores)
+		s.run(5*time.Second, 0.5)
+		got := s.finish(nil)
+		most := max(float64(s.windows[0].Sandbox.CPUs), 1) * 1.2
+		for i, step := range got.Trend {
+			if step.CPUCores > most {
+				t.Errorf("after a gap at %v cores, step %d has %v", cores, i, step.CPUCores)
+			}
+		}
+		perSecond := got.Histograms.CPUCores
+		if perSecond.P99 > most {
+			t.Errorf("after a gap at %v cores, the seconds are %+v", cores, perSecond)
+		}
+		wantSeconds(t, "the seconds' CPU", perSecond.Mean*float64(perSecond.Count), s.cpu.Seconds(), 0.01)
+	}
+}
+
 func TestClonesShareTheirPastAndKeepTheirFutures(t *testing.T) {
 	var all []*window.Window
 	for clone := range 2 {

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/sandprof/sandprof/agent/internal/memory"
+	"github.com/sandprof/sandprof/internal/overlay"
 	"github.com/sandprof/sandprof/window"
 )
 
@@ -80,6 +81,10 @@ func (r *Recorder) Add(step Step) {
 	// Until this look, memory stood at the last one's level.
 	slice = slice.Join(sliceOf(&held, false)).Join(sliceOf(step.Memory, true))
 	r.timeline.add(step.Now, slice, &held, r.quiet)
+	if r.open.Wall == 0 {
+		lead, cpu := overlay.Lead(r.open, slice)
+		slice.CPU -= spread(&r.open.Histograms.CPUPerSecond, lead, cpu)
+	}
 	r.second.add(&r.open.Histograms, slice, &held)
 	if step.Throttled {
 		r.open.Agent.Throttled += elapsed

@@ -109,3 +109,13 @@ func (s *second) finish(histograms *window.Histograms) {
 	*s = second{hasSandbox: s.hasSandbox, peak: max(s.peak, memory)}
 	histograms.PeakPerSecond.Observe(s.peak, 1)
 }
+
+// spread counts the seconds of a stretch that was not seen as even, and returns the CPU that they took.
+func spread(perSecond *window.Histogram, stretch, cpu time.Duration) time.Duration {
+	seconds := stretch.Round(time.Second) / time.Second
+	if seconds == 0 {
+		return 0
+	}
+	perSecond.Observe(int64(cpu/seconds), int64(seconds))
+	return cpu - cpu%seconds
+}
