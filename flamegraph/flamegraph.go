@@ -26,6 +26,7 @@ type Graph struct {
 // will do if it has kept apart the stacks of the windows that are selected only in part.
 func Build(all []*window.Stream, selection Selection) (*Graph, error) {
 	streams, hosts := window.Sides(all)
+	doubts := clockDoubts(streams, hosts)
 	allHosts := hosts // they price the bill, whatever part of it is drawn
 	if selection.Branch != "" {
 		allHosts = nil
@@ -75,6 +76,7 @@ func Build(all []*window.Stream, selection Selection) (*Graph, error) {
 	return &Graph{render.Profile{Root: root, Measure: measure, Timeline: timelineOf(streams, hosts, chosen, &selection), Source: render.Source{
 		Filters:   selection.describe(),
 		Cards:     cards,
+		Doubts:    doubts,
 		Sandboxes: sandboxIDs(streams),
 		Start:     max(chosen.from, recorded.from).Time(),
 		End:       min(chosen.to, recorded.to).Time(),

@@ -41,6 +41,7 @@ func (f *Fleet) Add(g *Graph) error {
 	s := &g.profile.Source
 	f.source.Sandboxes, f.source.Value = append(f.source.Sandboxes, s.Sandboxes...), f.source.Value+s.Value
 	f.source.Cards = slices.Compact(slices.Sorted(slices.Values(slices.Concat(f.source.Cards, s.Cards))))
+	f.source.Doubts = f.source.Doubts.Plus(s.Doubts)
 	if s.Start.Before(f.source.Start) {
 		f.source.Start = s.Start
 	}

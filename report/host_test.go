@@ -69,6 +69,21 @@ func TestAGuestClockThatTheHostBeliesIsSaidBesideTheTotal(t *testing.T) {
 	}
 }
 
+func TestTheOverviewMarksAGuestClockThatTheHostBelies(t *testing.T) {
+	for guest, want := range map[time.Duration]bool{time.Second: true, 4 * time.Second: false} {
+		box, other := inside(0, 0, window.Slice{Wall: 10 * time.Second}), inside(0, 0, window.Slice{Wall: 10 * time.Second})
+		other.ID, other.Sandbox.ID, other.Stream = window.ID{98}, "other", "other"
+		var text strings.Builder
+		if err := report.Build([]*window.Window{box, other, outside(window.SourceHost, 10*time.Second, 0, guest, time.Second/2)}, 0).WriteText(&text); err != nil {
+			t.Fatal(err)
+		}
+		words := strings.Join(strings.Fields(text.String()), " ")
+		if strings.Contains(words, "box *4.00 s") != want || strings.Contains(words, "* gVisor's clock overstated CPU in 1 sandbox") != want || !strings.Contains(words, "other 4.00 s") {
+			t.Errorf("the guest counted 5 s, and the host %v:\n%s", guest, &text)
+		}
+	}
+}
+
 func TestTheOverviewDoesNotCutOffTheOverhead(t *testing.T) {
 	unfinished := inside(0, 0, window.Slice{Wall: 10 * time.Second})
 	unfinished.Sandbox.ID, unfinished.Last = "other", false

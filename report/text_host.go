@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/sandprof/sandprof/internal/guestclock"
 	"github.com/sandprof/sandprof/internal/units"
 	"github.com/sandprof/sandprof/report/internal/screen"
 )
@@ -90,17 +91,18 @@ func (h *Host) events() string {
 	return join(", ", events...)
 }
 
+func (s *Sandbox) clockDoubts() guestclock.Doubts {
+	return guestclock.Judge(guestclock.Figures{
+		Tier: s.Tier, Runs: s.Runs, Elapsed: s.WallSeconds + s.UnobservedSeconds,
+		Workload: s.CPU.TotalSeconds, Agent: s.CPU.AgentSeconds, Host: s.CPU.HostSeconds,
+	})
+}
+
 // clockDoubt warns of gVisor's clocks, which go on counting while the host runs something else.
 func (s *Sandbox) clockDoubt() string {
-	// Without the host's figure, the sign is an agent that seems to be far over its default budget.
-	const hostFactor, agentShare = 2, 0.05
-	host, elapsed := s.CPU.HostSeconds, s.WallSeconds+s.UnobservedSeconds
-	switch {
-	case s.Tier != "gvisor" || elapsed < agentSettled:
-	case host != nil && s.CPU.TotalSeconds+s.CPU.AgentSeconds > hostFactor**host:
-		return "too high, as gVisor's clock is on a busy host: the host measured " + seconds(*host) + " in all"
-	case host == nil && s.Runs == 1 && s.CPU.AgentSeconds > agentShare*elapsed:
-		return "this and the agent's CPU may be too high, as gVisor's clock is on a busy host"
+	doubts := s.clockDoubts()
+	if doubts.Belied > 0 {
+		return "too high, as gVisor's clock is on a busy host: the host measured " + seconds(*s.CPU.HostSeconds) + " in all"
 	}
-	return ""
+	return when(doubts.Suspect > 0, "this and the agent's CPU may be too high, as gVisor's clock is on a busy host")
 }

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"strconv"
 
+	"github.com/sandprof/sandprof/internal/guestclock"
 	"github.com/sandprof/sandprof/report/internal/screen"
 )
 
@@ -20,9 +21,11 @@ func (r *Report) overview() []string {
 	}
 	var cpu, wall, idle, agent, overhead float64
 	var killed, incomplete int
+	var doubts guestclock.Doubts
 	for i := range r.Sandboxes {
 		s := &r.Sandboxes[i]
 		cpu, wall, idle, agent = cpu+s.CPU.TotalSeconds, wall+s.WallSeconds, idle+s.IdleSeconds, agent+s.CPU.AgentSeconds
+		doubts = doubts.Plus(s.clockDoubts())
 		if s.Overhead != nil {
 			overhead += s.Overhead.CPUSeconds
 		}
@@ -45,6 +48,9 @@ func (r *Report) overview() []string {
 	lines = append(lines, overviewTable(first(r.Sandboxes, overviewRows))...)
 	if more := len(r.Sandboxes) - overviewRows; more > 0 {
 		lines = append(lines, fmt.Sprintf("and %d more that used less CPU, which --json lists", more))
+	}
+	if warning := doubts.Warning(); warning != "" {
+		lines = append(lines, "* "+warning+", as it does on a busy host.")
 	}
 	lines = append(lines, "")
 	if cost := r.costOverview(); len(cost) > 0 {
@@ -97,7 +103,7 @@ func (s *Sandbox) overviewRow() []string {
 	}
 	m := s.Memory
 	return []string{
-		s.ID, seconds(s.CPU.TotalSeconds), seconds(s.WallSeconds), share(s.IdleSeconds, s.WallSeconds),
+		s.ID, when(s.clockDoubt() != "", "*") + seconds(s.CPU.TotalSeconds), seconds(s.WallSeconds), share(s.IdleSeconds, s.WallSeconds),
 		when(m.RSS != nil, size(m.RSSPeakBytes)), when(m.Sandbox != nil, size(m.SandboxPeakBytes)), exit, mostly,
 	}
 }

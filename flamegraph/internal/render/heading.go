@@ -56,6 +56,7 @@ func (p *Profile) facts() []fact {
 			facts = p.parts(facts[0].Label, label, sampled)
 		}
 	}
+	facts = append(facts, p.warnings()...)
 	if p.Base != nil && !slices.Equal(p.Base.Filters, p.Source.Filters) {
 		for _, filter := range p.Base.Filters {
 			facts = append(facts, fact{"Base " + strings.ToLower(filter[0]), visible(filter[1])})
@@ -65,6 +66,18 @@ func (p *Profile) facts() []fact {
 		facts = append(facts, fact{filter[0], visible(filter[1])})
 	}
 	return append(facts, when...)
+}
+
+// warnings are for the graphs that guests' CPU clocks weigh.
+func (p *Profile) warnings() (facts []fact) {
+	add := func(label string, s *Source) {
+		if s != nil && s.Doubts.Warning() != "" && (p.Measure == CPU || p.Measure == Wall) {
+			facts = append(facts, fact{label, s.Doubts.Warning()})
+		}
+	}
+	add("Base warning", p.Base)
+	add("Warning", &p.Source)
+	return facts
 }
 
 // parts divides the total into a part and the rest.

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/sandprof/sandprof/flamegraph/internal/tree"
+	"github.com/sandprof/sandprof/internal/guestclock"
 	"github.com/sandprof/sandprof/internal/units"
 	"github.com/sandprof/sandprof/window"
 )
@@ -87,6 +88,8 @@ type Source struct {
 	Cards []string
 	// Filters are the labels and values of what it was narrowed to.
 	Filters [][2]string
+	// Doubts are about the clocks that measured its CPU.
+	Doubts guestclock.Doubts
 	// Usage is the total as measured, before any normalizing.
 	tree.Usage
 }

@@ -6,6 +6,7 @@ import (
 	"html"
 	"io"
 	"path"
+	"slices"
 	"strings"
 
 	"github.com/sandprof/sandprof/flamegraph/internal/tree"
@@ -104,8 +105,13 @@ text{fill:#f1f3f7}.paper{fill:#14171c}.muted{fill:#9aa4b2}g:hover rect{stroke:#f
 
 func writeSVGHeading(out io.Writer, p *Profile) {
 	fmt.Fprintf(out, `<text class="heading" x="%d" y="30">%s</text>`+"\n", svgMargin, xmlText(fit(p.title(), 100)))
+	// The line of facts has no room for warnings, so they stand beside the title.
+	warnings := p.warnings()
+	for i, w := range warnings {
+		fmt.Fprintf(out, `<text class="note" text-anchor="end" x="%d" y="%d">%s: %s</text>`+"\n", svgWidth-svgMargin, 20+14*i, w.Label, xmlText(w.Value))
+	}
 	fmt.Fprintf(out, `<text class="note" x="%d" y="52">`, svgMargin)
-	for _, fact := range p.facts() {
+	for _, fact := range slices.DeleteFunc(p.facts(), func(f fact) bool { return slices.Contains(warnings, f) }) {
 		fmt.Fprintf(out, "<tspan class=\"muted\">%s</tspan> %s\u2003\u2003", xmlText(fact.Label), xmlText(fact.Value))
 	}
 	fmt.Fprintln(out, "</text>")

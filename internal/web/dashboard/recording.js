@@ -56,6 +56,7 @@ export class Recorded {
     const format = { nanoseconds: formatTime, bytes: formatBytes, nanodollars: formatDollars }[whole.data.unit];
     const facts = [
       { label: whole.data.facts[0].label, value: format(self.reduce((sum, weight) => sum + weight)) },
+      ...whole.data.facts.filter(({ label }) => label === "Warning"),
       { label: "Range, to this file's nearest step", value: [first, end].map((edge) => formatTime(Math.round((timeline.length * edge) / sliced.length))).join(" – ") },
     ];
     return { data: { ...whole.data, facts, nodes: { ...whole.data.nodes, self, samples: none, hottestLine: none } } };

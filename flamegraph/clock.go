@@ -1,0 +1,53 @@
+package flamegraph
+
+import (
+	"slices"
+
+	"github.com/sandprof/sandprof/internal/guestclock"
+	"github.com/sandprof/sandprof/window"
+)
+
+// clockDoubts judges each sandbox by all its windows, whatever part of them is drawn.
+func clockDoubts(guests, hosts []*window.Stream) (doubts guestclock.Doubts) {
+	byID := map[string]*guestclock.Figures{}
+	for i, stream := range slices.Concat(guests, hosts) {
+		f := byID[stream.Sandbox.ID]
+		if f == nil {
+			f = &guestclock.Figures{}
+			byID[stream.Sandbox.ID] = f
+		}
+		if stream.Sandbox.Tier != "" {
+			f.Tier = stream.Sandbox.Tier // a host's word comes last
+		}
+		if i < len(guests) {
+			addGuest(f, stream)
+		} else {
+			addHost(f, stream)
+		}
+	}
+	for _, f := range byID {
+		doubts = doubts.Plus(guestclock.Judge(*f))
+	}
+	return doubts
+}
+
+func addGuest(f *guestclock.Figures, stream *window.Stream) {
+	f.Runs++
+	for _, w := range stream.Windows {
+		f.Elapsed += w.Wall.Seconds() + w.Unobserved.Seconds()
+		f.Workload, f.Agent = f.Workload+w.CPU().Seconds(), f.Agent+w.Agent.CPU.Seconds()
+	}
+}
+
+func addHost(f *guestclock.Figures, stream *window.Stream) {
+	for _, w := range stream.Windows {
+		// A provider may list a sandbox and give no CPU for it.
+		if w.Host == nil || w.Host.Guest.CPU == 0 && w.Host.Counts[window.CountUnmeasured] > 0 {
+			continue
+		}
+		if f.Host == nil {
+			f.Host = new(0.0)
+		}
+		*f.Host += w.Host.Guest.CPU.Seconds() + w.Host.OverheadCPU().Seconds()
+	}
+}
