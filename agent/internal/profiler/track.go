@@ -120,6 +120,10 @@ func (t *track) stacksFor(c *credit, interval time.Duration) sightings {
 	if found := t.spares.during(c, reach); len(found) > 0 {
 		return found
 	}
+	// The kernel samples by CPU time, so the samples of a thread that runs in bursts, or waits for a processor, lie far apart.
+	if !t.reported {
+		return t.spares.during(c, longestLag)
+	}
 	// On a busy machine a runtime's sampler thread waits for a processor while the sampled thread runs on.
 	return t.seen.during(c, 8*leastReach)
 }
