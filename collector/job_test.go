@@ -100,6 +100,10 @@ func checkJob(d dashboardTab, s served) {
 	d.shows(hottest, "1m 00s|grep")
 	d.Expect(browser.TextOf("#density .notice")+`.includes("Too short for a risk of 1%")`, "true")
 
+	d.Do(chromedp.EmulateViewport(420, 800))
+	d.Expect(`[...document.querySelectorAll(".grid")].filter((grid) => grid.scrollWidth > grid.clientWidth).map((grid) => grid.parentElement.id).join()`, "")
+	d.Do(chromedp.EmulateViewport(1200, 800))
+
 	d.set("[data-param=node-memory]", "20GiB")
 	d.shows("#density tbody tr:nth-last-child(-n+2)", "By each one's peak|16|By the highest peak|5")
 	d.Expect(browser.TextOf("#density li")+`.startsWith("A full node needs 2 cores on average")`, "true")
@@ -142,7 +146,7 @@ func frontOf(t *testing.T, s served) *front {
 			f.slow.RLock()
 			defer f.slow.RUnlock()
 		}
-		if f.lacking.Load() {
+		if f.lacking.Load() && r.URL.Path != "/api/v1/changes" {
 			w.Header().Set(routes.PartialHeader, "windows of "+markup+" may be lacking.")
 		}
 		proxy.ServeHTTP(w, r)

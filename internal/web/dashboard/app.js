@@ -24,6 +24,8 @@ const REST = 9;
 class App {
   #main = /** @type {HTMLElement} */ (document.getElementById("view"));
   #prefersDark = matchMedia("(prefers-color-scheme: dark)");
+  /** The view may lack windows. The version does not tell when that ends, so it is asked for again. */
+  #lacking = false;
   /** @type {"live" | "paused" | "offline"} */
   #updates = "live";
   /** @type {string | null} Why the last token was refused, "" if none was tried, and null once the page may read. */
@@ -79,7 +81,7 @@ class App {
   /** @param {Collector} collector */
   async #update(collector) {
     try {
-      const changed = (await versionOf(collector)) !== this.#version || this.#updates === "offline";
+      const changed = (await versionOf(collector)) !== this.#version || this.#lacking || this.#updates === "offline";
       if (this.#updates === "paused" || this.#main.ariaBusy === "true" || this.#later) return;
       this.#updates = "live";
       if (changed) await this.#draw(true);
@@ -98,6 +100,7 @@ class App {
     /** @type {Screen | null} */
     let screen = null;
     let version = this.#version;
+    let lacking = false;
     try {
       if (this.#refusal === null && this.collector) {
         // The version is read first, so that a change during the drawing is not missed.
@@ -108,6 +111,7 @@ class App {
         this.collector.turn();
       }
       if (this.#refusal === null) screen = await this.#load(place, isUpdate);
+      lacking = Boolean(this.collector?.partial.size);
     } catch (error) {
       this.#fail(error);
       const lost = this.#updates === "offline";
@@ -115,7 +119,7 @@ class App {
       screen = { title: "Error", nodes: [mistake(lost ? "the collector does not answer" : /** @type {Error} */ (error).message, place)] };
     }
     if (own !== this.#drawings) return;
-    this.#version = version;
+    [this.#version, this.#lacking] = [version, lacking];
     screen?.nodes.unshift(...[...(this.collector?.partial ?? [])].map((lacking) => notice(`partial ${lacking}`, sentence(lacking))));
     this.#later = screen?.later?.then(() => (own === this.#drawings ? this.#draw() : undefined));
     this.#show(this.#refusal === null && screen ? screen : { title: "Sign in", nodes: [signInForm(this.#refusal ?? "")] }, this.#refusal === null ? subject : "sign-in");

@@ -69,7 +69,7 @@ export class Collector {
    */
   async version(sandbox) {
     const response = await this.#fetch(`api/v1/changes?${new URLSearchParams(sandbox ? { sandbox } : {})}`);
-    return `${(await response.json()).version} ${partialOf(response)}`;
+    return (await response.json()).version;
   }
 
   /**
