@@ -71,12 +71,11 @@ func (s *session) newTracer(config Config, fs *proc.FS, whyNot string) tracer {
 // undisturbed reports whether a process's first thread runs, or waits for a lock while others do the
 // work. Where the kernel does not say what it waits for, a lock is the likeliest.
 func undisturbed(fs *proc.FS, pid int) bool {
-	text, _ := fs.Read(fs.Path(pid, "stat"))
-	stat, err := proc.ParseStat(text)
+	stat, err := fs.Stat(pid)
 	if err != nil || stat.State == 'R' || stat.Threads == 1 {
 		return stat.State == 'R'
 	}
-	text, err = fs.Read(fs.Path(pid, "syscall"))
+	text, err := fs.Read(fs.Path(pid, "syscall"))
 	return err != nil || bytes.HasPrefix(text, []byte(strconv.Itoa(unix.SYS_FUTEX)+" "))
 }
 

@@ -17,8 +17,7 @@ type markedSystem struct {
 }
 
 func (m markedSystem) Parent(pid int) (int, bool) {
-	text, _ := m.fs.Read(m.fs.Path(pid, "stat"))
-	stat, err := proc.ParseStat(text)
+	stat, err := m.fs.Stat(pid)
 	return stat.Parent, err == nil && stat.State != 'Z'
 }
 

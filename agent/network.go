@@ -20,6 +20,7 @@ import (
 	"github.com/sandprof/sandprof/agent/internal/supervise"
 	"github.com/sandprof/sandprof/exporters/otlp"
 	"github.com/sandprof/sandprof/exporters/pull"
+	"github.com/sandprof/sandprof/internal/proc"
 	"github.com/sandprof/sandprof/internal/transport"
 	"github.com/sandprof/sandprof/platforms"
 	"github.com/sandprof/sandprof/window"
@@ -90,11 +91,9 @@ func (o *output) warnSoon(name string, err error) {
 }
 
 func isAgent(pid string) bool {
-	stat, _ := os.ReadFile("/proc/" + pid + "/stat")
-	return slices.ContainsFunc([]string{supervise.SamplerName, command.Agent}, func(name string) bool {
-		_, state, found := strings.Cut(string(stat), "("+name+") ")
-		return found && !strings.HasPrefix(state, "Z")
-	})
+	text, _ := os.ReadFile("/proc/" + pid + "/stat")
+	stat, err := proc.ParseStat(text)
+	return err == nil && stat.State != 'Z' && slices.Contains([]string{supervise.SamplerName, command.Agent}, string(stat.Name))
 }
 
 // awaitCouriers returns what they had to leave.

@@ -115,8 +115,7 @@ func absolute(path string) string {
 func hasAncestor(fs *proc.FS, name string) bool {
 	const deepest = 64
 	for pid, depth := os.Getppid(), 0; pid > 1 && depth < deepest; depth++ {
-		text, _ := fs.Read(fs.Path(pid, "stat"))
-		stat, err := proc.ParseStat(text)
+		stat, err := fs.Stat(pid)
 		if err != nil || string(stat.Name) == name {
 			return err == nil
 		}

@@ -36,6 +36,35 @@ func FieldOrZero(text []byte, key string) int64 {
 	return value
 }
 
+// Line returns what follows key, as in "SigCgt:", on the line that starts with it.
+func Line(text []byte, key string) []byte {
+	for line := range bytes.Lines(text) {
+		if rest, found := bytes.CutPrefix(line, []byte(key)); found {
+			return bytes.TrimSpace(rest)
+		}
+	}
+	return nil
+}
+
+// Numbers returns those on a Line.
+func Numbers(text []byte, key string) (all []int) {
+	for word := range bytes.FieldsSeq(Line(text, key)) {
+		number, _ := Number(word)
+		all = append(all, int(number))
+	}
+	return all
+}
+
+// InnerID returns the id by which a task knows itself, and how many PID namespaces it is in.
+// Both are 0 if its status file does not tell, as in gVisor.
+func InnerID(status []byte) (id, namespaces int) {
+	ids := Numbers(status, "NSpid:")
+	if len(ids) == 0 {
+		return 0, 0
+	}
+	return ids[len(ids)-1], len(ids)
+}
+
 func quantity(text []byte) (int64, bool) {
 	value, ok := Number(text)
 	if bytes.HasSuffix(bytes.TrimRight(text, "\n"), []byte(" kB")) {

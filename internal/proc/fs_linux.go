@@ -47,6 +47,21 @@ func (fs *FS) Read(path string) ([]byte, error) {
 	return fs.buffer[:n], err
 }
 
+// Stat reads a process's stat file. Its Name lasts until the next use of fs.
+func (fs *FS) Stat(pid int) (Stat, error) {
+	text, err := fs.Read(fs.Path(pid, "stat"))
+	if err != nil {
+		return Stat{}, err
+	}
+	return ParseStat(text)
+}
+
+// HasSchedstat reports whether threads' times can be had in nanoseconds, and not only in ticks.
+func (fs *FS) HasSchedstat() bool {
+	text, err := fs.Read(fs.root + "/self/schedstat")
+	return err == nil && string(text) != "0 0 0\n"
+}
+
 // File is a small file that is read again and again.
 type File struct {
 	fs   *FS
@@ -75,6 +90,15 @@ func (f *File) Read() ([]byte, error) {
 	}
 	n, err := f.fd.Pread(f.fs.buffer, 0)
 	return f.fs.buffer[:n], err
+}
+
+// Stat reads and parses the file as a stat file.
+func (f *File) Stat() (Stat, error) {
+	text, err := f.Read()
+	if err != nil {
+		return Stat{}, err
+	}
+	return ParseStat(text)
 }
 
 // Close releases the descriptor. A later Read opens the file again.

@@ -4,7 +4,6 @@ import (
 	"bufio"
 	"bytes"
 	"io"
-	"strconv"
 )
 
 // Class is a kind of mapping.
@@ -54,28 +53,7 @@ type mapping struct {
 	forbidden      bool
 	shared, backed bool
 	named          Class // ClassAnonymous unless the name says otherwise
-	name           []byte
 	pss            int64
-}
-
-// Mapping is one line of a maps file.
-type Mapping struct {
-	Start, End uint64
-	Writable   bool
-	// Name is a path or a word in brackets, or is empty. It lasts for the visit only.
-	Name []byte
-}
-
-// ParseMaps visits the mappings of a maps file, in constant memory.
-func ParseMaps(file io.Reader, buffer []byte, visit func(Mapping)) error {
-	lines := bufio.NewScanner(file)
-	lines.Buffer(buffer, max(len(buffer), 16<<10))
-	for lines.Scan() {
-		if m, ok := parseMapping(lines.Bytes()); ok {
-			visit(Mapping{Start: m.start, End: m.end, Writable: m.writable && !m.shared, Name: m.name})
-		}
-	}
-	return lines.Err()
 }
 
 // ParseSmaps classes the mappings of an smaps file, in constant memory.
@@ -92,7 +70,8 @@ func ParseSmaps(file io.Reader, buffer []byte) (Smaps, error) {
 		} else if anonymous, ok := bytes.CutPrefix(line, []byte("Anonymous:")); ok && classify(below, current, mapping{}) == ClassFile {
 			size, _ := quantity(anonymous)
 			patched += size
-		} else if next, ok := parseMapping(line); ok {
+		} else if heading, ok := ParseHeading(line); ok {
+			next := mappingOf(&heading)
 			usage[classify(below, current, next)] += current.pss
 			below, current = current, next
 		}
@@ -101,26 +80,11 @@ func ParseSmaps(file io.Reader, buffer []byte) (Smaps, error) {
 	return Smaps{usage, patched}, lines.Err()
 }
 
-func parseMapping(line []byte) (mapping, bool) {
-	if len(line) == 0 || line[0] >= 'A' && line[0] <= 'Z' {
-		return mapping{}, false
-	}
-	var fields [5][]byte // addresses, permissions, offset, device, inode
-	for i := range fields {
-		fields[i], line, _ = bytes.Cut(line, []byte(" "))
-	}
-	from, to, _ := bytes.Cut(fields[0], []byte("-"))
-	start, startErr := strconv.ParseUint(string(from), 16, 64)
-	end, endErr := strconv.ParseUint(string(to), 16, 64)
-	permissions, name := fields[1], bytes.TrimLeft(line, " ")
-	if startErr != nil || endErr != nil || len(permissions) != 4 {
-		return mapping{}, false
-	}
+func mappingOf(h *Heading) mapping {
+	name := h.Name
 	m := mapping{
-		start: start, end: end, named: ClassAnonymous, name: name,
-		writable:  permissions[1] == 'w',
-		forbidden: string(permissions[:3]) == "---",
-		shared:    permissions[3] == 's',
+		start: h.Start, end: h.End, named: ClassAnonymous, writable: h.Writable(), shared: h.Shared(),
+		forbidden: string(h.Access[:3]) == "---",
 		backed:    len(name) > 0 && !bytes.HasPrefix(name, []byte("[anon")),
 	}
 	switch {
@@ -129,7 +93,7 @@ func parseMapping(line []byte) (mapping, bool) {
 	case bytes.HasPrefix(name, []byte("[stack")), bytes.HasPrefix(name, []byte("[anon: glibc: pthread stack")):
 		m.named = ClassStack
 	}
-	return m, true
+	return m
 }
 
 func classify(below, m, above mapping) Class {

@@ -2,8 +2,10 @@ package proc
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"os"
+	"strings"
 	"time"
 )
 
@@ -33,6 +35,12 @@ type Stat struct {
 
 // Running reports whether the task is on a processor or waiting for one.
 func (s *Stat) Running() bool { return s.State == 'R' }
+
+// ProgramName cuts a task's name to its first word. What follows in a title may be arguments, which stay in the sandbox.
+func ProgramName(name string) string {
+	name, _, _ = strings.Cut(name, " ")
+	return cmp.Or(strings.TrimSuffix(name, ":"), "[unnamed]")
+}
 
 // ParseStat parses a stat file; proc_pid_stat(5) numbers the fields.
 func ParseStat(text []byte) (Stat, error) {

@@ -24,16 +24,14 @@ type ThreadClock interface {
 
 // ProcThreads reads threads from /proc, since Linux keeps a thread's CPU clock to its own process.
 type ProcThreads struct {
-	fs *proc.FS
-	// hasSchedstat means that CPU can be had in nanoseconds, and not only in ticks.
+	fs           *proc.FS
 	hasSchedstat bool
 	ids          []int
 }
 
 // NewProcThreads reads threads through fs.
 func NewProcThreads(fs *proc.FS) *ProcThreads {
-	text, err := fs.Read(fs.Root() + "/self/schedstat")
-	return &ProcThreads{fs: fs, hasSchedstat: err == nil && string(text) != "0 0 0\n"}
+	return &ProcThreads{fs: fs, hasSchedstat: fs.HasSchedstat()}
 }
 
 // List implements Threads.

@@ -1,8 +1,6 @@
 package tree
 
 import (
-	"strings"
-
 	"github.com/sandprof/sandprof/internal/proc"
 )
 
@@ -49,10 +47,5 @@ func (t *Tree) programOf(p *Process) string {
 	if t.isLauncher(p) {
 		return t.scope.RootProgram
 	}
-	// What follows a space in a title may be arguments, which stay in the sandbox.
-	name, _, _ := strings.Cut(t.kernel.Program(p.PID, p.name), " ")
-	if name = strings.TrimSuffix(name, ":"); name == "" {
-		return "[unnamed]"
-	}
-	return name
+	return proc.ProgramName(t.kernel.Program(p.PID, p.name))
 }

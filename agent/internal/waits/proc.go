@@ -43,8 +43,7 @@ type threadFiles struct {
 
 // NewProcThreads reads threads through fs.
 func NewProcThreads(fs *proc.FS) Threads {
-	text, err := fs.Read(fs.Root() + "/self/schedstat")
-	return &procThreads{fs: fs, hasSchedstat: err == nil && string(text) != "0 0 0\n"}
+	return &procThreads{fs: fs, hasSchedstat: fs.HasSchedstat()}
 }
 
 func (t *procThreads) List(pid int) []int {

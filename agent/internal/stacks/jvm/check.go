@@ -10,6 +10,8 @@ import (
 	"strings"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/sandprof/sandprof/internal/proc"
 )
 
 // Check says how the java on the PATH would give stacks, or why it would not. It starts no JVM.
@@ -33,7 +35,7 @@ func Check() (string, error) {
 func checkHome(home, asyncProfiler string) (string, error) {
 	release, _ := os.ReadFile(filepath.Join(home, "release"))
 	value := func(key string) string {
-		return strings.Trim(string(statusLine(append([]byte("\n"), release...), key+"=")), `"`)
+		return strings.Trim(string(proc.Line(release, key+"=")), `"`)
 	}
 	name, modules := strings.TrimSpace("Java "+value("JAVA_VERSION")), value("MODULES")
 	switch {

@@ -35,7 +35,7 @@ type Runtime struct {
 
 // New returns the runtime. It makes no system call.
 func New(fs *proc.FS, gVisor bool) *Runtime {
-	return &Runtime{fs: fs, gVisor: gVisor, processors: func() float64 { return processors(fs) }, asyncProfiler: findAsyncProfiler}
+	return &Runtime{fs: fs, gVisor: gVisor, processors: processors, asyncProfiler: findAsyncProfiler}
 }
 
 // Attach implements stacks.Runtime. It does nothing to the JVM, and costs most other processes one system call.

@@ -5,7 +5,7 @@ import (
 	"time"
 
 	"github.com/sandprof/sandprof/agent/internal/stacks"
-	"github.com/sandprof/sandprof/internal/proc"
+	"github.com/sandprof/sandprof/internal/cgroup"
 )
 
 const (
@@ -77,15 +77,10 @@ func (p *pace) wanted(m *stacks.Moment) time.Duration {
 }
 
 // processors is how many the sandbox may use at once.
-func processors(fs *proc.FS) float64 {
+func processors() float64 {
 	count := float64(runtime.NumCPU())
-	var limits []int
-	for _, name := range []string{"cpu.max", "cpu/cpu.cfs_quota_us", "cpu/cpu.cfs_period_us"} {
-		text, _ := fs.Read("/sys/fs/cgroup/" + name)
-		limits = append(limits, numbers(append([]byte("\n:"), text...), ":")...)
-	}
-	if len(limits) >= 2 && limits[0] > 0 && limits[1] > 0 {
-		count = min(count, float64(limits[0])/float64(limits[1]))
+	if thousandths := cgroup.CPULimit("/sys/fs/cgroup"); thousandths > 0 {
+		return min(count, float64(thousandths)/1000)
 	}
 	return count
 }

@@ -1,7 +1,6 @@
 package jvm
 
 import (
-	"bytes"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -38,19 +37,19 @@ type target struct {
 
 func openTarget(procFS *proc.FS, pid int) (*target, error) {
 	t := &target{fs: procFS, pid: pid, innerPID: pid, rootPath: procFS.Path(pid, "root")}
-	stat, err := t.stat()
+	stat, err := t.fs.Stat(t.pid)
 	if err != nil {
 		return nil, stacks.ErrGone
 	}
 	t.started = stat.Started
 	status, err := procFS.Read(procFS.Path(pid, "status"))
-	users, groups := numbers(status, "Uid:"), numbers(status, "Gid:")
+	users, groups := proc.Numbers(status, "Uid:"), proc.Numbers(status, "Gid:")
 	if err != nil || len(users) < 2 || len(groups) < 2 {
 		return nil, stacks.ErrGone
 	}
 	t.uid, t.gid = users[1], groups[1]
-	if pids := numbers(status, "NSpid:"); len(pids) > 1 {
-		t.innerPID, t.nested = pids[len(pids)-1], true
+	if id, namespaces := proc.InnerID(status); namespaces > 1 {
+		t.innerPID, t.nested = id, true
 	}
 	if t.root, err = os.OpenRoot(t.rootPath); errors.Is(err, fs.ErrPermission) && !t.nested {
 		t.rootPath = "/"
@@ -64,31 +63,8 @@ func openTarget(procFS *proc.FS, pid int) (*target, error) {
 	return t, nil
 }
 
-// numbers returns those on a line of a status file.
-func numbers(status []byte, key string) (all []int) {
-	for field := range bytes.FieldsSeq(statusLine(status, key)) {
-		n, _ := proc.Number(field)
-		all = append(all, int(n))
-	}
-	return all
-}
-
-func statusLine(status []byte, key string) []byte {
-	_, rest, _ := bytes.Cut(status, []byte("\n"+key))
-	line, _, _ := bytes.Cut(rest, []byte("\n"))
-	return bytes.TrimSpace(line)
-}
-
-func (t *target) stat() (proc.Stat, error) {
-	text, err := t.fs.Read(t.fs.Path(t.pid, "stat"))
-	if err != nil {
-		return proc.Stat{}, err
-	}
-	return proc.ParseStat(text)
-}
-
 func (t *target) alive() bool {
-	stat, err := t.stat()
+	stat, err := t.fs.Stat(t.pid)
 	return err == nil && stat.Started == t.started && stat.State != 'Z' && stat.State != 'X'
 }
 
@@ -113,7 +89,7 @@ func (t *target) services() (running services) {
 // catchesQuit is true where the kernel does not tell, as in gVisor.
 func (t *target) catchesQuit() bool {
 	status, err := t.fs.Read(t.fs.Path(t.pid, "status"))
-	mask := statusLine(status, "SigCgt:")
+	mask := proc.Line(status, "SigCgt:")
 	caught, _ := strconv.ParseUint(string(mask), 16, 64)
 	return err == nil && (len(mask) == 0 || caught&(1<<(syscall.SIGQUIT-1)) != 0)
 }

@@ -5,6 +5,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/sandprof/sandprof/internal/proc"
 	"github.com/sandprof/sandprof/window"
 )
 
@@ -53,8 +54,8 @@ func (all *threads) find(innerID int) *thread {
 		for _, tid := range tids[:min(len(tids), maxThreads-1)] {
 			if all.outer[tid] == nil {
 				status, _ := t.fs.Read(t.fs.ThreadPath(t.pid, tid, "status"))
-				if ids := numbers(status, "NSpid:"); len(ids) > 0 {
-					all.add(ids[len(ids)-1], tid)
+				if id, namespaces := proc.InnerID(status); namespaces > 0 {
+					all.add(id, tid)
 				}
 			}
 		}

@@ -2,8 +2,8 @@ package native
 
 import (
 	"bytes"
-	"strconv"
 
+	"github.com/sandprof/sandprof/internal/proc"
 	"github.com/sandprof/sandprof/internal/rawsys"
 )
 
@@ -38,22 +38,12 @@ func (s *Store) readMappings(path string, found func(Mapping)) {
 	}
 }
 
-// parseMapping reads "start-end r-xp offset major:minor inode path", if it is executable.
-func parseMapping(line []byte) (m Mapping, ok bool) {
-	if at := bytes.IndexByte(line, ' '); at < 0 || at+3 >= len(line) || line[at+3] != 'x' {
-		return m, false
+// parseMapping reads a line of a maps file, if it is of executable memory.
+func parseMapping(line []byte) (Mapping, bool) {
+	h, ok := proc.ParseHeading(line)
+	if !ok || !h.Executable() {
+		return Mapping{}, false
 	}
-	ok = true
-	number := func(end byte, base int) uint64 {
-		var field []byte
-		field, line, _ = bytes.Cut(line, []byte{end})
-		value, err := strconv.ParseUint(string(field), base, 64)
-		ok = ok && err == nil
-		return value
-	}
-	m.Start, m.End = number('-', 16), number(' ', 16)
-	_, line, _ = bytes.Cut(line, []byte(" "))
-	m.Offset, m.Major, m.Minor, m.Inode = number(' ', 16), uint32(number(':', 16)), uint32(number(' ', 16)), number(' ', 10)
-	m.Path = string(bytes.TrimLeft(line, " "))
-	return m, ok
+	major, minor := h.Device()
+	return Mapping{Start: h.Start, End: h.End, Offset: h.Offset(), Inode: h.Inode(), Major: major, Minor: minor, Path: string(h.Name)}, true
 }

@@ -1,10 +1,8 @@
 package node
 
 import (
-	"bytes"
 	"encoding/json"
 	"fmt"
-	"strconv"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -206,12 +204,11 @@ func (r *reader) outerID(own int) int {
 	if own == r.link.ownPID {
 		return r.pid
 	}
-	fs, suffix := r.runtime.fs, []byte("\t"+strconv.Itoa(own))
+	fs := r.runtime.fs
 	tids, _ := fs.Threads(r.pid, nil)
 	for _, tid := range tids {
-		text, _ := fs.Read(fs.ThreadPath(r.pid, tid, "status"))
-		_, text, _ = bytes.Cut(text, []byte("\nNSpid:"))
-		if ids, _, _ := bytes.Cut(text, []byte("\n")); bytes.HasSuffix(ids, suffix) {
+		status, _ := fs.Read(fs.ThreadPath(r.pid, tid, "status"))
+		if id, namespaces := proc.InnerID(status); namespaces > 0 && id == own {
 			return tid
 		}
 	}

@@ -8,7 +8,6 @@ import (
 	"time"
 
 	"github.com/sandprof/sandprof/agent/internal/stacks"
-	"github.com/sandprof/sandprof/internal/proc"
 	"github.com/sandprof/sandprof/window"
 )
 
@@ -36,17 +35,12 @@ func (r *Runtime) Try(node *exec.Cmd, patience time.Duration) error {
 			of.link, r.unclaimed = r.unclaimed[0], r.unclaimed[1:]
 		}
 		_ = of.Collect(stacks.Moment{Now: time.Since(start)}, &seen)
-		stat, err := r.statOf(node.Process.Pid)
+		stat, err := r.fs.Stat(node.Process.Pid)
 		if err != nil || stat.State == 'Z' || of.link == nil && stat.CPU >= 2*helloCPU || time.Since(start) > patience {
 			return errors.New(node.Path + " gave no stack; " + needs)
 		}
 	}
 	return nil
-}
-
-func (r *Runtime) statOf(pid int) (proc.Stat, error) {
-	text, _ := r.fs.Read(r.fs.Path(pid, "stat"))
-	return proc.ParseStat(text)
 }
 
 // trial is the stacks.Sink of Try.

@@ -7,6 +7,7 @@ import (
 
 	"github.com/sandprof/sandprof/agent/internal/stacks/native"
 	"github.com/sandprof/sandprof/agent/internal/stacks/perf/event"
+	"github.com/sandprof/sandprof/internal/proc"
 )
 
 const (
@@ -106,19 +107,10 @@ func (f *Feed) executed(p *process, from *origin, record *event.Record) {
 		p.space.Close()
 	}
 	name := record.Name()
-	p.space, p.program, p.cutName, p.partial = f.Store.Empty(p.pid), programName(name), "", false
+	p.space, p.program, p.cutName, p.partial = f.Store.Empty(p.pid), proc.ProgramName(name), "", false
 	if len(name) == kernelNameLength {
 		p.cutName = name
 	}
-}
-
-// programName cuts a name as the tree does, so that both call a program the same.
-func programName(name string) string {
-	name, _, _ = strings.Cut(name, " ")
-	if name = strings.TrimSuffix(name, ":"); name == "" {
-		return "[unnamed]"
-	}
-	return name
 }
 
 func (p *process) mapped(mapping native.Mapping) {
@@ -128,7 +120,7 @@ func (p *process) mapped(mapping native.Mapping) {
 	// The first file to be mapped is the executable. A script's name stays cut.
 	if p.cutName != "" && strings.HasPrefix(mapping.Path, "/") {
 		if name := path.Base(mapping.Path); strings.HasPrefix(name, p.cutName) && len(name) <= longestName {
-			p.program = programName(name)
+			p.program = proc.ProgramName(name)
 		}
 		p.cutName = ""
 	}

@@ -1,11 +1,11 @@
 package python
 
 import (
-	"bytes"
 	"errors"
 	"strconv"
 	"syscall"
 
+	"github.com/sandprof/sandprof/internal/proc"
 	"github.com/sandprof/sandprof/internal/rawsys"
 )
 
@@ -19,7 +19,8 @@ type taskIDs struct {
 }
 
 func newTaskIDs(process string, pid int) taskIDs {
-	return taskIDs{process: process, pid: pid, levels: len(namespaceIDs(process + "/status"))}
+	_, levels := innerID(process + "/status")
+	return taskIDs{process: process, pid: pid, levels: levels}
 }
 
 // inner returns the id by which the process knows a thread, or -1 if it has ended.
@@ -27,10 +28,8 @@ func (t taskIDs) inner(tid int) int {
 	if t.levels < 2 {
 		return tid
 	}
-	if ids := namespaceIDs(t.task(tid) + "/status"); len(ids) > 0 {
-		if id, err := strconv.Atoi(string(ids[len(ids)-1])); err == nil {
-			return id
-		}
+	if id, levels := innerID(t.task(tid) + "/status"); levels > 0 {
+		return id
 	}
 	return -1
 }
@@ -48,17 +47,15 @@ func (t taskIDs) isMainInDisguise(tid, id int) bool {
 
 func (t taskIDs) task(tid int) string { return t.process + "/task/" + strconv.Itoa(tid) }
 
-// namespaceIDs returns the NSpid line of a status file, outermost first.
-func namespaceIDs(path string) [][]byte {
+// innerID is proc.InnerID of the status file at a path.
+func innerID(path string) (id, levels int) {
 	file, err := rawsys.Open(path)
 	if err != nil {
-		return nil
+		return 0, 0
 	}
 	defer file.Close()
 	// The list of groups comes first, and can be long.
 	status := make([]byte, 4<<10)
 	n, _ := file.Read(status)
-	_, line, _ := bytes.Cut(status[:n], []byte("\nNSpid:"))
-	line, _, _ = bytes.Cut(line, []byte("\n"))
-	return bytes.Fields(line)
+	return proc.InnerID(status[:n])
 }

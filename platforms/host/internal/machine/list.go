@@ -1,8 +1,6 @@
 package machine
 
 import (
-	"bytes"
-	"encoding/binary"
 	"io"
 
 	"golang.org/x/sys/unix"
@@ -17,18 +15,15 @@ func (v *View) Newest() int {
 	}
 	var buffer [128]byte
 	text, _ := read(v.proc+"/loadavg", buffer[:])
-	pid, _ := proc.Number(text[bytes.LastIndexByte(text, ' ')+1:])
-	return int(pid)
+	return proc.NewestPID(text)
 }
 
 // List appends the pids from first up, and perhaps a few below it, at a cost that follows their number.
 func (v *View) List(first int, pids []int) ([]int, error) {
-	const offsetOfPids = 256 // Pid N is at offset N+258 of the folder.
-	var offset int64
-	if v.Live && first > 0 {
-		offset = int64(first) + offsetOfPids
+	if !v.Live {
+		first = 0
 	}
-	return appendNumbered(pids, v.proc, offset)
+	return appendNumbered(pids, v.proc, proc.ListingOffset(first))
 }
 
 // Threads lists the ids of a process's threads, or as many as could be read.
@@ -46,7 +41,6 @@ func appendNumbered(numbers []int, folder string, offset int64) ([]int, error) {
 	if _, err := unix.Seek(fd, offset, io.SeekStart); err != nil {
 		return numbers, err
 	}
-	const lengthOffset, nameOffset = 16, 19 // of struct linux_dirent64
 	var buffer [8 << 10]byte
 	for {
 		// Only an empty read is the end: the kernel cuts one short when a signal is pending.
@@ -54,10 +48,6 @@ func appendNumbered(numbers []int, folder string, offset int64) ([]int, error) {
 		if n <= 0 {
 			return numbers, err
 		}
-		for entries := buffer[:n]; len(entries) > nameOffset; entries = entries[binary.NativeEndian.Uint16(entries[lengthOffset:]):] {
-			if number, ok := proc.Number(entries[nameOffset:]); ok {
-				numbers = append(numbers, int(number))
-			}
-		}
+		numbers = proc.AppendNumbered(numbers, buffer[:n])
 	}
 }

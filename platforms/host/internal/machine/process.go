@@ -100,9 +100,8 @@ func (v *View) Depth(pid int) (depth int, first bool) {
 	if len(text) == len(buffer) { // A long list of groups comes before.
 		text, _ = os.ReadFile(v.Path(pid, "status"))
 	}
-	_, line, _ := bytes.Cut(text, []byte("\nNSpid:"))
-	line, _, _ = bytes.Cut(line, []byte("\n"))
-	return bytes.Count(line, []byte("\t")), bytes.HasSuffix(line, []byte("\t1"))
+	id, depth := proc.InnerID(text)
+	return depth, id == 1
 }
 
 // SameMounts reports whether two processes are known to share a mount namespace.

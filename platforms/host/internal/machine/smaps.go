@@ -5,7 +5,6 @@ import (
 	"bytes"
 	"io"
 	"os"
-	"strconv"
 
 	"github.com/sandprof/sandprof/internal/proc"
 )
@@ -51,11 +50,11 @@ func parseMappings(file io.Reader) ([]Mapping, error) {
 			if len(mappings) > 0 {
 				mappings[len(mappings)-1].note(line)
 			}
-		} else if mapping, ok := parseHeading(line); ok {
+		} else if h, ok := proc.ParseHeading(line); ok {
 			if len(mappings) == mostMappings {
 				return nil, bufio.ErrTooLong
 			}
-			mappings = append(mappings, mapping)
+			mappings = append(mappings, Mapping{Start: h.Start, End: h.End, Access: h.Access, Name: string(h.Name)})
 		}
 	}
 	return mappings, lines.Err()
@@ -78,18 +77,4 @@ func (m *Mapping) note(line []byte) {
 	}
 	kibibytes, _ := proc.Number(value)
 	*field += kibibytes << 10
-}
-
-func parseHeading(line []byte) (Mapping, bool) {
-	var fields [5][]byte // addresses, access, offset, device, inode
-	for i := range fields {
-		fields[i], line, _ = bytes.Cut(line, []byte(" "))
-	}
-	from, to, _ := bytes.Cut(fields[0], []byte("-"))
-	start, startErr := strconv.ParseUint(string(from), 16, 64)
-	end, endErr := strconv.ParseUint(string(to), 16, 64)
-	if startErr != nil || endErr != nil || end < start || len(fields[1]) != 4 {
-		return Mapping{}, false
-	}
-	return Mapping{Start: start, End: end, Access: [4]byte(fields[1]), Name: string(bytes.TrimLeft(line, " "))}, true
 }

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"hash/maphash"
 
+	"github.com/sandprof/sandprof/internal/proc"
 	"github.com/sandprof/sandprof/internal/rawsys"
 )
 
@@ -63,39 +64,35 @@ func (m *mapsReader) unchanged(path string) bool {
 	return m.read(path, func(*object) {}) == nil && m.stackEnd == stackEnd && m.firstKey == firstKey
 }
 
-// add takes a line such as "7f10-7f20 r-xp 00001000 fd:01 42   /lib/libc.so".
 func (m *mapsReader) add(line []byte, visit func(*object)) {
 	// In a library this small, several segments may begin in the file's first page.
 	const smallSegment = 64 << 10
 
 	m.lines++
-	start, rest := cut(line, '-')
-	end, rest := cut(rest, ' ')
-	mode, rest := cut(rest, ' ')
-	offset, file := cut(rest, ' ')
-	_, rest = cut(file, ' ')
-	inodeText, path := cut(rest, ' ')
-	path = bytes.TrimLeft(path, " ")
-	if string(path) == "[stack]" {
-		m.stackEnd = number(end, 16)
+	h, ok := proc.ParseHeading(line)
+	if string(h.Name) == "[stack]" {
+		m.stackEnd = h.End
 	}
-	inode := number(inodeText, 10)
-	if inode == 0 || len(mode) != 4 || mode[3] != 'p' {
+	if !ok || h.Shared() {
+		return
+	}
+	inode := h.Inode()
+	if inode == 0 {
 		return
 	}
 	o := &m.current
-	if number(offset, 16) == 0 && (inode != o.inode || o.firstSize > smallSegment) {
+	if h.Offset() == 0 && (inode != o.inode || o.firstSize > smallSegment) {
 		m.finish(visit)
-		base := number(start, 16)
-		*o = object{base: base, firstSize: number(end, 16) - base, inode: inode, path: append(o.path[:0], path...)}
-		o.key = maphash.Bytes(m.seed, file) ^ o.firstSize
+		*o = object{base: h.Start, firstSize: h.End - h.Start, inode: inode, path: append(o.path[:0], h.Name...)}
+		major, minor := h.Device()
+		o.key = maphash.Bytes(m.seed, h.Name) ^ maphash.Comparable(m.seed, [...]uint64{uint64(major), uint64(minor), inode, o.firstSize})
 		if m.lines == 1 {
 			m.firstKey = o.key
 		}
 	}
 	if inode == o.inode {
-		o.executable = o.executable || mode[2] == 'x'
-		o.loaded = o.loaded || mode[1] == 'w'
+		o.executable = o.executable || h.Executable()
+		o.loaded = o.loaded || h.Writable()
 	}
 }
 
@@ -103,21 +100,4 @@ func (m *mapsReader) finish(visit func(*object)) {
 	if m.current.loaded {
 		visit(&m.current)
 	}
-}
-
-func cut(text []byte, separator byte) (before, after []byte) {
-	if i := bytes.IndexByte(text, separator); i >= 0 {
-		return text[:i], text[i+1:]
-	}
-	return text, nil
-}
-
-func number(digits []byte, base uint64) (value uint64) {
-	for _, c := range digits {
-		if c >= 'a' {
-			c -= 'a' - '9' - 1
-		}
-		value = value*base + uint64(c-'0')
-	}
-	return value
 }
