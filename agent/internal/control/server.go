@@ -4,13 +4,13 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
-	"os"
 	"slices"
 	"strings"
 	"syscall"
 
 	"golang.org/x/sys/unix"
 
+	"github.com/sandprof/sandprof/agent/internal/unixsock"
 	"github.com/sandprof/sandprof/agent/internal/wake"
 	"github.com/sandprof/sandprof/internal/rawsys"
 )
@@ -18,7 +18,6 @@ import (
 const (
 	// Beyond maxClients, the one that has been silent longest is closed, and may connect again.
 	maxClients = 256
-	backlog    = 1024
 	// readSize is the most that is taken from one client at a time.
 	readSize = 32 << 10
 )
@@ -35,9 +34,7 @@ type Server struct {
 
 // Client is one connection.
 type Client struct {
-	// PID and UID are those of the process that connected. PID is 0 if it is not
-	// visible, or is not told: older gVisor gives the agent's own instead.
-	PID, UID int
+	unixsock.Peer
 
 	server  *Server
 	fd      rawsys.File
@@ -65,17 +62,15 @@ func Listen(address string) (*Server, error) {
 }
 
 func (s *Server) listen(address string) error {
-	fd, err := unix.Socket(unix.AF_UNIX, unix.SOCK_STREAM|unix.SOCK_CLOEXEC|unix.SOCK_NONBLOCK, 0)
+	listener, err := unixsock.Listen(address)
 	if err != nil {
 		return err
 	}
-	if err = unix.Bind(fd, &unix.SockaddrUnix{Name: address}); err == nil {
-		err = errors.Join(unix.Listen(fd, backlog), s.Add(fd))
+	if err := s.Add(int(listener)); err != nil {
+		listener.Close()
+		return err
 	}
-	if err != nil {
-		return errors.Join(err, unix.Close(fd))
-	}
-	s.listeners = append(s.listeners, rawsys.File(fd))
+	s.listeners = append(s.listeners, listener)
 	return nil
 }
 
@@ -109,15 +104,12 @@ func (s *Server) accept(listener rawsys.File, visit func(*Client, []byte)) {
 	if err != nil {
 		return
 	}
-	peer, err := unix.GetsockoptUcred(int(fd), unix.SOL_SOCKET, unix.SO_PEERCRED)
+	peer, err := unixsock.PeerOf(fd)
 	if err != nil || s.Add(int(fd)) != nil {
 		fd.Close()
 		return
 	}
-	c := &Client{PID: int(peer.Pid), UID: int(peer.Uid), server: s, fd: fd, lastRead: s.reads}
-	if c.PID == os.Getpid() {
-		c.PID = 0
-	}
+	c := &Client{Peer: peer, server: s, fd: fd, lastRead: s.reads}
 	s.clients[fd] = c
 	c.read(visit)
 }

@@ -58,6 +58,3 @@ func (t *Timer) Set(after time.Duration) {
 	setting := unix.ItimerSpec{Value: unix.NsecToTimespec(int64(max(after, 1)))}
 	_, _, _ = syscall.RawSyscall6(unix.SYS_TIMERFD_SETTIME, uintptr(t.fd), 0, uintptr(unsafe.Pointer(&setting)), 0, 0, 0)
 }
-
-// Close releases the timer.
-func (t *Timer) Close() { _ = t.file.Close() }

@@ -3,11 +3,11 @@ package jvm
 import (
 	"errors"
 	"fmt"
-	"os"
 	"path"
 	"strings"
 	"syscall"
 
+	"github.com/sandprof/sandprof/agent/internal/unixsock"
 	"github.com/sandprof/sandprof/internal/rawsys"
 )
 
@@ -47,9 +47,7 @@ func (c *call) send(l *listener, r request) error {
 	if err := syscall.Connect(fd, &syscall.SockaddrUnix{Name: path.Join(l.target.rootPath, l.socket())}); err != nil {
 		return err
 	}
-	peer, err := syscall.GetsockoptUcred(fd, syscall.SOL_SOCKET, syscall.SO_PEERCRED)
-	// Older gVisor gives the caller's own pid.
-	if err == nil && int(peer.Pid) != l.target.pid && int(peer.Pid) != os.Getpid() {
+	if peer, _ := unixsock.PeerOf(rawsys.File(fd)); peer.Told && peer.PID != l.target.pid {
 		return errors.New("another process listens on it")
 	}
 	const version = "1"

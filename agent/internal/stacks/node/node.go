@@ -15,6 +15,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/sandprof/sandprof/agent/internal/stacks"
+	"github.com/sandprof/sandprof/agent/internal/unixsock"
 	"github.com/sandprof/sandprof/internal/proc"
 	"github.com/sandprof/sandprof/internal/rawsys"
 )
@@ -49,21 +50,12 @@ func Without(fs *proc.FS, reason string) *Runtime {
 	return &Runtime{fs: fs, whyNot: errors.New(reason), listener: rawsys.NoFile}
 }
 
-func (r *Runtime) listen() error {
-	const backlog = 1024
+func (r *Runtime) listen() (err error) {
 	r.listener.Close()
-	fd, err := unix.Socket(unix.AF_UNIX, unix.SOCK_STREAM|unix.SOCK_CLOEXEC|unix.SOCK_NONBLOCK, 0)
-	if err != nil {
+	if r.listener, err = unixsock.Listen(r.socket); err != nil {
 		return err
 	}
-	if err = unix.Bind(fd, &unix.SockaddrUnix{Name: r.socket}); err == nil {
-		err = unix.Listen(fd, backlog)
-	}
-	if err != nil {
-		return errors.Join(err, unix.Close(fd))
-	}
 	_ = unix.Chmod(r.socket, 0o666) // for a workload that changes its user
-	r.listener = rawsys.File(fd)
 	return nil
 }
 
@@ -120,12 +112,8 @@ func (r *Runtime) accept() {
 		if err != nil {
 			return
 		}
-		l := &link{fd: fd}
-		// Older gVisor gives the agent's own pid.
-		if peer, err := unix.GetsockoptUcred(int(fd), unix.SOL_SOCKET, unix.SO_PEERCRED); err == nil && int(peer.Pid) != os.Getpid() {
-			l.pid, l.vouched = int(peer.Pid), true
-		}
-		r.release(l)
+		peer, _ := unixsock.PeerOf(fd) // the hook's own word then stands
+		r.release(&link{fd: fd, pid: peer.PID, vouched: peer.Told})
 	}
 }
 

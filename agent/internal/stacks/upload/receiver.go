@@ -6,16 +6,15 @@ import (
 	"io"
 	"net"
 	"net/netip"
-	"os"
 	"slices"
 	"strings"
 	"sync"
 	"time"
 
-	"golang.org/x/sys/unix"
-
 	"github.com/sandprof/sandprof/agent/internal/stacks"
+	"github.com/sandprof/sandprof/agent/internal/unixsock"
 	"github.com/sandprof/sandprof/internal/profiles"
+	"github.com/sandprof/sandprof/internal/rawsys"
 )
 
 // SocketSuffix turns the agent's address into the one that always takes uploads. Package goprofile knows it too.
@@ -137,15 +136,15 @@ func (u *Receiver) senderOf(conn net.Conn, upload *upload) int {
 			}
 		}
 	case *net.UnixConn:
-		peer := &unix.Ucred{}
-		if raw, err := conn.SyscallConn(); err == nil {
-			_ = raw.Control(func(fd uintptr) { peer, _ = unix.GetsockoptUcred(int(fd), unix.SOL_SOCKET, unix.SO_PEERCRED) })
+		var peer unixsock.Peer
+		raw, err := conn.SyscallConn()
+		if err == nil {
+			_ = raw.Control(func(fd uintptr) { peer, err = unixsock.PeerOf(rawsys.File(fd)) })
 		}
-		// Older gVisor gives the caller's own pid.
-		if peer != nil && int(peer.Pid) != os.Getpid() {
-			return int(peer.Pid)
+		if err == nil && !peer.Told {
+			return int(upload.label(pidLabel))
 		}
-		return int(upload.label(pidLabel))
+		return peer.PID
 	}
 	return 0
 }
