@@ -14,9 +14,9 @@ import (
 	"strings"
 	"time"
 
-	"google.golang.org/protobuf/encoding/protowire"
 	"google.golang.org/protobuf/proto"
 
+	"github.com/sandprof/sandprof/internal/protofield"
 	"github.com/sandprof/sandprof/internal/routes"
 	"github.com/sandprof/sandprof/internal/transport"
 )
@@ -88,7 +88,7 @@ func (r *route) readHTTP(answer *transport.Answer) ([]byte, *transport.Error) {
 	isProtobuf := strings.Contains(contentType, "protobuf")
 	switch {
 	case answer.Status/100 != 2 && isProtobuf:
-		return nil, r.client.Status(answer.Status, answer.Header, string(field(answer.Body, statusMessage).bytes))
+		return nil, r.client.Status(answer.Status, answer.Header, string(protofield.Get(answer.Body, statusMessage).Data))
 	case answer.Status/100 != 2:
 		return nil, r.client.Status(answer.Status, answer.Header, string(answer.Body))
 	case strings.HasPrefix(contentType, "text/html"):
@@ -156,10 +156,10 @@ func grpcMessage(body []byte) []byte {
 func retryDelay(header string) (delay time.Duration, ok bool) {
 	const details, typeURL, value, retryDelay, seconds, nanoseconds = 3, 1, 2, 1, 1, 2
 	status, _ := base64.RawStdEncoding.DecodeString(strings.TrimRight(header, "="))
-	for _, detail := range fields(status, details) {
-		if bytes.HasSuffix(field(detail.bytes, typeURL).bytes, []byte("google.rpc.RetryInfo")) {
-			length := field(field(detail.bytes, value).bytes, retryDelay).bytes
-			return time.Duration(min(field(length, seconds).number, 1<<31))*time.Second + time.Duration(min(field(length, nanoseconds).number, 1e9)), true
+	for _, detail := range protofield.All(status, details) {
+		if bytes.HasSuffix(protofield.Get(detail.Data, typeURL).Data, []byte("google.rpc.RetryInfo")) {
+			length := protofield.Get(protofield.Get(detail.Data, value).Data, retryDelay).Data
+			return time.Duration(min(protofield.Get(length, seconds).Number, 1<<31))*time.Second + time.Duration(min(protofield.Get(length, nanoseconds).Number, 1e9)), true
 		}
 	}
 	return 0, false
@@ -168,42 +168,9 @@ func retryDelay(header string) (delay time.Duration, ok bool) {
 // readPartialSuccess serves all four signals, whose responses have one form. A message without a count is only a warning.
 func (r *route) readPartialSuccess(response []byte) *transport.Error {
 	const partialSuccess, rejected, message = 1, 1, 2
-	partial := field(response, partialSuccess).bytes
-	if count := field(partial, rejected).number; count > 0 {
-		return r.client.Refused(fmt.Sprintf("it rejected %d of the %s sent (%s)", count, r.name, field(partial, message).bytes), "see the server's log")
+	partial := protofield.Get(response, partialSuccess).Data
+	if count := protofield.Get(partial, rejected).Number; count > 0 {
+		return r.client.Refused(fmt.Sprintf("it rejected %d of the %s sent (%s)", count, r.name, protofield.Get(partial, message).Data), "see the server's log")
 	}
 	return nil
-}
-
-type value struct {
-	number uint64
-	bytes  []byte
-}
-
-// fields returns the values of one field of a message, as far as that is well formed.
-func fields(message []byte, wanted protowire.Number) (values []value) {
-	for len(message) > 0 {
-		number, kind, length := protowire.ConsumeField(message)
-		if length < 0 {
-			break
-		}
-		if _, _, tag := protowire.ConsumeTag(message); number == wanted {
-			var v value
-			if kind == protowire.BytesType {
-				v.bytes, _ = protowire.ConsumeBytes(message[tag:])
-			} else {
-				v.number, _ = protowire.ConsumeVarint(message[tag:])
-			}
-			values = append(values, v)
-		}
-		message = message[length:]
-	}
-	return values
-}
-
-func field(message []byte, wanted protowire.Number) value {
-	if values := fields(message, wanted); len(values) > 0 {
-		return values[len(values)-1]
-	}
-	return value{}
 }

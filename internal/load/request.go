@@ -58,23 +58,3 @@ func (z *zipper) zip(body []byte) []byte {
 	_ = z.writer.Close()
 	return out.Bytes()
 }
-
-// field returns a message's first field with a number, as a number or as bytes.
-func (m message) field(want protowire.Number) (number uint64, contents message) {
-	for len(m) > 0 {
-		found, kind, size := protowire.ConsumeField(m)
-		if size < 0 {
-			break
-		}
-		_, _, tagSize := protowire.ConsumeTag(m)
-		if found == want && kind == protowire.VarintType {
-			number, _ = protowire.ConsumeVarint(m[tagSize:])
-			break
-		} else if found == want && kind == protowire.BytesType {
-			contents, _ = protowire.ConsumeBytes(m[tagSize:])
-			break
-		}
-		m = m[size:]
-	}
-	return number, contents
-}

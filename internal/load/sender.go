@@ -10,6 +10,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/sandprof/sandprof/internal/protofield"
 	"github.com/sandprof/sandprof/internal/transport"
 )
 
@@ -177,16 +178,15 @@ func (s *sender) post(ctx context.Context, headers http.Header, body []byte) *tr
 	isProtobuf := strings.Contains(answer.Header.Get("Content-Type"), "protobuf")
 	switch {
 	case answer.Status/100 != 2 && isProtobuf:
-		_, cause := message(answer.Body).field(statusMessage)
-		return s.client.Status(answer.Status, answer.Header, string(cause))
+		return s.client.Status(answer.Status, answer.Header, string(protofield.Get(answer.Body, statusMessage).Data))
 	case answer.Status/100 != 2:
 		return s.client.Status(answer.Status, answer.Header, string(answer.Body))
 	case !isProtobuf && len(answer.Body) > 0:
 		return s.client.Refused("its answer is not OTLP", "check the port and the path")
 	}
-	_, partial := message(answer.Body).field(responsePartialSuccess)
-	if rejected, _ := partial.field(partialRejected); rejected > 0 {
-		_, cause := partial.field(partialMessage)
+	partial := protofield.Get(answer.Body, responsePartialSuccess).Data
+	if rejected := protofield.Get(partial, partialRejected).Number; rejected > 0 {
+		cause := protofield.Get(partial, partialMessage).Data
 		return s.client.Refused(fmt.Sprintf("it rejected %d of a request's windows (%s)", rejected, cause), "")
 	}
 	return nil

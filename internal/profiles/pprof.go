@@ -8,6 +8,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/sandprof/sandprof/internal/protofield"
 	"github.com/sandprof/sandprof/window"
 )
 
@@ -54,8 +55,8 @@ func Pprof(data []byte, options Options) (*Profile, error) {
 	p.readTables(data, options)
 	var stack []*window.Frame
 	for f := range p.fields(data) {
-		if f.id == profileSample {
-			stack = p.sample(f.data, stack[:0])
+		if f.ID == profileSample {
+			stack = p.sample(f.Data, stack[:0])
 		}
 	}
 	return p.finish()
@@ -71,26 +72,26 @@ func (p *pprof) readTables(data []byte, options Options) {
 		}
 	}
 	for f := range p.fields(data) {
-		switch f.id {
+		switch f.ID {
 		case profileSampleType:
-			if types = append(types, f.data); len(types) > maxSampleTypes {
+			if types = append(types, f.Data); len(types) > maxSampleTypes {
 				p.failf("it has more than %d sample types", maxSampleTypes)
 			}
 		case profileMapping:
-			if enter(p.mappings, f.data); firstMapping == nil {
-				firstMapping = f.data
+			if enter(p.mappings, f.Data); firstMapping == nil {
+				firstMapping = f.Data
 			}
 		case profileLocation:
-			enter(p.locations, f.data)
+			enter(p.locations, f.Data)
 		case profileFunction:
-			enter(p.functions, f.data)
+			enter(p.functions, f.Data)
 		case profileString:
 			p.spend(entryCost)
-			p.strings = append(p.strings, f.data[:min(len(f.data), maxText)])
+			p.strings = append(p.strings, f.Data[:min(len(f.Data), maxText)])
 		case profilePeriodType:
-			periodType = f.data
+			periodType = f.Data
 		case profileTime, profileDuration, profilePeriod, profileComment:
-			for numbers[f.id] = range p.numbers(f) {
+			for numbers[f.ID] = range p.numbers(f) {
 				break
 			}
 		}
@@ -165,11 +166,11 @@ func (p *pprof) sample(message []byte, stack []*window.Frame) []*window.Frame {
 	var value Value
 	values := 0
 	for f := range p.fields(message) {
-		if f.id != sampleLocation && f.id != sampleValue {
+		if f.ID != sampleLocation && f.ID != sampleValue {
 			continue
 		}
 		for n := range p.numbers(f) {
-			if f.id == sampleLocation {
+			if f.ID == sampleLocation {
 				if stack = append(stack, p.location(n)...); len(stack) > maxLevels {
 					p.failf("%w: a stack has more than %d frames", ErrTooLarge, maxLevels)
 				}
@@ -207,10 +208,10 @@ func (p *pprof) location(id uint64) []*window.Frame {
 	}
 	location := p.entry(p.locations, "location", id)
 	for f := range p.fields(location) {
-		if f.id != locationLine {
+		if f.ID != locationLine {
 			continue
 		}
-		line := p.record(f.data)
+		line := p.record(f.Data)
 		function := p.record(p.entry(p.functions, "function", line[lineFunction]))
 		name, file := p.text(cmp.Or(function[functionName], function[functionSystemName])), p.text(function[functionFile])
 		if name+file != "" && p.spend(16) {
@@ -243,9 +244,9 @@ func isPprof(data []byte) bool {
 		return false
 	}
 	for range enough {
-		f, size := nextField(data)
-		isTable := f.id <= profileString || f.id == profilePeriodType
-		if size == 0 || f.id > lastField || f.id != profileComment && isTable != (f.data != nil) {
+		f, size := protofield.Next(data)
+		isTable := f.ID <= profileString || f.ID == profilePeriodType
+		if size == 0 || f.ID > lastField || f.ID != profileComment && isTable != (f.Data != nil) {
 			return false
 		}
 		data = data[size:]

@@ -122,8 +122,8 @@ func (p *Profile) visit(message []byte, keep func([]byte), path ...int) {
 		return
 	}
 	for f := range p.fields(message) {
-		if int(f.id) == path[0] {
-			p.visit(f.data, keep, path[1:]...)
+		if int(f.ID) == path[0] {
+			p.visit(f.Data, keep, path[1:]...)
 		}
 	}
 }
