@@ -5,6 +5,8 @@ import (
 
 	"github.com/cilium/ebpf/asm"
 	"golang.org/x/sys/unix"
+
+	"github.com/sandprof/sandprof/internal/bpfasm"
 )
 
 // recheckEvery is the share of a trusted process's samples that go to the ring all the same. It is a power of two.
@@ -19,8 +21,8 @@ type assembler struct {
 // ring those of others, those that it cannot count, and those taken in the kernel, where it has no user's registers.
 func (a assembler) onSample() code {
 	const toRing = "ring"
-	return program(
-		a.identify(toRing), lookup(a.trusted.File, at(slotPID), toRing),
+	return bpfasm.Program(
+		a.identify(toRing), in(a.trusted.File).Lookup(bpfasm.At(slotPID), toRing),
 		code{
 			asm.Mov.Reg(asm.R8, asm.R0),
 			load(asm.R0, asm.R6, registerPC), asm.JSLT.Imm(asm.R0, 0, toRing),
@@ -35,38 +37,38 @@ func (a assembler) onSample() code {
 			load(asm.R1, asm.R9, settingLeast), asm.Add.Reg(asm.R0, asm.R1), asm.StoreMem(asm.R8, 0, asm.R0, asm.DWord),
 			load(asm.R7, asm.R9, settingWeight),
 		},
-		set(0, slotWaited), readLink(), a.tally(at(slotStack), toRing), code{asm.Ja.Label(done)},
-		label(toRing), code{asm.Mov.Imm(asm.R0, 1), asm.Return()},
+		set(0, slotWaited), readLink(), a.tally(bpfasm.At(slotStack), toRing), code{asm.Ja.Label(done)},
+		bpfasm.Label(toRing), code{asm.Mov.Imm(asm.R0, 1), asm.Return()},
 	)
 }
 
 // onFork(parent, child) follows a task that the tree has made.
 func (a assembler) onFork() code {
 	const follow = "follow"
-	return program(
-		task(0), call(asm.FnMapLookupElem, a.tasks.File, at(slotKey)), code{asm.JNE.Imm(asm.R0, 0, follow)},
-		a.identify(done), lookup(a.followed.File, at(slotPID), done),
-		label(follow), task(1), set(0, slotValue+taskCPU, slotValue+taskProcess), update(a.tasks.File, at(slotKey), slotValue, unix.BPF_ANY),
+	return bpfasm.Program(
+		task(0), in(a.tasks.File).Find(bpfasm.At(slotKey)), code{asm.JNE.Imm(asm.R0, 0, follow)},
+		a.identify(done), in(a.followed.File).Lookup(bpfasm.At(slotPID), done),
+		bpfasm.Label(follow), task(1), set(0, slotValue+taskCPU, slotValue+taskProcess), in(a.tasks.File).Update(bpfasm.At(slotKey), slotValue, unix.BPF_ANY),
 	)
 }
 
 // onRuntime(task, time) repeats the scheduler's own sum. A task runs on after its exit, to free its memory.
 func (a assembler) onRuntime() code {
 	const exiting = "exiting"
-	return program(
-		task(0), lookup(a.tasks.File, at(slotKey), done),
-		code{argument(asm.R7, 1), load(asm.R8, asm.R0, taskProcess), asm.JNE.Imm(asm.R8, 0, exiting)},
+	return bpfasm.Program(
+		task(0), in(a.tasks.File).Lookup(bpfasm.At(slotKey), done),
+		code{bpfasm.Argument(asm.R7, 1), load(asm.R8, asm.R0, taskProcess), asm.JNE.Imm(asm.R8, 0, exiting)},
 		add(taskCPU, asm.R7), code{asm.Ja.Label(done)},
-		label(exiting), code{store(slotKey, asm.R8)}, lookup(a.usages.File, at(slotKey), done), add(usageCPU, asm.R7),
+		bpfasm.Label(exiting), code{store(slotKey, asm.R8)}, in(a.usages.File).Lookup(bpfasm.At(slotKey), done), add(usageCPU, asm.R7),
 	)
 }
 
 // onExit(task) hands a task's CPU to its process. It runs before perf records the exit.
 func (a assembler) onExit() code {
-	return program(
-		task(0), lookup(a.tasks.File, at(slotKey), done), code{asm.Mov.Reg(asm.R8, asm.R0)}, a.identify(done),
-		set(0, slotValue+usageCPU, slotValue+usageThreads), update(a.usages.File, at(slotPID), slotValue, unix.BPF_NOEXIST),
-		lookup(a.usages.File, at(slotPID), done),
+	return bpfasm.Program(
+		task(0), in(a.tasks.File).Lookup(bpfasm.At(slotKey), done), code{asm.Mov.Reg(asm.R8, asm.R0)}, a.identify(done),
+		set(0, slotValue+usageCPU, slotValue+usageThreads), in(a.usages.File).Update(bpfasm.At(slotPID), slotValue, unix.BPF_NOEXIST),
+		in(a.usages.File).Lookup(bpfasm.At(slotPID), done),
 		code{asm.LoadMem(asm.R1, asm.RFP, slotPID, asm.Word), asm.StoreMem(asm.R8, taskProcess, asm.R1, asm.DWord)},
 		code{load(asm.R7, asm.R8, taskCPU)}, add(usageCPU, asm.R7),
 		code{asm.Mov.Imm(asm.R7, 1)}, add(usageThreads, asm.R7),
@@ -75,7 +77,7 @@ func (a assembler) onExit() code {
 
 // onFree(task) forgets an address before another task can have it. The lookup spares strangers a lock.
 func (a assembler) onFree() code {
-	return program(task(0), lookup(a.tasks.File, at(slotKey), done), remove(a.tasks.File, at(slotKey)))
+	return bpfasm.Program(task(0), in(a.tasks.File).Lookup(bpfasm.At(slotKey), done), in(a.tasks.File).Remove(bpfasm.At(slotKey)))
 }
 
 // onSwitch(preempted, previous, next, state) begins a wait for a thread of a trusted process that
@@ -84,25 +86,25 @@ func (a assembler) onSwitch() code {
 	const switchIn, unreported, ended = "in", "unreported", "ended"
 	const taskDead = 0x80
 	stackOfWait := code{asm.Mov.Reg(asm.R2, asm.R8), asm.Add.Imm(asm.R2, waitStack)}
-	return program(
-		a.identify(switchIn), lookup(a.trusted.File, at(slotPID), switchIn),
+	return bpfasm.Program(
+		a.identify(switchIn), in(a.trusted.File).Lookup(bpfasm.At(slotPID), switchIn),
 		code{
-			argument(asm.R0, 0), asm.JNE.Imm(asm.R0, 0, switchIn),
-			argument(asm.R0, 3), asm.JEq.Imm(asm.R0, 0, switchIn), asm.JSet.Imm(asm.R0, taskDead, switchIn),
+			bpfasm.Argument(asm.R0, 0), asm.JNE.Imm(asm.R0, 0, switchIn),
+			bpfasm.Argument(asm.R0, 3), asm.JEq.Imm(asm.R0, 0, switchIn), asm.JSet.Imm(asm.R0, taskDead, switchIn),
 		},
 		walk(switchIn), set(1, slotWaited), set(0, slotLink), code{asm.FnKtimeGetNs.Call(), store(slotWait+waitSince, asm.R0)},
-		task(1), update(a.waits.File, at(slotKey), slotWait, unix.BPF_ANY),
+		task(1), in(a.waits.File).Update(bpfasm.At(slotKey), slotWait, unix.BPF_ANY),
 
-		label(switchIn), task(2), lookup(a.waits.File, at(slotKey), done), code{asm.Mov.Reg(asm.R8, asm.R0)},
+		bpfasm.Label(switchIn), task(2), in(a.waits.File).Lookup(bpfasm.At(slotKey), done), code{asm.Mov.Reg(asm.R8, asm.R0)},
 		a.findSettings(ended),
 		code{
 			load(asm.R9, asm.R8, waitSince), load(asm.R1, asm.R0, settingHorizon),
 			asm.JGE.Reg(asm.R9, asm.R1, unreported), asm.Mov.Reg(asm.R9, asm.R1),
 		},
-		label(unreported),
+		bpfasm.Label(unreported),
 		code{asm.FnKtimeGetNs.Call(), asm.Mov.Reg(asm.R7, asm.R0), asm.Sub.Reg(asm.R7, asm.R9), asm.JSLE.Imm(asm.R7, 0, ended)},
 		a.tally(stackOfWait, ended),
-		label(ended), task(2), remove(a.waits.File, at(slotKey)),
+		bpfasm.Label(ended), task(2), in(a.waits.File).Remove(bpfasm.At(slotKey)),
 	)
 }
 
@@ -112,7 +114,7 @@ func (a assembler) identify(otherwise string) code {
 	if a.namespace.isFirst() {
 		return code{asm.FnGetCurrentPidTgid.Call(), store(slotStack, asm.R0)}
 	}
-	return slices.Concat(address(asm.R3, slotStack), code{
+	return slices.Concat(bpfasm.Address(asm.R3, slotStack), code{
 		asm.LoadImm(asm.R1, int64(a.namespace.device), asm.DWord), asm.LoadImm(asm.R2, int64(a.namespace.inode), asm.DWord),
 		asm.Mov.Imm(asm.R4, 8), asm.FnGetNsCurrentPidTgid.Call(), asm.JNE.Imm(asm.R0, 0, otherwise),
 	})
@@ -120,23 +122,23 @@ func (a assembler) identify(otherwise string) code {
 
 // walk fills slotChain, and leaves its size in R0.
 func walk(otherwise string) code {
-	return append(address(asm.R2, slotChain),
+	return append(bpfasm.Address(asm.R2, slotChain),
 		asm.Mov.Reg(asm.R1, asm.R6), asm.Mov.Imm(asm.R3, 8*depth), asm.Mov.Imm(asm.R4, unix.BPF_F_USER_STACK),
 		asm.FnGetStack.Call(), asm.JSLE.Imm(asm.R0, 0, otherwise))
 }
 
 // findSettings leaves their address in R0.
 func (a assembler) findSettings(otherwise string) code {
-	return slices.Concat(set(0, slotKey), lookup(a.settings.File, at(slotKey), otherwise))
+	return slices.Concat(set(0, slotKey), in(a.settings.File).Lookup(bpfasm.At(slotKey), otherwise))
 }
 
 // tally counts R7 nanoseconds for a stack.
 func (a assembler) tally(stack code, full string) code {
 	const found = "found"
 	return slices.Concat(
-		call(asm.FnMapLookupElem, a.tallies.File, stack), code{asm.JNE.Imm(asm.R0, 0, found)},
+		in(a.tallies.File).Find(stack), code{asm.JNE.Imm(asm.R0, 0, found)},
 		set(0, slotValue+tallyCount, slotValue+tallyTime), code{asm.FnKtimeGetNs.Call(), store(slotValue+tallyFirst, asm.R0)},
-		update(a.tallies.File, stack, slotValue, unix.BPF_NOEXIST), lookup(a.tallies.File, stack, full),
+		in(a.tallies.File).Update(stack, slotValue, unix.BPF_NOEXIST), in(a.tallies.File).Lookup(stack, full),
 		code{asm.Mov.Imm(asm.R2, 1).WithSymbol(found)}, add(tallyCount, asm.R2), add(tallyTime, asm.R7),
 	)
 }
