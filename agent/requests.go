@@ -2,10 +2,6 @@ package agent
 
 import (
 	"errors"
-	"fmt"
-	"os"
-	"strconv"
-	"strings"
 
 	"github.com/sandprof/sandprof/agent/internal/control"
 	"github.com/sandprof/sandprof/agent/internal/monitor"
@@ -61,25 +57,4 @@ func (s *session) isMember(pid int) bool {
 		s.look(monitor.Exec)
 	}
 	return s.monitor.Tree.Member(pid) != nil
-}
-
-func (s *session) join(r request) error {
-	sender, out, _ := strings.Cut(r.argument, " ")
-	number, tags, _ := strings.Cut(sender, ",")
-	pid := r.client.PID
-	if pid == 0 && s.gVisor {
-		pid, _ = strconv.Atoi(number)
-	}
-	if pid == os.Getpid() || !s.isMember(pid) {
-		return control.ErrNoAgent // it only has the workload's environment
-	}
-	if out != "" && out != absolute(s.output.folder) {
-		return fmt.Errorf("this run is inside another, whose profile includes it; nothing is written to %s", out)
-	}
-	for tag := range strings.SplitSeq(tags, ",") {
-		if !strings.Contains(s.serverTags, tag) {
-			return errors.New("this run is inside another, whose profile includes it; its own --endpoint, --pyroscope and --serve are not used")
-		}
-	}
-	return nil
 }

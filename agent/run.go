@@ -2,7 +2,6 @@ package agent
 
 import (
 	"encoding/json"
-	"errors"
 	"math/rand/v2"
 	"os"
 	"path/filepath"
@@ -12,13 +11,9 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/sandprof/sandprof/agent/internal/command"
 	"github.com/sandprof/sandprof/agent/internal/control"
-	"github.com/sandprof/sandprof/agent/internal/marks"
 	"github.com/sandprof/sandprof/agent/internal/supervise"
-	"github.com/sandprof/sandprof/internal/proc"
 	"github.com/sandprof/sandprof/platforms"
-	"github.com/sandprof/sandprof/window"
 )
 
 const orderVariable = "SANDPROF_SAMPLER_ORDER"
@@ -82,44 +77,4 @@ func samplerEnvironment(env []string) []string {
 		return strings.HasPrefix(entry, "GO") || strings.HasPrefix(entry, control.Variable+"=")
 	})
 	return append(kept, "GOMAXPROCS=1")
-}
-
-// joinOuterAgent reports whether a live agent is already profiling this process.
-// A second one would count the same CPU again.
-func joinOuterAgent(config Config, args []string) bool {
-	address := os.Getenv(control.Variable)
-	if address != "" {
-		err := control.Call(address, verbJoin+" "+strconv.Itoa(os.Getpid())+config.serverTags()+" "+absolute(config.Out), markPatience)
-		if err != nil && !errors.Is(err, control.ErrNoAgent) {
-			warn(os.Stderr, "%v", err)
-		}
-		if !errors.Is(err, control.ErrNoAgent) && !errors.Is(err, control.ErrNoAnswer) {
-			name := command.Read(filepath.Base(args[0]), args).Name
-			_ = Mark{Kind: string(window.KindTool), Name: name, Traceparent: os.Getenv(TraceparentVariable)}.send(marks.Begin, untilExit)
-		}
-		if !errors.Is(err, control.ErrNoAgent) {
-			return true
-		}
-	}
-	// The environment may have been cleared, or the network namespace changed.
-	return hasAncestor(proc.New("/proc"), supervise.SamplerName)
-}
-
-func absolute(path string) string {
-	if full, err := filepath.Abs(path); err == nil && path != "" {
-		return full
-	}
-	return path
-}
-
-func hasAncestor(fs *proc.FS, name string) bool {
-	const deepest = 64
-	for pid, depth := os.Getppid(), 0; pid > 1 && depth < deepest; depth++ {
-		stat, err := fs.Stat(pid)
-		if err != nil || string(stat.Name) == name {
-			return err == nil
-		}
-		pid = stat.Parent
-	}
-	return false
 }

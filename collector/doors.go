@@ -14,9 +14,6 @@ import (
 	"github.com/sandprof/sandprof/internal/transport"
 )
 
-// A peer that can be told from others has at most mostOfOnePeer of the mostConnections.
-const mostConnections, mostOfOnePeer = 4096, 64
-
 // door is an address at which the collector listens.
 type door struct {
 	transport.Address
@@ -138,31 +135,4 @@ func peerOf(conn net.Conn) access.Peer {
 		return g.peer
 	}
 	return access.Peer{WriteOnly: true}
-}
-
-// crowd counts the open connections.
-type crowd struct {
-	mu     sync.Mutex
-	all    int
-	byPeer map[string]int
-}
-
-func (c *crowd) admit(peer string) bool {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if c.all >= mostConnections || peer != "" && c.byPeer[peer] >= mostOfOnePeer {
-		return false
-	}
-	c.all++
-	c.byPeer[peer]++
-	return true
-}
-
-func (c *crowd) leave(peer string) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	c.all--
-	if c.byPeer[peer]--; c.byPeer[peer] == 0 {
-		delete(c.byPeer, peer)
-	}
 }

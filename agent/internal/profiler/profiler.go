@@ -4,8 +4,6 @@
 package profiler
 
 import (
-	"cmp"
-	"maps"
 	"slices"
 	"time"
 
@@ -17,35 +15,6 @@ import (
 
 // A process that used CPU within restlessTime may well be running at the next sample.
 const restlessTime = 50 * time.Millisecond
-
-// target is the profiler's view of one program in one process.
-type target struct {
-	process *tree.Process
-	program string
-	// unplaced is CPU that has been charged and is on no stack yet.
-	unplaced time.Duration
-	// used is all the CPU charged, and attachAt its value at the next attempt to attach.
-	used, attachAt time.Duration
-	// fed is the part of unplaced that the feed has sampled.
-	fed time.Duration
-	// reader is from the runtime of that rank. Unless its method is Read, there are reports.
-	reader  stacks.Reader
-	rank    int
-	method  stacks.Method
-	reports *reports
-	// refused has a bit for each runtime that will never take the process, and refusal the best one's reason.
-	refused uint
-	refusal error
-	// counted means that a window's Program.Processes includes it.
-	counted bool
-	// transient means that it is not to be counted if it goes on to exec.
-	transient bool
-	// enrolled is the name of its stacks in the open window, once it has one.
-	enrolled string
-	threads  threadSet
-	// lastStack is the last one read, innermost first.
-	lastStack []*window.Frame
-}
 
 // Profiler holds the open window's CPU by program and by stack.
 type Profiler struct {
@@ -171,15 +140,6 @@ func (p *Profiler) charge(t *target, cpu time.Duration) {
 	}
 }
 
-func (p *Profiler) targetOf(process *tree.Process) *target {
-	t := p.targets[process]
-	if t == nil {
-		t = &target{process: process, program: process.Program, attachAt: firstAttach, transient: process.Forked || process.RSS == 0}
-		p.targets[process], p.byPID[process.PID] = t, t
-	}
-	return t
-}
-
 // Sample reads the stack of each thread that is running.
 func (p *Profiler) Sample(now time.Duration, members []*tree.Process) {
 	p.steady, p.restless = p.steady[:0], false
@@ -200,51 +160,6 @@ func (p *Profiler) Sample(now time.Duration, members []*tree.Process) {
 	if p.restless {
 		p.steady = p.steady[:0]
 	}
-}
-
-func (p *Profiler) retire(t *target) {
-	if p.count(t); t.reports != nil {
-		p.settleThreads(t) // so that the last stacks find their marks
-		p.collect(t, true)
-	}
-	p.detach(t)
-	if delete(p.targets, t.process); p.byPID[t.process.PID] == t {
-		delete(p.byPID, t.process.PID)
-	}
-}
-
-func (p *Profiler) count(t *target) {
-	if !t.counted {
-		t.counted = true
-		p.update(t.program, func(program *window.Program) { program.Processes++ })
-	}
-}
-
-// settle places all of a target's CPU that is waiting for a sample.
-func (p *Profiler) settle(t *target) {
-	if p.settleThreads(t); t.reports != nil {
-		t.reports.settle()
-	}
-	if t.fed = 0; t.refusal != nil && (t.unplaced > 0 || t.enrolled != "") {
-		p.note(window.Note{Topic: window.TopicStacks, Program: t.program, Reason: t.refusal.Error()})
-	}
-	if t.unplaced == 0 {
-		return
-	}
-	if share := p.shareOf(p.admitted(t.program), t.process, 0); t.reader != nil {
-		p.place(t, p.tally.bracketed(share, window.FrameNotSampled), t.unplaced)
-	} else {
-		p.placeBare(share, p.whyNoStack(share.Program), t.unplaced)
-		t.unplaced = 0
-	}
-}
-
-// place moves up to cpu of a target's unplaced time onto a stack.
-func (p *Profiler) place(t *target, id nodeID, cpu time.Duration) time.Duration {
-	cpu = min(cpu, t.unplaced)
-	t.unplaced -= cpu
-	p.add(t.program, id, cpu)
-	return cpu
 }
 
 func (p *Profiler) placeEnded(charge tree.Charge, cpu time.Duration) {
@@ -270,40 +185,6 @@ func (p *Profiler) shareOf(program string, process *tree.Process, thread int) ma
 	return marks.Share{Program: program, Scope: p.scopes.ScopeOf(process, thread)}
 }
 
-func (p *Profiler) add(program string, id nodeID, cpu time.Duration) {
-	p.tally.nodes[id].cpu += cpu
-	p.update(program, func(program *window.Program) { program.CPU += cpu })
-}
-
-// admitted gives a program its place in the window, and returns the name that it has there.
-func (p *Profiler) admitted(name string) string {
-	if _, known := p.programs[name]; !known {
-		if len(p.programs) >= window.MaxPrograms-1 {
-			return window.OtherPrograms
-		}
-		p.programs[name] = window.Program{}
-	}
-	return name
-}
-
-func (p *Profiler) update(name string, change func(*window.Program)) {
-	name = p.admitted(name)
-	program := p.programs[name]
-	change(&program)
-	p.programs[name] = program
-}
-
-func (p *Profiler) note(note window.Note) {
-	if len(p.notes) < window.MaxNotes && !slices.Contains(p.notes, note) {
-		p.notes = append(p.notes, note)
-	}
-}
-
-// NotePeak records the most that one process of a program held.
-func (p *Profiler) NotePeak(name string, rss int64) {
-	p.update(name, func(program *window.Program) { program.PeakRSS = max(program.PeakRSS, rss) })
-}
-
 // LastStack returns the last stack read from a process, root first.
 // Call it before Account is told that the process has ended.
 func (p *Profiler) LastStack(process *tree.Process) []window.Frame {
@@ -314,29 +195,4 @@ func (p *Profiler) LastStack(process *tree.Process) []window.Frame {
 		}
 	}
 	return stack
-}
-
-// Full reports whether the window should be closed to free memory.
-func (p *Profiler) Full() bool { return p.tally.full() }
-
-// Drain moves all that was gathered into w, and starts afresh.
-func (p *Profiler) Drain(w *window.Window) {
-	p.steady = p.steady[:0]
-	// In a fixed order, so that clones of a snapshot write the same bytes.
-	byPID := func(a, b *target) int { return cmp.Compare(a.process.PID, b.process.PID) }
-	for _, t := range slices.SortedFunc(maps.Values(p.targets), byPID) {
-		p.count(t)
-		p.settle(t)
-		t.enrolled = ""
-	}
-	p.noteFailure()
-	p.fitPools()
-	p.fitToShares()
-	p.allocations.Drain(w)
-	if len(p.programs) > 0 {
-		w.Programs = p.programs
-	}
-	w.Stacks, w.Notes = p.tally.profile(), append(w.Notes, p.notes...)
-	w.Agent.Samples, w.Agent.Torn, w.Agent.StackSources = p.agent.Samples, p.agent.Torn, p.agent.StackSources
-	p.tally, p.programs, p.agent, p.notes = newTally(), map[string]window.Program{}, window.Agent{}, nil
 }
