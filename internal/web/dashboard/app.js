@@ -100,7 +100,7 @@ class App {
     /** @type {Screen | null} */
     let screen = null;
     let version = this.#version;
-    let lacking = false;
+    let isPartial = false;
     try {
       if (this.#refusal === null && this.collector) {
         // The version is read first, so that a change during the drawing is not missed.
@@ -111,7 +111,7 @@ class App {
         this.collector.turn();
       }
       if (this.#refusal === null) screen = await this.#load(place, isUpdate);
-      lacking = Boolean(this.collector?.partial.size);
+      isPartial = Boolean(this.collector?.partial.size);
     } catch (error) {
       this.#fail(error);
       const lost = this.#updates === "offline";
@@ -119,7 +119,7 @@ class App {
       screen = { title: "Error", nodes: [mistake(lost ? "the collector does not answer" : /** @type {Error} */ (error).message, place)] };
     }
     if (own !== this.#drawings) return;
-    [this.#version, this.#lacking] = [version, lacking];
+    [this.#version, this.#lacking] = [version, isPartial];
     screen?.nodes.unshift(...[...(this.collector?.partial ?? [])].map((lacking) => notice(`partial ${lacking}`, sentence(lacking))));
     this.#later = screen?.later?.then(() => (own === this.#drawings ? this.#draw() : undefined));
     this.#show(this.#refusal === null && screen ? screen : { title: "Sign in", nodes: [signInForm(this.#refusal ?? "")] }, this.#refusal === null ? subject : "sign-in");
