@@ -7,28 +7,24 @@ import (
 	"github.com/sandprof/sandprof/window"
 )
 
-// clockDoubts judges each sandbox by all its windows, whatever part of them is drawn.
-func clockDoubts(guests, hosts []*window.Stream) (doubts guestclock.Doubts) {
-	byID := map[string]*guestclock.Figures{}
-	for i, stream := range slices.Concat(guests, hosts) {
-		f := byID[stream.Sandbox.ID]
-		if f == nil {
-			f = &guestclock.Figures{}
-			byID[stream.Sandbox.ID] = f
+// clockDoubts judges a lone sandbox by all its windows, whatever part of them is drawn. Several are not judged, since a store that sums them could not do the same.
+func clockDoubts(guests, hosts []*window.Stream) guestclock.Doubts {
+	var f guestclock.Figures
+	all := slices.Concat(guests, hosts)
+	for i, stream := range all {
+		if stream.Sandbox.ID != all[0].Sandbox.ID {
+			return guestclock.Doubts{}
 		}
 		if stream.Sandbox.Tier != "" {
 			f.Tier = stream.Sandbox.Tier // a host's word comes last
 		}
 		if i < len(guests) {
-			addGuest(f, stream)
+			addGuest(&f, stream)
 		} else {
-			addHost(f, stream)
+			addHost(&f, stream)
 		}
 	}
-	for _, f := range byID {
-		doubts = doubts.Plus(guestclock.Judge(*f))
-	}
-	return doubts
+	return guestclock.Judge(f)
 }
 
 func addGuest(f *guestclock.Figures, stream *window.Stream) {

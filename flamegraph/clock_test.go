@@ -36,13 +36,7 @@ func TestTheHeadingWarnsOfGVisorsClock(t *testing.T) {
 		t.Fatal(err)
 	}
 	wantWords(t, changed, flamegraph.SVG, "Base warning: ")
-	var fleet flamegraph.Fleet
-	for _, graph := range []*flamegraph.Graph{sound, belied, suspect} {
-		if err := fleet.Add(graph); err != nil {
-			t.Fatal(err)
-		}
-	}
-	wantWords(t, fleet.Graph(), web.DataFormat, "may have overstated CPU in 2 sandboxes")
+	wantWords(t, suspect, web.DataFormat, "may have overstated CPU in 1 sandbox")
 }
 
 func TestTheTimelineLeavesOutTheCPUOfUnobservedTime(t *testing.T) {

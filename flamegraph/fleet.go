@@ -7,6 +7,7 @@ import (
 
 	"github.com/sandprof/sandprof/flamegraph/internal/render"
 	"github.com/sandprof/sandprof/flamegraph/internal/tree"
+	"github.com/sandprof/sandprof/internal/guestclock"
 	"github.com/sandprof/sandprof/window"
 )
 
@@ -41,7 +42,7 @@ func (f *Fleet) Add(g *Graph) error {
 	s := &g.profile.Source
 	f.source.Sandboxes, f.source.Value = append(f.source.Sandboxes, s.Sandboxes...), f.source.Value+s.Value
 	f.source.Cards = slices.Compact(slices.Sorted(slices.Values(slices.Concat(f.source.Cards, s.Cards))))
-	f.source.Doubts = f.source.Doubts.Plus(s.Doubts)
+	f.source.Doubts = guestclock.Doubts{} // as in Build, only a lone sandbox is judged
 	if s.Start.Before(f.source.Start) {
 		f.source.Start = s.Start
 	}

@@ -70,9 +70,11 @@ func TestNodeKnownSplit(t *testing.T) {
 func TestNodeKeepsItsNameUnderATitleInGVisor(t *testing.T) {
 	t.Parallel()
 	s := nodeSandbox(t, rig.Runsc)
-	// Each flush makes the agent look.
-	const script = `const flush = () => require("child_process").execSync("sandprof-agent flush")
-		flush(); process.title = "bundler"; flush(); for (let i = 0; i < 3e7; i++); flush()`
+	// Each flush makes the agent look. The shell starts first, since a later child would be born with the title.
+	const script = `const sh = require("child_process").spawn("sh")
+		const flush = () => new Promise(done => { sh.stdout.once("data", done); sh.stdin.write("sandprof-agent flush >&2; echo\n") })
+		flush().then(() => { process.title = "bundler" }).then(flush)
+			.then(() => { for (let i = 0; i < 3e7; i++); }).then(flush).then(() => sh.stdin.end())`
 	wantStatus(t, s.Run(t, profiled("--quiet", "node", "-e", script)...), 0)
 	if folded := strings.Join(slices.Collect(maps.Keys(stacksOf(t, s))), "\n"); strings.Contains(folded, "bundler") || !strings.Contains(folded, "node;") {
 		t.Errorf("the stacks are:\n%s", folded)

@@ -210,6 +210,8 @@ func (kernel) Newest() int                       { return 0 }
 func (kernel) Forget(int)                        {}
 func (kernel) Program(_ int, name string) string { return name }
 
+func (kernel) Fingerprint(int, string) uint32 { return 0 }
+
 func (k kernel) CPU(pid int) (time.Duration, error) {
 	if k.machine.processes[pid] == nil {
 		return 0, syscall.ESRCH
