@@ -24,15 +24,30 @@ func Conceal(secrets []string, lastArguments int, isSecret func(entry string) bo
 		}
 		at++
 	}
-	// The environment follows the arguments. Go's copy has its entries in the same order, less any repeats.
-	next := unsafe.Add(unsafe.Pointer(unsafe.SliceData(line)), len(line))
-	for range os.Environ() {
+	concealVariables(unsafe.Add(unsafe.Pointer(unsafe.SliceData(line)), len(line)), isSecret)
+}
+
+// concealVariables walks the environment, which follows the arguments. Go's copy tells how many entries there are, but
+// for empty ones and those that repeat a name. It is safe to look at one more, since the program's path comes after them.
+func concealVariables(next unsafe.Pointer, isSecret func(entry string) bool) {
+	left, seen := len(os.Environ()), map[string]bool{}
+	for {
 		length := 0
 		for *(*byte)(unsafe.Add(next, length)) != 0 {
 			length++
 		}
-		if entry := unsafe.Slice((*byte)(next), length); isSecret(string(entry)) {
-			blank(entry[bytes.IndexByte(entry, '=')+1:])
+		entry := unsafe.Slice((*byte)(next), length)
+		name, value, named := bytes.Cut(entry, []byte("="))
+		if repeat := named && seen[string(name)]; !repeat && left == 0 {
+			return
+		} else if !repeat && length > 0 {
+			left--
+		}
+		if named {
+			seen[string(name)] = true
+		}
+		if isSecret(string(entry)) {
+			blank(value)
 		}
 		next = unsafe.Add(next, length+1)
 	}
