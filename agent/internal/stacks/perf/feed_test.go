@@ -48,7 +48,13 @@ func (b *bench) Note(_ window.Topic, reason string) { b.noted = append(b.noted, 
 func (b *bench) Ran(sample *stacks.Sample) {
 	b.samples = append(b.samples, *sample)
 	b.samples[len(b.samples)-1].Frames = slices.Clone(sample.Frames)
+	for i := range sample.Frames {
+		sample.Frames[i] = reported
+	}
 }
+
+// reported takes the place of each frame that the sink has had, so that it shows if another sample shares the slice.
+var reported = &window.Frame{Function: "[reported]"}
 
 func newBench(t *testing.T, noEBPF bool) *bench {
 	b := &bench{t: t, path: filepath.Join(t.TempDir(), targetName), now: stacks.Moment{Now: time.Hour, Interval: 4 * time.Millisecond}}
@@ -200,6 +206,31 @@ func TestEBPFMakesExitsExactAndLeavesNothing(t *testing.T) {
 	}
 	b.Stop()
 	wantNothingOpen(t)
+}
+
+func TestTheSampleThatEndsTrustKeepsItsStack(t *testing.T) {
+	b := newBench(t, false)
+	if _, err := CheckEBPF(b.Config); err != nil {
+		rig.Missing(t, "eBPF")
+	}
+	b.tell("spin 50") // These samples leave room that the next ones share.
+	b.nativeCPU = worthCPU
+	b.look()
+	// The target keeps no frame pointers, so it would never earn this.
+	p := b.processes[b.members[0].PID]
+	p.trusted, b.trusting = b.probes.Trust(p.pid), []*process{p}
+	for i := 0; i < 20 && p.doubts == 0; i++ {
+		b.tell("spin 100")
+		b.look()
+	}
+	if p.doubts == 0 {
+		t.Fatal("it is still trusted")
+	}
+	for _, sample := range b.samples {
+		if slices.Contains(sample.Frames, reported) {
+			t.Fatal("a sample has the frames of one that was reported before it")
+		}
+	}
 }
 
 func wantNothingOpen(t *testing.T) {

@@ -70,16 +70,19 @@ func (f *Feed) sampled(ring *ring, p *process, record *event.Record) {
 		return
 	}
 	f.nativeCPU += f.weight
+	space, whole := f.spaceOf(p), true
+	f.pcs = f.pcs[:0]
+	// During an exec the registers are still those of the program that has gone.
+	if record.Snapshot(&f.snapshot) && (!record.InKernel || space.PathAt(f.snapshot.PC) != "") {
+		f.pcs, whole = space.Unwind(&f.snapshot, f.pcs)
+		f.judge(p, whole, record.InKernel) // It may report what eBPF has counted, and so use f.sample.
+	}
 	frames := f.sample.Frames[:0]
 	if record.InKernel {
 		frames = append(frames, &kernelFrame)
 	}
-	// During an exec the registers are still those of the program that has gone.
-	if space := f.spaceOf(p); record.Snapshot(&f.snapshot) && (!record.InKernel || space.PathAt(f.snapshot.PC) != "") {
-		var whole bool
-		f.pcs, whole = space.Unwind(&f.snapshot, f.pcs[:0])
+	if len(f.pcs) > 0 {
 		frames = space.Name(f.pcs, whole, frames)
-		f.judge(p, whole, record.InKernel)
 	}
 	f.sample = stacks.Sample{
 		PID: p.pid, Parent: p.parent, TID: record.TID, Program: p.program, Source: SourcePerf,
