@@ -27,8 +27,7 @@ func (t *Tree) Hear(witness Witness) { t.witness = witness }
 
 // Runs reports whether a name that the kernel has cut short, if any, is that of the process's program.
 func (p *Process) Runs(name string) bool {
-	const kernelNameLength = 15
-	return name == "" || name[:min(len(name), kernelNameLength)] == p.Program[:min(len(p.Program), kernelNameLength)]
+	return name == "" || name[:min(len(name), KernelNameLength)] == p.Program[:min(len(p.Program), KernelNameLength)]
 }
 
 // takeExits enters the claims of all that has ended since the last look.

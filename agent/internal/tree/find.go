@@ -1,6 +1,7 @@
 package tree
 
 import (
+	"errors"
 	"fmt"
 	"slices"
 	"time"
@@ -51,8 +52,11 @@ func (t *Tree) findFirst() error {
 	f := &t.finder
 	f.strangers, f.ownShare = map[int]struct{}{}, 1
 	pids, err := t.kernel.List(0, nil)
-	if err != nil || len(pids) == 0 {
+	if err != nil {
 		return fmt.Errorf("listing processes: %w", err)
+	}
+	if len(pids) == 0 {
+		return errors.New("listing processes: /proc shows none")
 	}
 	f.newest = t.kernel.Newest()
 	if f.toldNewest = f.newest != 0; !f.toldNewest {

@@ -74,8 +74,7 @@ func (l *Live) Forget(pid int) {
 // Program implements Kernel. The kernel cuts names short; the rest is in the
 // command line, as its first word or, for a script, one of the next.
 func (l *Live) Program(pid int, name string) string {
-	const kernelNameLength, longestName = 15, 128
-	if len(name) < kernelNameLength {
+	if len(name) < KernelNameLength {
 		return name
 	}
 	line, _ := l.fs.Read(l.fs.Path(pid, "cmdline"))
@@ -83,7 +82,7 @@ func (l *Live) Program(pid int, name string) string {
 	for _, word := range words[:min(len(words), 3)] {
 		// A title with spaces in it may hold arguments, which stay in the sandbox.
 		base := path.Base(string(word))
-		if len(base) >= len(name) && base[:len(name)] == name && len(base) <= longestName && !bytes.ContainsRune(word, ' ') {
+		if len(base) >= len(name) && base[:len(name)] == name && len(base) <= LongestName && !bytes.ContainsRune(word, ' ') {
 			return base
 		}
 	}

@@ -4,6 +4,12 @@ import (
 	"github.com/sandprof/sandprof/internal/proc"
 )
 
+// The kernel cuts a program's name to KernelNameLength. It is completed only up to LongestName.
+const (
+	KernelNameLength = 15
+	LongestName      = 128
+)
+
 // identify notices that a process is new, or has a new program. The kernel's name
 // for it is the executable's only until the process gives itself a title.
 func (t *Tree) identify(p *Process, stat *proc.Stat) {

@@ -7,14 +7,11 @@ import (
 
 	"github.com/sandprof/sandprof/agent/internal/stacks/native"
 	"github.com/sandprof/sandprof/agent/internal/stacks/perf/event"
+	"github.com/sandprof/sandprof/agent/internal/tree"
 	"github.com/sandprof/sandprof/internal/proc"
 )
 
-const (
-	mostThreads = 16384
-	// The kernel cuts a name to kernelNameLength.
-	kernelNameLength, longestName = 15, 128
-)
+const mostThreads = 16384
 
 // process is what the records have told of one. Its times are the kernel's unless they say otherwise.
 type process struct {
@@ -108,7 +105,7 @@ func (f *Feed) executed(p *process, from *origin, record *event.Record) {
 	}
 	name := record.Name()
 	p.space, p.program, p.cutName, p.partial = f.Store.Empty(p.pid), proc.ProgramName(name), "", false
-	if len(name) == kernelNameLength {
+	if len(name) == tree.KernelNameLength {
 		p.cutName = name
 	}
 }
@@ -119,7 +116,7 @@ func (p *process) mapped(mapping native.Mapping) {
 	}
 	// The first file to be mapped is the executable. A script's name stays cut.
 	if p.cutName != "" && strings.HasPrefix(mapping.Path, "/") {
-		if name := path.Base(mapping.Path); strings.HasPrefix(name, p.cutName) && len(name) <= longestName {
+		if name := path.Base(mapping.Path); strings.HasPrefix(name, p.cutName) && len(name) <= tree.LongestName {
 			p.program = proc.ProgramName(name)
 		}
 		p.cutName = ""
