@@ -62,17 +62,9 @@ func cardNames() (names []string) {
 }
 
 // complete answers a shell. It adds the cards, which package settings cannot know, to any flag that takes one.
-func complete(words []string, stdout, stderr io.Writer) error {
-	var listed []settings.Command
-	for _, c := range commands() {
-		listed = append(listed, settings.Command{Name: c.name, Purpose: c.purpose})
-	}
-	args, err := settings.CompleteProgram(stdout, listed, words)
-	if args == nil {
-		return err
-	}
+func complete(args []string, stdout, stderr io.Writer) error {
 	var answer strings.Builder
-	err = dispatch(args, strings.NewReader(""), &answer, stderr)
+	err := program(strings.NewReader(""), &answer, stderr).Run(args)
 	if strings.HasSuffix(answer.String(), "\tCARD\n") {
 		answer.WriteString(strings.Join(cardNames(), "\n") + "\n")
 	}

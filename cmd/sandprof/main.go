@@ -7,8 +7,6 @@ import (
 	"fmt"
 	"io"
 	"os"
-	"slices"
-	"strings"
 
 	"github.com/sandprof/sandprof/internal/settings"
 )
@@ -42,9 +40,11 @@ func main() {
 
 // run returns the exit status: 2 for a mistake in the call, 3 for a budget, and 1 for any other failure.
 func run(args []string, stdin io.Reader, stdout, stderr io.Writer) int {
-	err := dispatch(args, stdin, stdout, stderr)
-	if errors.Is(err, settings.ErrVersion) {
-		err = dispatch([]string{"--version"}, stdin, stdout, stderr)
+	var err error
+	if len(args) > 0 && args[0] == settings.CompleteFlag {
+		err = complete(args, stdout, stderr)
+	} else {
+		err = program(stdin, stdout, stderr).Run(args)
 	}
 	if err != nil && !errors.Is(err, flag.ErrHelp) {
 		fmt.Fprintln(stderr, "sandprof:", err)
@@ -55,59 +55,26 @@ func run(args []string, stdin io.Reader, stdout, stderr io.Writer) int {
 	return settings.Status(err)
 }
 
-func dispatch(args []string, stdin io.Reader, stdout, stderr io.Writer) error {
-	if len(args) == 0 {
-		return settings.Errorf("no command given; sandprof --help lists the commands")
-	}
-	switch args[0] {
-	case "--version", "-version", "-v", "version":
-		_, err := fmt.Fprintln(stdout, "sandprof", settings.Version(version))
-		return err
-	case settings.CompleteFlag:
-		return complete(args[1:], stdout, stderr)
-	case "--help", "-help", "-h", "help":
-		if len(args) > 1 {
-			return dispatch([]string{args[1], "--help"}, stdin, stdout, stderr)
-		}
-		_, err := io.WriteString(stdout, usage())
-		return err
-	}
-	var names []string
+func program(stdin io.Reader, stdout, stderr io.Writer) *settings.Program {
+	p := &settings.Program{Name: "sandprof", Version: version, Usage: usage, Out: stdout, Misplaced: map[string]string{}}
 	for _, c := range commands() {
-		if c.name == args[0] {
-			return c.run(args[1:], stdin, stdout, stderr)
-		}
-		names = append(names, c.name)
+		run := func(args []string) error { return c.run(args, stdin, stdout, stderr) }
+		p.Commands = append(p.Commands, settings.Command{Name: c.name, Purpose: c.purpose, Run: run})
 	}
-	return unknownCommand(args[0], names)
+	for _, name := range []string{"run", "watch", "mark", "flush", "trace", "doctor", "archive"} {
+		p.Misplaced[name] = "is a command of sandprof-agent, which runs inside the sandbox"
+	}
+	return p
 }
 
-func unknownCommand(word string, names []string) error {
-	switch near := settings.Nearest(word, names); {
-	case slices.Contains([]string{"run", "watch", "mark", "flush", "trace", "doctor", "archive"}, word):
-		return settings.Errorf("%s is a command of sandprof-agent, which runs inside the sandbox", word)
-	case near != "":
-		return settings.Errorf("unknown command %q; did you mean %q?", word, near)
-	case strings.HasPrefix(word, "-"):
-		return settings.Errorf("expected a command (%s) before %q", strings.Join(names, ", "), word)
-	default:
-		return settings.Errorf("unknown command %q; the commands are %s", word, strings.Join(names, ", "))
-	}
-}
-
-func usage() string {
-	var list strings.Builder
-	for _, c := range commands() {
-		fmt.Fprintf(&list, "  %-12s%s\n", c.name, c.purpose)
-	}
-	return `Usage: sandprof COMMAND [flags] [SOURCE...]
+const usage = `Usage: sandprof COMMAND [flags] [SOURCE...]
        sandprof --version
 
 Shows where a sandbox's CPU and memory went, from what sandprof-agent recorded.
 ` + sourceUsage + `
 
 Commands:
-` + list.String() + `
+%s
 sandprof COMMAND --help lists a command's flags.
 
 Examples:
@@ -115,4 +82,3 @@ Examples:
   sandprof report profile
   sandprof flamegraph -o flame.html profile
 `
-}

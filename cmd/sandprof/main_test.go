@@ -52,6 +52,9 @@ func TestCommandsThatSucceed(t *testing.T) {
 	for line, want := range map[string]string{
 		"--version":                "sandprof v1.2.3\n",
 		"--help":                   "Commands:\n  report ",
+		"help --help":              "Commands:\n  report ",
+		"help help":                "Commands:\n  report ",
+		"report --version":         "sandprof v1.2.3\n",
 		"help report":              "Usage: sandprof report",
 		"report - -h":              "Examples:",
 		"report -":                 "3 sandboxes used 3.00 s of CPU",

@@ -21,12 +21,9 @@ const (
 	offerProgram = "programs"
 )
 
-// Command is one of a program's commands, as its help and its completion show it.
-type Command struct{ Name, Purpose string }
-
-// CompleteProgram answers for the word that names a command. For a later one
+// completeProgram answers for the word that names a command. For a later one
 // it returns the arguments with which to run the program, so that the command answers.
-func CompleteProgram(out io.Writer, commands []Command, words []string) (args []string, err error) {
+func completeProgram(out io.Writer, commands []Command, words []string) (args []string, err error) {
 	if len(words) > 1 && slices.ContainsFunc(commands, func(c Command) bool { return c.Name == words[0] }) {
 		return slices.Concat(words[:1], []string{CompleteFlag}, words[1:]), nil
 	}
