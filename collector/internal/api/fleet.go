@@ -21,20 +21,13 @@ func (a *API) fleet(ctx context.Context, query url.Values, w http.ResponseWriter
 	terms, termsErr := a.terms(query)
 	if err := cmp.Or(checkNames(query, append([]string{"by"}, priceNames...)...), filterErr, groupingErr, termsErr); err != nil {
 		return err
-	} else if filter.ByReceipt {
-		return badRequest("this route selects only by the time that windows cover, and not by clock=received")
 	}
 	version, err := a.version(ctx)
 	if err != nil {
 		return err
 	}
-	start, end, err := a.Store.Extent(ctx, filter)
-	if err != nil {
+	if filter, err = a.digestRange(ctx, filter, from, to); err != nil {
 		return err
-	}
-	_, filter.From = from.Within(start, max(start, end))
-	if _, filter.To = to.Within(start, max(start, end)); filter.To != 0 && filter.From >= filter.To && end != 0 {
-		return badRequest("the time range ends before it starts")
 	}
 	overview, err := fleet.Survey(ctx, a.Store, a.Prices, fleet.Query{Filter: filter, By: grouping, Terms: terms})
 	if err != nil {

@@ -8,7 +8,6 @@ import (
 
 	"github.com/sandprof/sandprof/collector/internal/fleet"
 	"github.com/sandprof/sandprof/internal/job"
-	"github.com/sandprof/sandprof/window"
 )
 
 func (a *API) job(ctx context.Context, query url.Values, w http.ResponseWriter) error {
@@ -19,19 +18,9 @@ func (a *API) job(ctx context.Context, query url.Values, w http.ResponseWriter) 
 	}
 	if err := cmp.Or(checkNames(query, job.MemoryName, job.CoresName, job.RiskName, job.TaskName, job.BasisName), filterErr, err); err != nil {
 		return err
-	} else if filter.ByReceipt {
-		return badRequest("this route selects only by the time that windows cover, and not by clock=received")
 	}
-	var start, end window.Instant
-	hasOffset := query.Get("from") != "" && from.Fixed() == 0 || query.Get("to") != "" && to.Fixed() == 0
-	if hasOffset {
-		if start, end, err = a.Store.Extent(ctx, filter); err != nil {
-			return err
-		}
-	}
-	_, filter.From = from.Within(start, max(start, end))
-	if _, filter.To = to.Within(start, max(start, end)); filter.To != 0 && filter.From >= filter.To && (!hasOffset || end != 0) {
-		return badRequest("the time range ends before it starts")
+	if filter, err = a.digestRange(ctx, filter, from, to); err != nil {
+		return err
 	}
 	answer, err := fleet.Job(ctx, a.Store, filter, question)
 	if err != nil {

@@ -138,6 +138,26 @@ func (a *API) narrow(ctx context.Context, query url.Values) (s selection, err er
 	return s, nil
 }
 
+// digestRange sets the range of a route that answers from digests. Where nothing is selected, offsets have no order.
+func (a *API) digestRange(ctx context.Context, filter store.Filter, from, to flamegraph.Bound) (_ store.Filter, err error) {
+	if filter.ByReceipt {
+		return filter, badRequest("this route selects only by the time that windows cover, and not by clock=received")
+	}
+	isOffset := func(b flamegraph.Bound) bool { return b != flamegraph.Bound{} && b.Fixed() == 0 }
+	hasOffset := isOffset(from) || isOffset(to)
+	var start, end window.Instant
+	if hasOffset {
+		if start, end, err = a.Store.Extent(ctx, filter); err != nil {
+			return filter, err
+		}
+	}
+	_, filter.From = from.Within(start, max(start, end))
+	if _, filter.To = to.Within(start, max(start, end)); filter.To != 0 && filter.From >= filter.To && (!hasOffset || end != 0) {
+		return filter, badRequest("the time range ends before it starts")
+	}
+	return filter, nil
+}
+
 func (a *API) list(ctx context.Context, query url.Values, s *selection) (err error) {
 	filter := s.Filter
 	if filter.Limit = mostSandboxes + 1; s.Prefix != "" {
