@@ -45,8 +45,6 @@ type Segment struct {
 	// Finished is false for a branch that was abandoned, or still runs.
 	Finished bool `json:"finished"`
 	ExitCode *int `json:"exit_code,omitempty"`
-
-	depth int
 }
 
 func (h *history) snapshots() (s Snapshots) {
@@ -102,7 +100,7 @@ func segmentsOf(tree window.Tree) (listed []Segment) {
 			continue
 		}
 		parent := &all[segment.Parent]
-		s.Parent, s.depth, s.TotalCPUSeconds = parent.Name, parent.depth+1, parent.TotalCPUSeconds+s.CPUSeconds
+		s.Parent, s.TotalCPUSeconds = parent.Name, parent.TotalCPUSeconds+s.CPUSeconds
 	}
 	for i, segment := range slices.Backward(tree) {
 		if all[i].Branches = max(all[i].Branches, 1); segment.Parent >= 0 {

@@ -102,6 +102,21 @@ func TestUnknownValuesAreLeftOut(t *testing.T) {
 	expect(t, "an empty report", strings.Join(strings.Fields(render(t, Build(nil, 0).WriteJSON)), ""), `{"sandboxes":[]}`)
 }
 
+// A collector sends its report as JSON, and the command prints the text.
+func TestATreeOfBranchesIsDrawnFromItsJSON(t *testing.T) {
+	origin := record(t, "a", 0)
+	past := origin.window(busy(10 * sec))
+	built := Build([]*window.Window{past, origin.resume("one", 0).window(busy(5 * sec)), origin.resume("two", sec).window(busy(5 * sec))}, 0)
+	var sent Report
+	if err := json.Unmarshal([]byte(render(t, built.WriteJSON)), &sent); err != nil {
+		t.Fatal(err)
+	}
+	text := render(t, sent.WriteText)
+	expect(t, "the text", text, render(t, built.WriteText))
+	expect(t, "branches under their past", strings.Count(text, "\n└ "), 2)
+	expect(t, "CPU with the past", strings.Contains(text, "With its past"), true)
+}
+
 func TestForkedMemoryIsExplainedWithOrWithoutPSS(t *testing.T) {
 	for _, c := range []struct {
 		slice window.Slice

@@ -29,18 +29,19 @@ func (s *Sandbox) snapshotSection(rows int) (lines []string) {
 	}
 	const deepest = 8
 	var table [][]string
-	shown := first(s.BranchTree, 3*rows)
+	shown, depths := first(s.BranchTree, 3*rows), map[string]int{}
 	for _, segment := range shown {
-		name := segment.Name
-		if segment.depth > 0 {
-			name = strings.Repeat("  ", min(segment.depth, deepest)-1) + "└ " + name
+		name, depth := segment.Name, depths[segment.Parent]
+		depths[name] = depth + 1
+		if depth > 0 {
+			name = strings.Repeat("  ", min(depth, deepest)-1) + "└ " + name
 		}
 		held := segment.SandboxGiBHours
 		if held == 0 {
 			held = segment.RSSGiBHours
 		}
 		table = append(table, []string{
-			name, seconds(segment.WallSeconds), seconds(segment.CPUSeconds), when(segment.depth > 0, seconds(segment.TotalCPUSeconds)),
+			name, seconds(segment.WallSeconds), seconds(segment.CPUSeconds), when(depth > 0, seconds(segment.TotalCPUSeconds)),
 			when(segment.RSSPeakBytes > 0, size(segment.RSSPeakBytes)), when(held > 0, gibHours(held)), segment.ending(),
 		})
 	}
