@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"github.com/sandprof/sandprof/internal/origin"
-	"github.com/sandprof/sandprof/report/internal/screen"
+	"github.com/sandprof/sandprof/internal/screen"
 	"github.com/sandprof/sandprof/window"
 )
 

@@ -5,7 +5,7 @@ import (
 	"maps"
 	"slices"
 
-	"github.com/sandprof/sandprof/report/internal/screen"
+	"github.com/sandprof/sandprof/internal/screen"
 	"github.com/sandprof/sandprof/window"
 )
 

@@ -5,8 +5,8 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/sandprof/sandprof/internal/screen"
 	"github.com/sandprof/sandprof/platforms/price"
-	"github.com/sandprof/sandprof/report/internal/screen"
 	"github.com/sandprof/sandprof/window"
 )
 

@@ -4,8 +4,8 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/sandprof/sandprof/internal/screen"
 	"github.com/sandprof/sandprof/platforms/price"
-	"github.com/sandprof/sandprof/report/internal/screen"
 )
 
 // Budget holds the most that a report may show. A limit of 0 is none.

@@ -8,9 +8,9 @@ import (
 	"strings"
 	"time"
 
+	"github.com/sandprof/sandprof/internal/screen"
 	"github.com/sandprof/sandprof/internal/units"
 	"github.com/sandprof/sandprof/platforms/price"
-	"github.com/sandprof/sandprof/report/internal/screen"
 )
 
 // WriteCSV writes the cost of each sandbox that has one, under the column names of FinOps FOCUS 1.2.

@@ -5,7 +5,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/sandprof/sandprof/report/internal/screen"
+	"github.com/sandprof/sandprof/internal/screen"
 	"github.com/sandprof/sandprof/window"
 )
 

@@ -15,7 +15,7 @@ import (
 	"unicode"
 	"unicode/utf8"
 
-	"github.com/sandprof/sandprof/report/internal/screen"
+	"github.com/sandprof/sandprof/internal/screen"
 	"github.com/sandprof/sandprof/window"
 )
 

@@ -9,7 +9,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/sandprof/sandprof/report/internal/screen"
+	"github.com/sandprof/sandprof/internal/screen"
 )
 
 // The screen that the text is made to fit, and how long its lists may get.

@@ -5,7 +5,7 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/sandprof/sandprof/report/internal/screen"
+	"github.com/sandprof/sandprof/internal/screen"
 	"github.com/sandprof/sandprof/window"
 )
 

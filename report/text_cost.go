@@ -8,8 +8,8 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/sandprof/sandprof/internal/screen"
 	"github.com/sandprof/sandprof/platforms/price"
-	"github.com/sandprof/sandprof/report/internal/screen"
 )
 
 // costSection is a sandbox's cost in the main report.

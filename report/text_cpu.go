@@ -4,8 +4,8 @@ import (
 	"slices"
 	"strconv"
 
+	"github.com/sandprof/sandprof/internal/screen"
 	"github.com/sandprof/sandprof/internal/units"
-	"github.com/sandprof/sandprof/report/internal/screen"
 )
 
 const (

@@ -9,8 +9,8 @@ import (
 	"time"
 
 	"github.com/sandprof/sandprof/internal/job"
+	"github.com/sandprof/sandprof/internal/screen"
 	"github.com/sandprof/sandprof/internal/units"
-	"github.com/sandprof/sandprof/report/internal/screen"
 )
 
 // So many outliers are listed under a table of sandboxes, and on their own.

@@ -7,8 +7,8 @@ import (
 	"strings"
 
 	"github.com/sandprof/sandprof/internal/guestclock"
+	"github.com/sandprof/sandprof/internal/screen"
 	"github.com/sandprof/sandprof/internal/units"
-	"github.com/sandprof/sandprof/report/internal/screen"
 )
 
 func (s *Sandbox) hostSection() []string {

@@ -6,7 +6,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/sandprof/sandprof/report/internal/screen"
+	"github.com/sandprof/sandprof/internal/screen"
 )
 
 func (s *Sandbox) memorySection() []string {

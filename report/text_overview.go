@@ -5,7 +5,7 @@ import (
 	"strconv"
 
 	"github.com/sandprof/sandprof/internal/guestclock"
-	"github.com/sandprof/sandprof/report/internal/screen"
+	"github.com/sandprof/sandprof/internal/screen"
 )
 
 const (

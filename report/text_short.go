@@ -4,7 +4,7 @@ import (
 	"io"
 	"slices"
 
-	"github.com/sandprof/sandprof/report/internal/screen"
+	"github.com/sandprof/sandprof/internal/screen"
 )
 
 // WriteShort writes at most eight lines for each sandbox, for a terminal when a run ends.

@@ -10,8 +10,8 @@ import (
 	"time"
 
 	"github.com/sandprof/sandprof/internal/origin"
+	"github.com/sandprof/sandprof/internal/screen"
 	"github.com/sandprof/sandprof/internal/units"
-	"github.com/sandprof/sandprof/report/internal/screen"
 )
 
 func seconds(s float64) string {

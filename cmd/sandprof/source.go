@@ -8,12 +8,11 @@ import (
 	"io"
 	"net/http"
 	"net/url"
-	"strconv"
-	"strings"
 
 	"github.com/sandprof/sandprof/exporters/pull"
 	"github.com/sandprof/sandprof/exporters/source"
 	"github.com/sandprof/sandprof/internal/profiles"
+	"github.com/sandprof/sandprof/internal/screen"
 	"github.com/sandprof/sandprof/internal/settings"
 	"github.com/sandprof/sandprof/window"
 )
@@ -66,15 +65,9 @@ func warnPartial(stderr io.Writer) func(string) {
 	return func(sentence string) {
 		if !said[sentence] {
 			said[sentence] = true
-			fmt.Fprintln(stderr, "sandprof: warning:", inert(sentence))
+			fmt.Fprintln(stderr, "sandprof: warning:", screen.Safe(sentence))
 		}
 	}
-}
-
-// inert escapes what a terminal would act on.
-func inert(text string) string {
-	quoted := strconv.Quote(text)
-	return strings.ReplaceAll(quoted[1:len(quoted)-1], `\"`, `"`)
 }
 
 // noteAssumptions passes on what a graph of another tool's profile cannot show.
@@ -85,8 +78,7 @@ func noteAssumptions(stderr io.Writer, windows []*window.Window) {
 		for _, note := range w.Notes {
 			if w.Foreign != "" && note.Topic != window.TopicProcesses && !said[note.Reason] && len(said) < most {
 				said[note.Reason] = true
-				quoted := strconv.Quote(note.Reason) // it may be a guest's
-				fmt.Fprintln(stderr, "sandprof: note:", quoted[1:len(quoted)-1])
+				fmt.Fprintln(stderr, "sandprof: note:", screen.Safe(note.Reason))
 			}
 		}
 	}

@@ -6,6 +6,8 @@ import (
 	"html"
 	"slices"
 	"strings"
+
+	"github.com/sandprof/sandprof/internal/screen"
 )
 
 // The chart's measures, in pixels. Its panels stand in two columns.
@@ -45,8 +47,8 @@ type chart struct {
 // Chart returns the result as an SVG image that needs no other file.
 func (r *Result) Chart() []byte {
 	c := &chart{rows: r.Tiers}
-	c.text(margin, 42, "heading", clip(r.commandLine(), 84))
-	c.text(margin, 63, "muted", clip(r.Machine.String(), 80)+". Bars are medians, and whiskers span all samples.")
+	c.text(margin, 42, "heading", screen.Clip(r.commandLine(), 84))
+	c.text(margin, 63, "muted", screen.Clip(r.Machine.String(), 80)+". Bars are medians, and whiskers span all samples.")
 	runs := r.samples(RunTime, "run")
 	panels := []panel{
 		{"Run time", joinClauses("the command, in a started instance", runs), []Metric{RunTime}},
@@ -72,17 +74,10 @@ func (r *Result) Chart() []byte {
 <pattern id="emulated" width="6" height="6" patternUnits="userSpaceOnUse" patternTransform="rotate(45)"><path class="stripe" d="M3 0v6" opacity=".55"/></pattern>
 <rect class="paper" width="100%%" height="100%%"/>
 %[5]s</svg>
-`, chartWidth, y, html.EscapeString(clip(r.commandLine(), 200)), chartStyle, c.Bytes())
+`, chartWidth, y, html.EscapeString(screen.Clip(r.commandLine(), 200)), chartStyle, c.Bytes())
 }
 
 func joinClauses(first, second string) string { return strings.TrimSuffix(first+"; "+second, "; ") }
-
-func clip(text string, length int) string {
-	if runes := []rune(text); len(runes) > length {
-		return string(runes[:length-1]) + "…"
-	}
-	return text
-}
 
 func (c *chart) text(x, y int, class, text string) {
 	fmt.Fprintf(c, `<text x="%d" y="%d" class="%s">%s</text>`+"\n", x, y, class, html.EscapeString(text))
@@ -102,7 +97,7 @@ func (c *chart) panel(p panel) {
 	for i, row := range c.rows {
 		top := panelHead + i*rowHeight
 		baseline := top + barHeight - 3
-		c.text(padding, baseline, "", clip(row.label(), 16))
+		c.text(padding, baseline, "", screen.Clip(row.label(), 16))
 		if row.Figures[p.metrics[0]] == nil {
 			state := string(row.Status)
 			if row.Status == Ran {
@@ -165,9 +160,9 @@ func (c *chart) remarks(y int) int {
 		}
 		for i, line := range wrap(strings.Join(remarks, "; "), 135) {
 			if i == 0 {
-				c.text(margin+padding, y, "strong small", clip(row.Name, 16))
+				c.text(margin+padding, y, "strong small", screen.Clip(row.Name, 16))
 			}
-			c.text(margin+padding+labelWidth, y, "muted small", clip(line, 135))
+			c.text(margin+padding+labelWidth, y, "muted small", line)
 			y += remarkHeight
 		}
 	}

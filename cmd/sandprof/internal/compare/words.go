@@ -2,13 +2,14 @@ package compare
 
 import (
 	"fmt"
+	"math"
 	"slices"
 	"strconv"
 	"strings"
 	"time"
-	"unicode/utf8"
 
 	"github.com/sandprof/sandprof/cmd/sandprof/internal/compare/tier"
+	"github.com/sandprof/sandprof/internal/screen"
 	"github.com/sandprof/sandprof/internal/units"
 )
 
@@ -111,14 +112,10 @@ func (r *Row) remarks() (lines []string) {
 	return lines
 }
 
-// wrap breaks text at spaces.
-func wrap(text string, columns int) (lines []string) {
-	for word := range strings.FieldsSeq(text) {
-		if last := len(lines) - 1; last >= 0 && utf8.RuneCountInString(lines[last]+word) < columns {
-			lines[last] += " " + word
-		} else {
-			lines = append(lines, word)
-		}
+// wrap gives all the lines that text needs, and none if it is blank.
+func wrap(text string, columns int) []string {
+	if text = strings.Join(strings.Fields(text), " "); text == "" {
+		return nil
 	}
-	return lines
+	return screen.Wrap(text, columns, math.MaxInt)
 }
