@@ -52,12 +52,12 @@ func writeLines(out io.Writer, lines []string) error {
 }
 
 // page renders the sandbox with at most rows entries in each list.
-func (s *Sandbox) page(rows int) (lines []string) {
+func (s *Sandbox) page(rows int) []string {
 	if s.Host != nil && s.CPU.HostSeconds == nil && s.Runs == 0 && s.Memory.Sandbox == nil {
 		// Nothing is known of it but its life.
 		return slices.Concat(s.heading(), []string{""}, labelled("Wall", seconds(s.WallSeconds), 1), s.hostSection(), []string{""}, s.unseenSection(rows))
 	}
-	for _, section := range [][]string{
+	return spaced([][]string{
 		s.heading(),
 		s.oomSection(rows),
 		s.findingSection(rows),
@@ -71,12 +71,7 @@ func (s *Sandbox) page(rows int) (lines []string) {
 		s.snapshotSection(rows),
 		s.unseenSection(rows + 1),
 		labelled("Agent", s.agentCost(), 2),
-	} {
-		if len(section) > 0 {
-			lines = append(append(lines, ""), section...)
-		}
-	}
-	return lines[1:]
+	})
 }
 
 func (s *Sandbox) heading() []string {

@@ -99,15 +99,6 @@ func (r *Report) WriteBill(out io.Writer) error {
 	}
 }
 
-func spaced(sections [][]string) (lines []string) {
-	for _, section := range sections {
-		if len(section) > 0 {
-			lines = append(append(lines, ""), section...)
-		}
-	}
-	return lines[1:]
-}
-
 func (s *Sandbox) bill(rows int) [][]string {
 	c := s.Cost
 	var charges []string

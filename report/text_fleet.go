@@ -24,13 +24,8 @@ func (r *Report) WriteFleet(out io.Writer) error {
 		[]string{"", "For one flame graph of them all, give sandprof flamegraph the same source, labels and time."}))
 }
 
-func fleetSections(a *job.Answer, outliers int) (lines []string) {
-	for _, section := range [][]string{percentileSection(a), outlierSection(&a.Tasks, outliers), densitySection(a.Density)} {
-		if len(section) > 0 {
-			lines = append(append(lines, ""), section...)
-		}
-	}
-	return lines[1:]
+func fleetSections(a *job.Answer, outliers int) []string {
+	return spaced([][]string{percentileSection(a), outlierSection(&a.Tasks, outliers), densitySection(a.Density)})
 }
 
 func figureText(f job.Figure, value float64) (name, amount string) {

@@ -109,3 +109,13 @@ func margin(label string, lines []string) []string {
 	}
 	return lines
 }
+
+// spaced puts an empty line between the sections that have any lines. At least one must.
+func spaced(sections [][]string) (lines []string) {
+	for _, section := range sections {
+		if len(section) > 0 {
+			lines = append(append(lines, ""), section...)
+		}
+	}
+	return lines[1:]
+}

@@ -14,6 +14,7 @@ import (
 
 	"github.com/sandprof/sandprof/exporters/source"
 	"github.com/sandprof/sandprof/flamegraph"
+	"github.com/sandprof/sandprof/internal/routes"
 	"github.com/sandprof/sandprof/internal/settings"
 	"github.com/sandprof/sandprof/platforms/price"
 	"github.com/sandprof/sandprof/window"
@@ -54,15 +55,12 @@ func (s *sizeFlags) define(flags *flag.FlagSet, subject, note string) {
 	define(&s.disk, "disk", "this `SIZE` of disk")
 }
 
-// cardsPath is where a collector tells its prices.
-const cardsPath = "/api/v1/cards"
-
 // load sets terms. Their defaults are those of the first of the sides that is a collector and nothing else.
 func (p *priceFlags) load(reader *source.Reader, sides ...[]string) (err error) {
 	p.terms.Size = p.size.parsed
 	var isCollector bool
 	for i := 0; i < len(sides) && !isCollector; i++ {
-		if isCollector, err = askCollector(reader, sides[i], cardsPath, nil, p.readDefaults); err != nil {
+		if isCollector, err = askCollector(reader, sides[i], routes.CardsPath, nil, p.readDefaults); err != nil {
 			return err
 		}
 	}

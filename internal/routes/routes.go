@@ -14,6 +14,7 @@ const (
 	ReportPath     = "/api/v1/report"
 	FlamegraphPath = "/api/v1/flamegraph"
 	JobPath        = "/api/v1/job"
+	CardsPath      = "/api/v1/cards"
 )
 
 // The headers of a collector's answers.

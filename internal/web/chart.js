@@ -40,8 +40,7 @@ export class Chart {
     this.element = element("div", { class: "flame-chart", tabindex: "0", role: "application",
       "aria-label": "Flame graph. Arrow keys move, Enter zooms in, Escape zooms out." }, this.#extent);
     this.element.addEventListener("scroll", () => this.repaint());
-    this.resizes = new ResizeObserver(() => this.repaint());
-    this.resizes.observe(this.element);
+    new ResizeObserver(() => this.repaint()).observe(this.element);
     this.#watchPixelRatio();
   }
 

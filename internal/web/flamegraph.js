@@ -137,11 +137,6 @@ export class FlameGraph {
     return true;
   }
 
-  /** Lets go of what would outlive the container's contents. */
-  destroy() {
-    this.#chart.resizes.disconnect();
-  }
-
   #listen() {
     const chart = this.#chart;
     this.#search.addEventListener("input", () => this.#change({ search: this.#search.value }));

@@ -168,7 +168,7 @@ func decodeDaytonaSamples(body []byte, cpus float64) (samples []sample, err erro
 		samples = append(samples, sample{
 			at: time.Unix(end, 0), step: time.Minute, cores: figures[daytonaCPU] / 100 * cmp.Or(figures[daytonaCPULimit], math.NaN()),
 			memory: figures[daytonaMemory], memorySource: "cgroup, with page cache",
-			levels: map[string]float64{"disk_used_bytes": figures[daytonaDisk], "disk_limit_bytes": figures[daytonaDiskSize]},
+			levels: map[string]float64{"disk_used_bytes": figures[daytonaDisk], window.LevelDiskLimit: figures[daytonaDiskSize]},
 		})
 	}
 	return samples, nil

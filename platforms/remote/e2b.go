@@ -83,7 +83,7 @@ func (p e2b) history(ctx context.Context, s *sandbox, from, to time.Time) ([]sam
 			// A sample is dated by the start of its step, and its percentage is of all the processors.
 			at: time.Unix(m.TimestampUnix, 0).Truncate(step).Add(step), step: step, cores: known(m.CPUUsedPct) / 100 * m.CPUCount,
 			memory: known(m.MemUsed), memorySource: "guest meminfo, without page cache",
-			levels: map[string]float64{"page_cache_bytes": m.MemCache, "disk_used_bytes": m.DiskUsed, "disk_limit_bytes": m.DiskTotal},
+			levels: map[string]float64{"page_cache_bytes": m.MemCache, "disk_used_bytes": m.DiskUsed, window.LevelDiskLimit: m.DiskTotal},
 		})
 	}
 	return samples, nil

@@ -109,7 +109,7 @@ func (s *sandbox) record(r *round, x sample) {
 	if x.memorySource != "" && x.memory >= 0 && x.memory <= mostBytes {
 		s.last.Guest.Memory, s.last.Guest.MemorySource = int64(x.memory), x.memorySource
 	}
-	for _, levels := range []map[string]float64{{"memory_limit_bytes": s.memoryLimit}, x.levels} {
+	for _, levels := range []map[string]float64{{window.LevelMemoryLimit: s.memoryLimit}, x.levels} {
 		for name, level := range levels {
 			if level > 0 && level < 1<<62 {
 				s.last.Levels[name] = int64(level)

@@ -44,11 +44,11 @@ func (a *API) Routes(mux *http.ServeMux) {
 		"/api/v1/sandboxes": a.sandboxes, routes.ReportPath: a.report, routes.FlamegraphPath: a.flamegraph, "/api/v1/windows": a.windows,
 		// A reader of sources need not know a collector from an agent.
 		routes.WindowsPath: a.windows,
-		"/api/v1/diff":     a.diff, "/api/v1/costs": a.costs, fleetPath: a.fleet, cardsPath: a.cards, changesPath: a.changes,
+		"/api/v1/diff":     a.diff, "/api/v1/costs": a.costs, fleetPath: a.fleet, routes.CardsPath: a.cards, changesPath: a.changes,
 		dashboard.ViewPath: a.view, routes.JobPath: a.job,
 	} {
 		turns := turns
-		if path == fleetPath || path == routes.JobPath || path == cardsPath || path == changesPath {
+		if path == fleetPath || path == routes.JobPath || path == routes.CardsPath || path == changesPath {
 			turns = make(chan struct{}, atOnce) // these read no windows, and need not wait for those that do
 		}
 		mux.Handle("GET "+path, a.Guard(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
@@ -62,7 +62,7 @@ func (a *API) Routes(mux *http.ServeMux) {
 			query, err := url.ParseQuery(r.URL.RawQuery)
 			if err != nil {
 				err = badRequest("%w", err)
-			} else if err = a.resolveLast(query); err == nil && path != changesPath && path != cardsPath {
+			} else if err = a.resolveLast(query); err == nil && path != changesPath && path != routes.CardsPath {
 				err = a.catchUp(r.Context(), w)
 			}
 			if err == nil {

@@ -13,8 +13,6 @@ import (
 	"github.com/sandprof/sandprof/window"
 )
 
-const cardsPath = "/api/v1/cards"
-
 var priceNames = []string{"price", "vcpus", "memory", "disk"}
 
 // terms are those that a query asks for, with the collector's defaults.

@@ -8,6 +8,7 @@ import (
 	"github.com/sandprof/sandprof/platforms"
 	"github.com/sandprof/sandprof/platforms/host/internal/find"
 	"github.com/sandprof/sandprof/platforms/host/internal/machine"
+	"github.com/sandprof/sandprof/window"
 )
 
 // Usage is that of one part. Its memory is unknown without a source.
@@ -166,9 +167,9 @@ func (m *Meter) ReadRest() {
 	if group := m.sandbox.Cgroup; group != nil {
 		group.Events(m.Count)
 		if m.looking() {
-			delete(m.Levels, "memory_limit_bytes")
+			delete(m.Levels, window.LevelMemoryLimit)
 			if limit, ok := group.MemoryLimit(); ok {
-				m.Levels["memory_limit_bytes"] = limit
+				m.Levels[window.LevelMemoryLimit] = limit
 			}
 		}
 	}

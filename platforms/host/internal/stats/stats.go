@@ -15,6 +15,7 @@ import (
 	"github.com/sandprof/sandprof/platforms"
 	"github.com/sandprof/sandprof/platforms/host/internal/find"
 	"github.com/sandprof/sandprof/platforms/host/internal/machine"
+	"github.com/sandprof/sandprof/window"
 )
 
 const (
@@ -28,7 +29,7 @@ const (
 // The names of figures that more than one source gives.
 const (
 	// RAM is the size of a microVM's memory.
-	RAM          = "ram_bytes"
+	RAM          = window.LevelRAM
 	balloon      = "balloon_bytes"
 	guestTotal   = "guest_total_bytes"
 	guestFree    = "guest_free_bytes"
