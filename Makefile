@@ -97,8 +97,9 @@ sample:
 	$(if $(NAME),,$(error name it after the release, as in: make sample NAME=v1))
 	TEST_REQUIRE_TOOLS=1 unshare --uts sh -c 'hostname node && go test -tags release -count=1 -run ^TestRecordASample ./internal/compat -sample "$(NAME)"'
 
+# The stores' suite is long, and takes its steps one at a time.
 race:
-	go test -race -count=1 $(TESTFLAGS) $(CONCURRENT)
+	go test -race -count=1 -skip '^TestStoresGiveEqualAnswers$$' $(TESTFLAGS) $(CONCURRENT)
 
 # Go fuzzes one target at a time. A finding does not stop the rest.
 fuzz:

@@ -248,5 +248,5 @@ func (c *censusTaker) whyUnknown(program string) string {
 	if c.denied[program] {
 		return "its memory may not be read; start it under sandprof-agent run, or grant the agent CAP_SYS_PTRACE"
 	}
-	return "its allocator is unknown; only pymalloc, glibc's malloc, V8 and the JVM can be read"
+	return "its allocator is unknown; only pymalloc, glibc's malloc, V8, the JVM and a Go program that imports goprofile can be read"
 }

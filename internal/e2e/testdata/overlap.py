@@ -19,7 +19,7 @@ def thread_300() -> None:
     spin(0.3)
 
 
-@sandprof.tool()
+@sandprof.tool
 def thread_900() -> None:
     spin(0.9)
 

@@ -24,7 +24,7 @@ import socket
 import sys
 import threading
 import time
-from typing import Any, Callable, Literal, TypeVar, cast
+from typing import Any, Callable, Literal, TypeVar, cast, overload
 
 __all__ = ["Call", "Kind", "add_cost", "begin", "checkpoint", "event", "phase", "ready", "restore", "tool", "wait"]
 
@@ -104,19 +104,24 @@ class Call:
         return cast(_Function, awaited if inspect.iscoroutinefunction(function) else marked)
 
 
-def tool(name: str = "", *, traceparent: str = "") -> Call:
-    """A tool call. As a decorator without a name, it takes the function's."""
-    return Call("tool", name, traceparent=traceparent)
+class _Marker:
+    """Makes the calls of one kind. As a decorator, with or without brackets, its default name is the function's."""
+
+    def __init__(self, kind: Kind) -> None:
+        self._kind = kind
+
+    @overload
+    def __call__(self, name: str = "", *, traceparent: str = "") -> Call: ...
+
+    @overload
+    def __call__(self, name: _Function) -> _Function: ...
+
+    def __call__(self, name: str | Callable[..., Any] = "", *, traceparent: str = "") -> Callable[..., Any]:
+        return Call(self._kind)(name) if callable(name) else Call(self._kind, name, traceparent=traceparent)
 
 
-def phase(name: str = "", *, traceparent: str = "") -> Call:
-    """A phase, such as planning."""
-    return Call("phase", name, traceparent=traceparent)
-
-
-def wait(name: str = "", *, traceparent: str = "") -> Call:
-    """Time spent waiting, as for a model."""
-    return Call("wait", name, traceparent=traceparent)
+# A tool call; a phase, such as planning; and time spent waiting, as for a model.
+tool, phase, wait = _Marker("tool"), _Marker("phase"), _Marker("wait")
 
 
 def checkpoint(name: str = "") -> Call:
