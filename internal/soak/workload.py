@@ -33,7 +33,11 @@ def new_code() -> None:
 
 
 def threads() -> None:
-    crowd = [threading.Thread(target=lambda: (burn(0.003), time.sleep(0.3))) for _ in range(20)]
+    def live() -> None:
+        burn(0.003)
+        time.sleep(0.3)
+
+    crowd = [threading.Thread(target=live) for _ in range(20)]
     for thread in crowd:
         thread.start()
     for thread in crowd:
