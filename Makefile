@@ -118,11 +118,11 @@ soak:
 otelcol:
 	cd internal/rig/otelcol && $(GOBUILD) -gcflags 'all=-N -l -dwarf=false' -ldflags '-s -w' -o '$(abspath $(BIN))/otelcol' .
 
-# For other systems, Go need not optimise the dependencies.
+# Only the agent has files for arm64. For macOS, Go need not optimise the dependencies.
 lint:
 	golangci-lint run
 	go vet ./...
-	GOARCH=arm64 go vet -gcflags 'all=-N -l -dwarf=false' ./...
+	GOARCH=arm64 go vet ./agent/... ./cmd/sandprof-agent
 	GOOS=darwin GOARCH=arm64 go vet -gcflags 'all=-N -l -dwarf=false' ./cmd/sandprof
 	ruff check
 	ruff format --check

@@ -34,6 +34,7 @@ func TestNodeKnownSplit(t *testing.T) {
 	for _, place := range []rig.Place{rig.Native, rig.Runc, rig.Runsc} {
 		t.Run(string(place), func(t *testing.T) {
 			s := nodeSandbox(t, place)
+			s.Favoured = true
 			wantStatus(t, s.Run(t, profiled("", measured("node", nodeScripts+"split.cjs")...)...), 7)
 			wantBalancedBooks(t, s)
 
@@ -189,6 +190,7 @@ func TestNodeHookCanBeSwitchedOff(t *testing.T) {
 // Both profilers watch the same run. No single function of tsc has more than a few samples, so callers count too.
 func TestNodeAgreesWithCPUProfOnTsc(t *testing.T) {
 	s := nodeSandbox(t, rig.Native)
+	s.Favoured = true
 	tsc := rig.Need(t, "tsc")
 	must(t, os.WriteFile(filepath.Join(s.Dir, "one.ts"), []byte("export const one = [1].map(String);\n"), 0o644))
 	command := measured("node", "--cpu-prof", "--cpu-prof-name=tsc.json", nodeScripts+"beside.cjs", tsc, "--noEmit", "--lib", "es2020,dom", "one.ts")

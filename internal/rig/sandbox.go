@@ -54,6 +54,8 @@ type Sandbox struct {
 	HostSockets bool
 	// Terminal makes the command's three streams one pseudo-terminal.
 	Terminal bool
+	// Favoured runs it ahead of other tests. It is for a truth that a busy machine distorts, as it does wall time and gVisor's clock.
+	Favoured bool
 	// Drain is how long to read the output of what outlives the command, if not drainTime.
 	Drain time.Duration
 
@@ -110,6 +112,9 @@ func (s *Sandbox) launch(log *os.File, argv []string) (*Process, error) {
 	}
 	if err != nil {
 		return nil, errors.Join(fmt.Errorf("start %s in %s: %w", argv[0], s.Place, err), process.Close())
+	}
+	if s.Favoured {
+		go process.favour()
 	}
 	return process, nil
 }
