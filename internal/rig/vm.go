@@ -163,6 +163,10 @@ func (v VM) command(t testing.TB, script string) []string {
 
 	emulation, clock := launch.Emulation()
 	arguments := "console=ttyS0 loglevel=0 panic=-1 reboot=t " + clock
+	if v.Bare {
+		// Where the kernel lands decides how much of the boot's memory a guest uses again, which the host does not see as growth.
+		arguments += " nokaslr"
+	}
 	if len(v.Init) > 0 {
 		// The kernel stops at a second "--".
 		arguments += " rdinit=" + v.Init[0] + " -- " + strings.Join(v.Init[1:], " ")
