@@ -40,6 +40,9 @@ An ADDRESS is [HOST]:PORT, unix:///PATH or vsock://:PORT. All but loopback and u
 // softMemory is where Go's collector starts to work harder. Below it, it is left to work less.
 const softMemory, lazyPercent = 160 << 20, 300
 
+// softMemoryWithClickHouse has room for batches of large windows, which by themselves pass softMemory.
+const softMemoryWithClickHouse = 512 << 20
+
 type collectFlags struct {
 	collector.Config
 	probe, protocol string
@@ -149,6 +152,9 @@ func collectCommand(args []string, _ io.Reader, stdout, stderr io.Writer) error 
 	}
 	if os.Getenv("GOMEMLIMIT")+os.Getenv("GOGC") == "" {
 		debug.SetMemoryLimit(softMemory)
+		if len(f.ClickHouse) > 0 {
+			debug.SetMemoryLimit(softMemoryWithClickHouse)
+		}
 		debug.SetGCPercent(lazyPercent)
 	}
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
