@@ -40,7 +40,7 @@ An ADDRESS is [HOST]:PORT, unix:///PATH or vsock://:PORT. All but loopback and u
 // softMemory is where Go's collector starts to work harder. Below it, it is left to work less.
 const softMemory, lazyPercent = 160 << 20, 300
 
-// softMemoryWithClickHouse has room for batches of large windows, which by themselves pass softMemory.
+// softMemoryWithClickHouse is higher, since a fast flow of large windows takes such a collector past softMemory.
 const softMemoryWithClickHouse = 512 << 20
 
 type collectFlags struct {
@@ -151,10 +151,11 @@ func collectCommand(args []string, _ io.Reader, stdout, stderr io.Writer) error 
 		return settings.Errorf("%v", err)
 	}
 	if os.Getenv("GOMEMLIMIT")+os.Getenv("GOGC") == "" {
-		debug.SetMemoryLimit(softMemory)
+		limit := int64(softMemory)
 		if len(f.ClickHouse) > 0 {
-			debug.SetMemoryLimit(softMemoryWithClickHouse)
+			limit = softMemoryWithClickHouse
 		}
+		debug.SetMemoryLimit(limit)
 		debug.SetGCPercent(lazyPercent)
 	}
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)

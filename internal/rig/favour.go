@@ -11,13 +11,10 @@ import (
 // The kernel may share the processor by session first, and gVisor starts new ones as it goes.
 func (p *Process) favour() {
 	const nice = -15
-	for favoured := map[int]bool{}; ; {
+	for {
 		for _, pid := range Tree(p.Pid()) {
 			_ = os.WriteFile(fmt.Sprintf("/proc/%d/autogroup", pid), fmt.Append(nil, nice), 0)
-			if !favoured[pid] {
-				favoured[pid] = true
-				_ = syscall.Setpriority(syscall.PRIO_PGRP, pid, nice)
-			}
+			_ = syscall.Setpriority(syscall.PRIO_PGRP, pid, nice)
 		}
 		select {
 		case <-p.Ended():
