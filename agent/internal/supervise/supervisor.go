@@ -80,10 +80,11 @@ func (s *state) relaySignal(signal syscall.Signal, sender int32) {
 	case s.status.read < 0:
 		_ = kill(s.workload, signal)
 	default:
-		if signal == unix.SIGCONT {
-			_ = kill(s.keeper, signal) // it stops with the group
-		}
 		s.send(s.relay, messageSignal, sender, uint32(signal))
+		// The keeper stops with the group. Once it runs it may stop this process, so the message goes first.
+		if signal == unix.SIGCONT {
+			_ = kill(s.keeper, signal)
+		}
 	}
 }
 

@@ -184,9 +184,13 @@ def stop_and_continue():
 
 
 def stop_group_and_continue_process():
+    os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])
     child, _ = start("print('ready'); print(input())", stdin=subprocess.PIPE, preexec_fn=os.setpgrp)
+    if WRAPPER:  # Any process that the wrapper wakes then runs before it.
+        os.sched_setscheduler(child.pid, os.SCHED_IDLE, os.sched_param(0))
     os.killpg(child.pid, signal.SIGSTOP)
     os.waitpid(child.pid, os.WUNTRACED)
+    time.sleep(0.05)  # The rest of the group stops too.
     os.kill(child.pid, signal.SIGCONT)
     return child.communicate("on\n")[0].strip(), child.returncode
 
