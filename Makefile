@@ -118,6 +118,9 @@ soak:
 otelcol:
 	cd internal/rig/otelcol && $(GOBUILD) -gcflags 'all=-N -l -dwarf=false' -ldflags '-s -w' -o '$(abspath $(BIN))/otelcol' .
 
+# The linter's cache names files by their path, so one that another checkout filled reports that checkout's findings.
+lint: export GOLANGCI_LINT_CACHE ?= $(CURDIR)/out/lint-cache
+
 # Only the agent has files for arm64. For macOS, Go need not optimise the dependencies.
 lint:
 	golangci-lint run
