@@ -43,7 +43,7 @@ func (y *yard) sample(add func(name string, u usage)) error {
 		}
 		text := a.Stderr.String()
 		for line := range strings.Lines(text[a.heard:]) {
-			if _, err := fmt.Sscanf(line, "holds %d %d\n", &u[0], &u[1]); err != nil {
+			if _, err := fmt.Sscanf(line, "holds %d %d %d\n", &u[0], &u[1], &u[3]); err != nil {
 				return fmt.Errorf("%s said: %s", a.name, text[a.heard:])
 			}
 			add(a.name, u)

@@ -27,6 +27,8 @@ var measures = [...]struct {
 	// An agent holds some for each thread and child of late, so their median jumps with the work. A leak raises the floor.
 	{"descriptors", 1, 0, 2, 0.1},
 	{"disk, KiB", 1 << 10, 0.05, 32 << 10, 0.5},
+	// An agent opens these together, and closes them when it has no native code to sample. A leak raises their peak.
+	{"perf events", 1, 0, 0, 1},
 }
 
 // table keeps the samples of each process, by stretch.
@@ -57,7 +59,7 @@ func (t *table) levels(name string, measure int) (all []int64) {
 			values[i] = u[measure]
 		}
 		slices.Sort(values)
-		all = append(all, values[int(measures[measure].rank*float64(len(values)))])
+		all = append(all, values[min(int(measures[measure].rank*float64(len(values))), len(values)-1)])
 	}
 	return all
 }

@@ -14,7 +14,7 @@ func TestOnlyWhatStillGrowsFails(t *testing.T) {
 		"a late leak":     {[]int64{20, 20, 20, 20, 20, 40}, true},
 		"no longer heard": {[]int64{20, 20, 20, 20}, true},
 	} {
-		for measure, scale := range (usage{1 << 20, 1, 1 << 20}) {
+		for measure, scale := range []int64{1 << 20, 1, 1 << 20} {
 			var figures table
 			for stretch, value := range c.values {
 				// The spike is not the level.
@@ -45,5 +45,20 @@ func TestDescriptorsThatComeAndGoAreNoLeak(t *testing.T) {
 	}
 	if err := figures.verdict(); err != nil {
 		t.Error(err)
+	}
+}
+
+func TestPerfEventsAreHeldToTheirPeak(t *testing.T) {
+	for lastPeak, fails := range map[int64]bool{4: false, 8: true} {
+		var figures table
+		for stretch, peak := range []int64{4, 4, 4, 4, 4, lastPeak} {
+			// They are open more and more of the time.
+			for sample := range stretches {
+				figures.add(stretch, "agent", usage{3: map[bool]int64{true: peak}[sample <= stretch]})
+			}
+		}
+		if err := figures.verdict(); (err != nil) != fails {
+			t.Errorf("with a last peak of %d: %v", lastPeak, err)
+		}
 	}
 }

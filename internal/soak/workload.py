@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
 import random
 import select
@@ -67,16 +68,25 @@ def memory() -> None:
     held.clear()
 
 
-def agent_holds() -> tuple[int, int]:
-    """Return the memory and the descriptors of the three ancestors, which are the agent's processes."""
-    size, descriptors, pid = 0, 0, os.getppid()
+def open_files(pid: int) -> list[str]:
+    files = []
+    for descriptor in os.listdir(f"/proc/{pid}/fd"):
+        with contextlib.suppress(FileNotFoundError):  # closed since the listing
+            files.append(os.readlink(f"/proc/{pid}/fd/{descriptor}"))
+    return files
+
+
+def agent_holds() -> tuple[int, int, int]:
+    """Return the memory, other descriptors and perf events of the three ancestors, which are the agent's processes."""
+    size, files, pid = 0, [], os.getppid()
     for _ in range(3):
         with open(f"/proc/{pid}/status") as file:
             status = {line.split(":")[0]: line.split()[1:] for line in file}
         size += 1024 * int((status.get("RssAnon") or status["VmRSS"])[0])  # gVisor has only the second
-        descriptors += len(os.listdir(f"/proc/{pid}/fd"))
+        files += open_files(pid)
         pid = int(status["PPid"][0])
-    return size, descriptors
+    events = files.count("anon_inode:[perf_event]")
+    return size, len(files) - events, events
 
 
 while True:
@@ -84,4 +94,4 @@ while True:
         chance.choice([new_code, threads, new_program, python_child, native_child, memory])()
     if select.select([sys.stdin], [], [], chance.uniform(1, 3))[0]:
         break
-    os.write(2, b"holds %d %d\n" % agent_holds())
+    os.write(2, b"holds %d %d %d\n" % agent_holds())
