@@ -24,6 +24,8 @@ const (
 	storeSeconds
 	storeCollectorCPU
 	storeServersCPU
+	storeRewrites
+	storeFirstGraph
 	storeGraph
 	storePage
 	storeBytes
@@ -49,7 +51,9 @@ func clickHouseRows() (all []row) {
 		{"time", "time until all is stored", " s", storeSeconds, 0, true},
 		{"cpu", "the collector's CPU", " µs a window", storeCollectorCPU, 0, false},
 		{"servers-cpu", "the servers' CPU", " µs a window", storeServersCPU, 0, false},
-		{"graph", "the job's flame graph", " ms", storeGraph, 2000, true},
+		{"rewrites", "bytes merged for each one inserted", "", storeRewrites, 0, false},
+		{"first-graph", "the job's flame graph, the first time", " ms", storeFirstGraph, 2000, true},
+		{"graph", "the job's flame graph again", " ms", storeGraph, 2000, true},
 		{"page", "the job's fleet page", " ms", storePage, 0, true},
 		{"bytes", "stored", " KB a sandbox-hour", storeBytes, 0, false},
 		{"memory", "the collector's memory, peak", " MiB", storeCollectorMemory, 0, true},
@@ -99,7 +103,9 @@ func (b *bench) storedFleet(sandboxes int, rollUp bool) ([]float64, error) {
 			if sent, err = k.ingest(c, g, figures); err != nil {
 				return err
 			}
-			var failures [5]error
+			var failures [7]error
+			figures[storeRewrites], failures[5] = k.rewrites()
+			figures[storeFirstGraph], failures[6] = milliseconds(func() error { return c.drawJob(sent) })
 			figures[storeGraph], failures[0] = medianMilliseconds(func() error { return c.drawJob(sent) })
 			figures[storePage], failures[1] = medianMilliseconds(func() error { return c.surveyJob(sent) })
 			figures[storeBytes], failures[2] = k.kilobytesAnHour(sent)
@@ -179,11 +185,17 @@ func (b *bench) burst() ([]float64, error) {
 func medianMilliseconds(ask func() error) (float64, error) {
 	var times []float64
 	for range 3 {
-		start := time.Now()
-		if err := ask(); err != nil {
+		took, err := milliseconds(ask)
+		if err != nil {
 			return 0, err
 		}
-		times = append(times, time.Since(start).Seconds()*1000)
+		times = append(times, took)
 	}
 	return median(times), nil
+}
+
+func milliseconds(ask func() error) (float64, error) {
+	start := time.Now()
+	err := ask()
+	return time.Since(start).Seconds() * 1000, err
 }

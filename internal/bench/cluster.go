@@ -108,6 +108,13 @@ func (k cluster) kilobytesAnHour(sent load.Totals) (float64, error) {
 	return float64(size) / 1000 / (sent.WallSeconds / 3600), err
 }
 
+// rewrites is how many times the servers' merges have written each inserted byte again.
+func (k cluster) rewrites() (float64, error) {
+	merged, mergedErr := k.sum("SELECT sum(value) FROM system.events WHERE event = 'MergedUncompressedBytes'")
+	inserted, insertedErr := k.sum("SELECT sum(value) FROM system.events WHERE event = 'InsertedBytes'")
+	return float64(merged) / float64(inserted), errors.Join(mergedErr, insertedErr)
+}
+
 // awaitRollUp takes it to be over when the count has stood still for a while, since a window that is alone in its block stays.
 func (k cluster) awaitRollUp(c collecting, sent load.Totals) error {
 	const stillness, leastShare = 20 * time.Second, 0.9

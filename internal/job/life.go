@@ -2,10 +2,10 @@ package job
 
 import (
 	"cmp"
-	"encoding/json"
 	"slices"
 
 	"github.com/sandprof/sandprof/internal/overlay"
+	"github.com/sandprof/sandprof/internal/record"
 	"github.com/sandprof/sandprof/window"
 )
 
@@ -43,7 +43,7 @@ type side struct {
 func (l *Life) UnmarshalJSON(text []byte) error {
 	type plain Life
 	*l = Life{}
-	return json.Unmarshal(text, (*plain)(l))
+	return record.ParseJSON(text, (*plain)(l))
 }
 
 // Add adds streams of the sandbox, none of whose windows it has had. Given one window at a time, it

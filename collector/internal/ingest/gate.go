@@ -20,8 +20,8 @@ import (
 // HostStreams begins the names of the streams that the collector itself writes.
 const HostStreams = "host-"
 
-// mostHeld is how much decoded JSON a request may hold before its windows so far are stored.
-const mostHeld = 512 << 10
+// mostHeld is how much memory a request's windows may take before those so far are stored.
+const mostHeld = 4 << 20
 
 // Error is a request's fate, as an HTTP status and a cause. With RetryAfter set, it may be sent again.
 type Error struct {
@@ -81,10 +81,7 @@ func (g *Gate) Admit(ctx context.Context, from Sender, found decode.Result) (dec
 		} else if err != nil {
 			invalid, found.Reason = invalid+1, cmp.Or(found.Reason, err.Error())
 		} else {
-			fields, stacks, _ := record.Inflated(item.Record) // examine has seen it
-			if entries, held = append(entries, entry), held+fields; entry.Prepared != nil {
-				held += stacks / 8
-			}
+			entries, held = append(entries, entry), held+entry.Weight()
 		}
 		if held > mostHeld {
 			if failure := g.put(ctx, entries); failure != nil {

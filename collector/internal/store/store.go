@@ -7,6 +7,7 @@ import (
 	"math"
 	"time"
 
+	"github.com/sandprof/sandprof/internal/record"
 	"github.com/sandprof/sandprof/window"
 )
 
@@ -25,7 +26,7 @@ const (
 type Store interface {
 	Digests
 	// Examine is window.Check. It also returns an Entry's Prepared, so that a record need be inflated only once.
-	Examine(record []byte) (head *window.Window, prepared any, err error)
+	Examine(record []byte) (head *window.Window, prepared Prepared, err error)
 	// Put returns once all the entries are durable, and tells of each whether it was new. After an error they may be put again.
 	Put(ctx context.Context, entries []Entry) (fresh []bool, err error)
 	// CatchUp lets queries see what has been put. If they may still lack windows, it says which, in a sentence.
@@ -58,7 +59,22 @@ type Entry struct {
 	// Patient means that its sender holds up no other, so it may wait a moment to share a commit.
 	Patient bool
 	// Prepared may be nil.
-	Prepared any
+	Prepared Prepared
+}
+
+// Prepared is what a store has made of a record, and needs in its place.
+type Prepared interface {
+	// Weight is about how many bytes it takes in memory.
+	Weight() int
+}
+
+// Weight is about how many bytes it takes in memory, or will once it is prepared.
+func (e *Entry) Weight() int {
+	if e.Prepared != nil {
+		return e.Prepared.Weight()
+	}
+	fields, stacks, _ := record.Inflated(e.Record) // one that is damaged is never inflated
+	return 2<<10 + 4*fields + stacks/2 + len(e.Record)
 }
 
 // Start is its window's, by the collector's clock.

@@ -10,13 +10,12 @@ import (
 	"sync"
 
 	"github.com/sandprof/sandprof/collector/internal/store"
-	"github.com/sandprof/sandprof/internal/record"
 	"github.com/sandprof/sandprof/window"
 )
 
 const (
 	// A segment is sealed once its windows would take about fullWeight in memory.
-	fullWeight = 24 << 20
+	fullWeight = 48 << 20
 	// mostHeld segments keep their entries in memory too. Later ones are read back.
 	mostHeld   = 3
 	nameFormat = "%016x.spb"
@@ -107,8 +106,7 @@ func (b *Buffer) write(entries []store.Entry) (s *Segment, end int64, err error)
 	var data []byte
 	weight := 0
 	for i := range entries {
-		fields, stacks, _ := record.Inflated(entries[i].Record) // one that is damaged is never inflated
-		data, weight = appendEntry(data, &entries[i].Stored), weight+2<<10+4*fields+stacks/2+len(entries[i].Record)
+		data, weight = appendEntry(data, &entries[i].Stored), weight+entries[i].Weight()
 	}
 	b.mu.Lock()
 	defer b.mu.Unlock()
@@ -121,8 +119,12 @@ func (b *Buffer) write(entries []store.Entry) (s *Segment, end int64, err error)
 	if _, err := s.file.WriteAt(data, s.size); err != nil {
 		return nil, 0, errors.Join(err, s.file.Truncate(s.size))
 	}
-	if s.held {
-		s.entries = append(s.entries, entries...)
+	for i := 0; i < len(entries) && s.held; i++ {
+		e := entries[i]
+		if e.Prepared != nil {
+			e.Record = nil // it would keep its whole request
+		}
+		s.entries = append(s.entries, e)
 	}
 	s.size, s.weight, b.bytes = s.size+int64(len(data)), s.weight+weight, b.bytes+int64(len(data))
 	return s, s.size, nil
@@ -175,7 +177,7 @@ func (b *Buffer) Oldest(upTo uint64) *Segment {
 	return s
 }
 
-// Entries returns a sealed segment's. Those that were read back have no Head. It also returns the bytes that were damaged.
+// Entries returns a sealed segment's. Those that were read back have no Head, and those that are Prepared no Record. It also returns the bytes that were damaged.
 func (s *Segment) Entries() (entries []store.Entry, damaged int, err error) {
 	if s.held {
 		return s.entries, 0, nil

@@ -115,3 +115,30 @@ func FuzzFile(f *testing.F) {
 		}
 	})
 }
+
+type weighing int
+
+func (w weighing) Weight() int { return int(w) }
+
+func TestASegmentFillsByWhatItHoldsInMemory(t *testing.T) {
+	dir := t.TempDir()
+	b, err := Open(dir, 1<<20)
+	must(t, err)
+	for i := range 3 {
+		heavy := entry(i)
+		heavy[0].Prepared = weighing(fullWeight / 2)
+		if must(t, b.Append(heavy)); heavy[0].Record == nil {
+			t.Error("the caller's entry has lost its record")
+		}
+	}
+	held, _, err := b.Oldest(0).Entries()
+	if must(t, err); len(held) != 2 || held[0].Record != nil {
+		t.Errorf("the first segment holds %+v", held)
+	}
+	b.Close()
+	b, err = Open(dir, 1<<20)
+	must(t, err)
+	if all, _ := drain(t, b); len(all) != 3 || !bytes.Equal(all[0].Record, entry(0)[0].Record) {
+		t.Errorf("the files have %+v", all)
+	}
+}

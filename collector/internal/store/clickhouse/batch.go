@@ -20,21 +20,22 @@ type batch struct {
 // arrival is a window on its way into a batch.
 type arrival struct {
 	store.Entry
-	*window.Parts
+	*prepared
 }
 
 func (s *Store) sendSegment(ctx context.Context, c *cluster, segment *buffer.Segment) (err error) {
 	s.turn.Lock()
 	defer s.turn.Unlock()
 	if s.unsent == nil {
-		arrivals, err := s.load(c, segment)
+		terms := s.newTerms(c)
+		arrivals, err := s.load(c, segment, terms)
 		if err == nil {
 			arrivals, err = s.withoutRepeats(ctx, c, arrivals)
 		}
 		if err != nil {
 			return err
 		}
-		s.unsent = s.build(c, arrivals)
+		s.unsent = s.build(c, arrivals, terms)
 	}
 	// A window needs its stacks, a full pass trusts the sandbox's row, and one whose id is there is never sent again.
 	b := s.unsent
@@ -53,19 +54,22 @@ func (s *Store) sendSegment(ctx context.Context, c *cluster, segment *buffer.Seg
 	return nil
 }
 
-func (s *Store) load(c *cluster, segment *buffer.Segment) (arrivals []arrival, err error) {
+// load gives terms those of the windows that it reads back, which would otherwise each hold a copy.
+func (s *Store) load(c *cluster, segment *buffer.Segment, terms *newTerms) (arrivals []arrival, err error) {
 	entries, damaged, err := segment.Entries()
 	for _, e := range entries {
 		p, _ := e.Prepared.(*prepared)
 		if p == nil {
 			var invalid error
-			if p, invalid = s.prepare(c, e.Record); invalid != nil {
+			if p, invalid = s.prepare(c, e.Record, terms.has); invalid != nil {
 				damaged += len(e.Record)
 				continue
 			}
+			terms.add(p.Terms)
+			p.Terms = nil
 		}
 		e.Head = p.head
-		arrivals = append(arrivals, arrival{e, p.Parts})
+		arrivals = append(arrivals, arrival{e, p})
 	}
 	if damaged > 0 && segment.Number != s.damagedSegment {
 		s.damagedSegment = segment.Number
@@ -74,8 +78,8 @@ func (s *Store) load(c *cluster, segment *buffer.Segment) (arrivals []arrival, e
 	return arrivals, err
 }
 
-func (s *Store) build(c *cluster, arrivals []arrival) *batch {
-	b := &batch{terms: s.newTerms(c), windows: c.into(windowsTable), sandboxes: c.into(sandboxesTable), ids: make([]idRow, 0, len(arrivals))}
+func (s *Store) build(c *cluster, arrivals []arrival, terms *newTerms) *batch {
+	b := &batch{terms: terms, windows: c.into(windowsTable), sandboxes: c.into(sandboxesTable), ids: make([]idRow, 0, len(arrivals))}
 	// Growing megabytes step by step would cost more than writing them.
 	sizes := make([]int, len(c.shards))
 	for i := range arrivals {

@@ -1,6 +1,8 @@
 package clickhouse
 
 import (
+	"context"
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -146,6 +148,44 @@ func TestAStackIsStoredOnceAndForAsLongAsItIsUsed(t *testing.T) {
 	if late, err := window.Decode(stored[0].Record); err != nil || late.Stacks == nil || w.count("SELECT count() FROM sandprof.windows") != 1 {
 		t.Errorf("what is left reads as %+v: %v", late, err)
 	}
+}
+
+func TestARepeatThatIsReadBackTakesNoStackFromTheWindowsAfterIt(t *testing.T) {
+	w := newWorld(t)
+	blocked := windowtest.Blocked(window.Frame{Function: "sh"}, window.Frame{Function: "wait"})
+	first := windowtest.NewAgent(t, 1).Idle(time.Second, blocked)
+	unknown := w.entry("box", w.Now(), first).Prepared.Weight()
+	if w.put("box", first); w.entry("box", w.Now(), first).Prepared.Weight() >= unknown {
+		t.Error("a window's new stacks weigh nothing")
+	}
+	w.exec("TRUNCATE TABLE sandprof.terms")
+	w.known.forget()
+	entries := []store.Entry{w.entry("box", w.Now(), first), w.entry("other", w.Now(), windowtest.NewAgent(t, 2).Idle(time.Second, blocked))}
+	entries[0].Prepared, entries[1].Prepared = nil, nil
+	must(t, w.send(entries...))
+	if w.cpu("other"); w.count("SELECT count() FROM sandprof.terms") != 3 || w.count("SELECT count() FROM sandprof.windows") != 2 {
+		t.Error("there are not two frames, one stack and two windows")
+	}
+}
+
+func TestASurveyOfSeveralBatchesVisitsEachSandboxOnce(t *testing.T) {
+	w := newWorld(t)
+	var entries []store.Entry
+	var want, got []string
+	for i := range uint64(2*listedAtOnce + 1) {
+		want = append(want, fmt.Sprintf("box%04d", i))
+		entries = append(entries, w.entry(want[i], w.Now(), windowtest.NewAgent(t, i).Idle(time.Second)))
+	}
+	must(t, w.send(entries...))
+	must(t, w.Survey(t.Context(), store.Survey{}, func(d *store.Digest) { got = append(got, d.ID) }))
+	if slices.Sort(got); !slices.Equal(got, want) {
+		t.Errorf("%d sandboxes were visited, %d of them different, want %d", len(got), len(slices.Compact(got)), len(want))
+	}
+	ctx, cancel := context.WithCancel(t.Context())
+	if err := w.Survey(ctx, store.Survey{}, func(*store.Digest) { cancel() }); !errors.Is(err, context.Canceled) {
+		t.Errorf("one that is given up ends with %v", err)
+	}
+	cancel()
 }
 
 func TestLightStacksCountUnderTheirPrograms(t *testing.T) {

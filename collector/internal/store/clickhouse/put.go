@@ -6,6 +6,7 @@ import (
 	"slices"
 	"sync"
 	"time"
+	"unsafe"
 
 	"github.com/sandprof/sandprof/collector/internal/store"
 	"github.com/sandprof/sandprof/collector/internal/store/buffer"
@@ -16,16 +17,27 @@ import (
 type prepared struct {
 	head *window.Window
 	*window.Parts
+	recordBytes int
+}
+
+// Weight implements store.Prepared. Terms that are new can be most of it.
+func (p *prepared) Weight() int {
+	const headBytes, bytesPerField = 2 << 10, 3
+	weight := headBytes + bytesPerField*len(p.Fields) + int(unsafe.Sizeof(window.Sample{}))*(len(p.Samples)+len(p.Programs))
+	for i := range p.Terms {
+		weight += termWeight(&p.Terms[i])
+	}
+	return weight
 }
 
 // Examine implements store.Store.
-func (s *Store) Examine(record []byte) (*window.Window, any, error) {
+func (s *Store) Examine(record []byte) (*window.Window, store.Prepared, error) {
 	c := s.cluster.Load()
 	if c == nil || s.failure() != nil {
 		head, err := window.Check(record)
 		return head, nil, err
 	}
-	p, err := s.prepare(c, record)
+	p, err := s.prepare(c, record, s.known.has)
 	if err != nil {
 		return nil, nil, err
 	}
@@ -34,10 +46,10 @@ func (s *Store) Examine(record []byte) (*window.Window, any, error) {
 	return &head, p, nil
 }
 
-func (s *Store) prepare(c *cluster, record []byte) (*prepared, error) {
+func (s *Store) prepare(c *cluster, record []byte, known func(key uint64) bool) (*prepared, error) {
 	s.known.begin(s.today()) // what was known on an earlier day would expire before this window does
-	head, parts, err := window.Split(record, c.seed, s.known.has)
-	return &prepared{head, parts}, err
+	head, parts, err := window.Split(record, c.seed, known)
+	return &prepared{head, parts, len(record)}, err
 }
 
 // Put implements store.Store. An entry is fresh unless this collector has lately taken it; what others have is found out later.

@@ -136,11 +136,11 @@ func mayMerge(parts []row) bool {
 }
 
 func (r *roller) replace(parts []row, block []byte) {
-	p, err := r.prepare(r.cluster, block)
+	p, err := r.prepare(r.cluster, block, r.terms.has)
 	if err != nil {
 		return
 	}
-	whole := arrival{store.Entry{Head: p.head, Stored: window.Stored{Record: block, Arrival: parts[0].Arrival}}, p.Parts}
+	whole := arrival{store.Entry{Head: p.head, Stored: window.Stored{Arrival: parts[0].Arrival}}, p}
 	for _, part := range parts {
 		whole.Received = max(whole.Received, part.Received)
 	}

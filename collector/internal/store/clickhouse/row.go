@@ -57,7 +57,7 @@ func appendWindow(rows *wire.Rows, a *arrival, terms *newTerms) {
 	rows.Uint(linkNumber(w.Parent))
 	rows.Byte(bit(w.Merged == 0))
 	rows.Byte(bit(a.Rolls()))
-	for _, value := range []int64{int64(a.Start()), int64(a.Start().Add(w.Wall)), int64(a.Skew), int64(a.Received), int64(len(a.Record))} {
+	for _, value := range []int64{int64(a.Start()), int64(a.Start().Add(w.Wall)), int64(a.Skew), int64(a.Received), int64(a.recordBytes)} {
 		rows.Int(value)
 	}
 	rows.Bytes(a.Fields)

@@ -87,9 +87,10 @@ func readListed(a *wire.Answer) (l listed) {
 	return l
 }
 
+const listedAtOnce = 2000
+
 // list visits the selected sandboxes, so many at a time, in the order of their groups and ids. It merges the shards' answers as they come.
 func (c *cluster) list(ctx context.Context, filter store.Filter, group wire.SQL, visit func([]listed) error) (err error) {
-	const atOnce = 2000
 	sql := listedColumns(group) + selected(filter) + " ORDER BY name, sandbox"
 	if filter.Limit > 0 {
 		sql += wire.Format(" LIMIT ?", filter.Limit)
@@ -124,7 +125,7 @@ func (c *cluster) list(ctx context.Context, filter store.Filter, group wire.SQL,
 		}
 		if least < 0 {
 			break
-		} else if some, err = append(some, *heads[least]), advance(least); len(some) == atOnce {
+		} else if some, err = append(some, *heads[least]), advance(least); len(some) == listedAtOnce {
 			some, err = some[:0], errors.Join(err, visit(some))
 		}
 	}

@@ -2,12 +2,13 @@ package clickhouse
 
 import (
 	"context"
-	"encoding/json"
 	"math"
+	"slices"
 
 	"github.com/sandprof/sandprof/collector/internal/store"
 	"github.com/sandprof/sandprof/collector/internal/store/clickhouse/wire"
 	"github.com/sandprof/sandprof/collector/internal/store/levels"
+	"github.com/sandprof/sandprof/internal/record"
 	"github.com/sandprof/sandprof/window"
 )
 
@@ -23,15 +24,43 @@ func (d *digest) settles(l *listed) bool {
 	return d.version&revision >= l.version&revision
 }
 
-// Survey implements store.Digests. It holds the digests of a few thousand sandboxes at a time.
+// surveyed is some sandboxes, with a digest for each.
+type surveyed struct {
+	sandboxes []listed
+	digests   map[string]*digest
+}
+
+// Survey implements store.Digests. It visits a few thousand sandboxes while the servers work on the next.
 func (s *Store) Survey(ctx context.Context, query store.Survey, visit func(*store.Digest)) error {
 	c, err := s.connect(ctx)
 	if err != nil {
 		return err
 	}
-	level := levels.For(query.Step)
-	from, to := query.Ends()
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	fetched := make(chan surveyed)
+	var failure error
+	go func() {
+		defer close(fetched)
+		failure = c.survey(ctx, query, fetched)
+	}()
 	var u levels.Unpacker
+	for some := range fetched {
+		for i := range some.sandboxes {
+			l := &some.sandboxes[i]
+			d, err := some.digests[l.ID].open(l, query, &u)
+			if err != nil {
+				return err
+			}
+			visit(&d)
+		}
+	}
+	return failure
+}
+
+func (c *cluster) survey(ctx context.Context, query store.Survey, fetched chan<- surveyed) error {
+	level := levels.For(query.Step)
+	from, _ := query.Ends()
 	stretches := stretchColumns(level, from)
 	if query.NoStretches {
 		stretches = "'' AS no_recent, '' AS no_level"
@@ -41,28 +70,37 @@ func (s *Store) Survey(ctx context.Context, query store.Survey, visit func(*stor
 		if err == nil && !query.NoStretches {
 			err = c.addLater(ctx, some, digests, level, query.Range)
 		}
-		for i := 0; i < len(some) && err == nil; i++ {
-			l, own := &some[i], digests[some[i].ID]
-			d := store.Digest{Sandbox: l.Sandbox, Group: l.group, Unsettled: !own.settles(l)}
-			if own.summary != nil {
-				err = json.Unmarshal(own.summary, &d.Summary)
-			}
-			// What has been followed since is newer, and may lack the findings.
-			if d.Unsettled && err == nil {
-				err = json.Unmarshal(l.summary, &d.Summary)
-			}
-			// What was lost before a sandbox's first window belongs to it, unless that window's day has expired since.
-			first := window.Instant(from)
-			if own.version > 0 && own.version>>revisionBits < l.version>>revisionBits {
-				first = max(first, d.Start+1)
-			} else if first <= d.Start {
-				first = math.MinInt64
-			}
-			d.Stretches = u.Within(level, own.packed, own.recent, first, window.Instant(to))
-			visit(&d)
+		if err != nil {
+			return err
 		}
-		return err
+		select {
+		case fetched <- surveyed{slices.Clone(some), digests}:
+			return nil
+		case <-ctx.Done():
+			return ctx.Err()
+		}
 	})
+}
+
+func (d *digest) open(l *listed, query store.Survey, u *levels.Unpacker) (whole store.Digest, err error) {
+	whole = store.Digest{Sandbox: l.Sandbox, Group: l.group, Unsettled: !d.settles(l)}
+	if d.summary != nil {
+		err = record.ParseJSON(d.summary, &whole.Summary)
+	}
+	// What has been followed since is newer, and may lack the findings.
+	if whole.Unsettled && err == nil {
+		err = record.ParseJSON(l.summary, &whole.Summary)
+	}
+	// What was lost before a sandbox's first window belongs to it, unless that window's day has expired since.
+	from, to := query.Ends()
+	first := window.Instant(from)
+	if d.version > 0 && d.version>>revisionBits < l.version>>revisionBits {
+		first = max(first, whole.Start+1)
+	} else if first <= whole.Start {
+		first = math.MinInt64
+	}
+	whole.Stretches = u.Within(levels.For(query.Step), d.packed, d.recent, first, window.Instant(to))
+	return whole, err
 }
 
 // stretchColumns takes the finest level, from the one that is wanted, that reaches back far enough.

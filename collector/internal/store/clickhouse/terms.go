@@ -13,6 +13,12 @@ import (
 
 // A term is a frame, a stack or a set of marks. Its row has the last day on which it was used, so each collector writes it once a day.
 
+// termWeight is about how many bytes it takes in memory.
+func termWeight(term *window.Term) int {
+	const entryBytes = 128
+	return entryBytes + len(term.Function) + len(term.File) + 8*len(term.Frames)
+}
+
 // knownTerms are some of those that this collector has written today.
 type knownTerms struct {
 	sync.RWMutex
@@ -28,6 +34,11 @@ func (k *knownTerms) has(key uint64) bool {
 }
 
 func (k *knownTerms) begin(today day) day {
+	k.RLock()
+	begun := k.day
+	if k.RUnlock(); today <= begun {
+		return begun
+	}
 	k.Lock()
 	defer k.Unlock()
 	if today > k.day {
@@ -67,9 +78,11 @@ func (s *Store) newTerms(c *cluster) *newTerms {
 	return &newTerms{c.into(termsTable), c, &s.known, s.known.begin(s.today()), map[uint64]bool{}}
 }
 
+func (n *newTerms) has(key uint64) bool { return n.keys[key] || n.known.has(key) }
+
 func (n *newTerms) add(terms []window.Term) {
 	for _, term := range terms {
-		if n.keys[term.Key] || n.known.has(term.Key) {
+		if n.has(term.Key) {
 			continue
 		}
 		n.keys[term.Key] = true
@@ -104,7 +117,7 @@ type readTerms struct {
 
 // terms returns those of some keys, and their frames.
 func (c *cluster) terms(ctx context.Context, keys map[uint64]bool) (map[uint64]*window.Term, error) {
-	const mostBytes, entryBytes = 12 << 20, 128
+	const mostBytes = 32 << 20 // has room for the stacks of a whole graph
 	found := make(map[uint64]*window.Term, len(keys))
 	for range 2 {
 		var wanted []uint64
@@ -136,7 +149,7 @@ func (c *cluster) terms(ctx context.Context, keys map[uint64]bool) (map[uint64]*
 		c.cache.Lock()
 		for _, key := range wanted {
 			if term := found[key]; term != nil {
-				c.cache.put(key, term, entryBytes+len(term.Function)+len(term.File)+8*len(term.Frames), mostBytes)
+				c.cache.put(key, term, termWeight(term), mostBytes)
 			}
 		}
 		c.cache.Unlock()

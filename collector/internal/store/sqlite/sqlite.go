@@ -73,7 +73,7 @@ func open(path string, pragmas ...string) (*sql.DB, error) {
 }
 
 // Examine implements store.Store.
-func (*Store) Examine(record []byte) (*window.Window, any, error) {
+func (*Store) Examine(record []byte) (*window.Window, store.Prepared, error) {
 	head, err := window.Check(record)
 	return head, nil, err
 }

@@ -90,14 +90,26 @@ func (a *Answer) Fixed(into []byte) {
 	}
 }
 
+// number returns the next bytes, where it can without copying them.
+func (a *Answer) number(size int) []byte {
+	if a.err != nil || a.in.Buffered() < size {
+		a.Fixed(a.word[:size])
+		return a.word[:size]
+	}
+	// Neither fails on what is buffered.
+	word, _ := a.in.Peek(size)
+	_, _ = a.in.Discard(size)
+	return word
+}
+
 // Byte reads a UInt8.
-func (a *Answer) Byte() uint8 { a.Fixed(a.word[:1]); return a.word[0] }
+func (a *Answer) Byte() uint8 { return a.number(1)[0] }
 
 // Short reads a UInt16 or a Date.
-func (a *Answer) Short() uint16 { a.Fixed(a.word[:2]); return binary.LittleEndian.Uint16(a.word[:]) }
+func (a *Answer) Short() uint16 { return binary.LittleEndian.Uint16(a.number(2)) }
 
 // Uint reads a UInt64.
-func (a *Answer) Uint() uint64 { a.Fixed(a.word[:]); return binary.LittleEndian.Uint64(a.word[:]) }
+func (a *Answer) Uint() uint64 { return binary.LittleEndian.Uint64(a.number(8)) }
 
 // Int reads an Int64.
 func (a *Answer) Int() int64 { return int64(a.Uint()) }
