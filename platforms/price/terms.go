@@ -106,13 +106,26 @@ func (s Size) lacks(vcpus, memory bool) (figures, flags []string) {
 	return figures, flags
 }
 
+// sizeError is that of a card which bills by figures that are unknown.
+type sizeError struct {
+	card           string
+	figures, flags []string
+}
+
+func (e *sizeError) Error() string {
+	return fmt.Sprintf("%s bills by the sandbox's %s, which could not be detected: give %s", e.card, strings.Join(e.figures, " and "), strings.Join(e.flags, " "))
+}
+
+// Setting names the first of those that would help.
+func (e *sizeError) Setting() string { return strings.TrimPrefix(strings.Fields(e.flags[0])[0], "--") }
+
 // check refuses what the card's model cannot price.
 func (c *Card) check(size Size, u *Usage) error {
 	billsUsedCPU := c.Model == ActiveCPU || c.Model == PeakMemory
 	figures, flags := size.lacks(rate(c.cpu) > 0 && !billsUsedCPU, c.Model == MemoryTiers || rate(c.memory) > 0 && c.Model != PeakMemory)
 	switch {
 	case len(figures) > 0:
-		return fmt.Errorf("%s bills by the sandbox's %s, which could not be detected: give %s", c.Name, strings.Join(figures, " and "), strings.Join(flags, " "))
+		return &sizeError{c.Name, figures, flags}
 	case billsUsedCPU && u.Seconds > 0 && u.CPU.UnknownSeconds >= u.Seconds:
 		return fmt.Errorf("%s bills the CPU that was used, which was not measured", c.Name)
 	case c.Model == PeakMemory && u.Seconds > 0 && u.Memory.Basis == "":

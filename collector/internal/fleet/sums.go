@@ -106,7 +106,7 @@ func (s *sums) addPending(d *store.Digest) {
 }
 
 func (s *sums) addUnpriced(id string, why error) {
-	need := needOf(why.Error())
+	need := needOf(why)
 	u := entry(s.unpriced, need)
 	*u = Unpriced{need, u.Sandboxes + 1, cmp.Or(u.Example, id), cmp.Or(u.Reason, why.Error())}
 }

@@ -2,8 +2,8 @@ package fleet
 
 import (
 	"context"
+	"errors"
 	"math"
-	"strings"
 	"time"
 
 	"github.com/sandprof/sandprof/collector/internal/store"
@@ -137,13 +137,11 @@ func (s *surveyor) weigh(bill *price.Bill, memoryBasis string) {
 	}
 }
 
-// needOf reads which setting an error asks for first. One that asks for none may yield to another card.
-func needOf(reason string) string {
-	_, flags, _ := strings.Cut(reason, ": give ")
-	for _, need := range []string{"vcpus", "memory"} {
-		if strings.HasPrefix(flags, "--"+need) {
-			return need
-		}
+// needOf names the setting that an error asks for first. One that asks for none may yield to another card.
+func needOf(why error) string {
+	var lack interface{ Setting() string }
+	if errors.As(why, &lack) {
+		return lack.Setting()
 	}
 	return "price"
 }

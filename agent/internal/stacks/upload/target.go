@@ -46,10 +46,13 @@ func ParseTarget(text string) (Target, error) {
 // servedBy returns where to reach the target, if a process listens there. That is always
 // an address that the process has bound, so no request can go to anybody else.
 func (t Target) servedBy(procRoot string, links []string) (_ netip.AddrPort, ok bool) {
+	// Those of IPv4 come first. If another process has one, a listener at [::] is for IPv6 alone.
+	othersHaveIPv4 := false
 	for s := range sockets(procRoot, t.port) {
 		switch host := s.local.Addr(); {
 		case !s.listening || !slices.Contains(links, s.link):
-		case host.IsUnspecified() && t.host.Is6() && host.Is6():
+			othersHaveIPv4 = othersHaveIPv4 || s.listening && host.Is4()
+		case host.IsUnspecified() && host.Is6() && (t.host.Is6() || othersHaveIPv4):
 			return netip.AddrPortFrom(netip.IPv6Loopback(), t.port), true
 		case host.IsUnspecified():
 			return netip.AddrPortFrom(netip.AddrFrom4([4]byte{127, 0, 0, 1}), t.port), true

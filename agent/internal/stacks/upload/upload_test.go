@@ -16,6 +16,7 @@ import (
 	"strings"
 	"sync/atomic"
 	"testing"
+	"testing/fstest"
 	"time"
 
 	"github.com/google/pprof/profile"
@@ -237,5 +238,18 @@ func TestScrapingFollowsTheProcess(t *testing.T) {
 	}
 	if got := look(time.Second); got != "" {
 		t.Errorf("it did not back off: %q", got)
+	}
+}
+
+func TestAnotherProcessAtThePortIsNeverAsked(t *testing.T) {
+	const ours, theirs = "0: 00000000000000000000000000000000:17AC 0:0 0A 0 0 0 0 0 7\n", "0: 00000000:17AC 0:0 0A 0 0 0 0 0 8\n"
+	for ipv4, want := range map[string]string{"": "127.0.0.1:6060", theirs: "[::1]:6060"} {
+		root := t.TempDir()
+		if err := os.CopyFS(root, fstest.MapFS{"net/tcp": {Data: []byte(ipv4)}, "net/tcp6": {Data: []byte(ours)}}); err != nil {
+			t.Fatal(err)
+		}
+		if got, ok := (Target{port: 6060}).servedBy(root, []string{"socket:[7]"}); !ok || got.String() != want {
+			t.Errorf("beside %q it is reached at %v, want %s", ipv4, got, want)
+		}
 	}
 }

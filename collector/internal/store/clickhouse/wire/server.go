@@ -30,7 +30,7 @@ const (
 	unknownUser, wrongPassword, passwordRequired, addressRefused, loginFailed = 192, 193, 194, 195, 516
 )
 
-// patience ends a request to a server that has stopped answering.
+// patience ends a request that a server never gets done with.
 const patience = 5 * time.Minute
 
 // Server is safe for concurrent use.
@@ -39,11 +39,12 @@ type Server struct {
 	database string
 	client   *http.Client
 	pinned   url.Values
+	vigil    vigil
 }
 
 // New makes no connection. The address has the user and the password.
 func New(address url.URL, database string, trust *tls.Config) *Server {
-	return &Server{address: address, database: database, client: &http.Client{
+	return &Server{address: address, database: database, vigil: usualVigil, client: &http.Client{
 		Transport: &http.Transport{
 			Proxy: http.ProxyFromEnvironment, DialContext: (&net.Dialer{Timeout: 5 * time.Second}).DialContext,
 			TLSClientConfig: trust, TLSHandshakeTimeout: 10 * time.Second,
@@ -54,7 +55,7 @@ func New(address url.URL, database string, trust *tls.Config) *Server {
 }
 
 // Outside returns the server with no database chosen, for making one.
-func (s *Server) Outside() *Server { return &Server{s.address, "", s.client, s.pinned} }
+func (s *Server) Outside() *Server { return &Server{s.address, "", s.client, s.pinned, s.vigil} }
 
 // String has nothing secret.
 func (s *Server) String() string { return s.address.Scheme + "://" + s.address.Host }
@@ -125,7 +126,10 @@ func (s *Server) post(ctx context.Context, settings url.Values, body []byte) (*A
 		}
 		return &Error{Server: s.String(), Cause: "cannot be reached: " + innermost(err), Unreachable: true}
 	}
-	limited, cancel := context.WithTimeout(ctx, patience)
+	watched, giveUp := context.WithCancelCause(ctx)
+	limited, stop := context.WithTimeout(watched, patience)
+	cancel := func() { stop(); giveUp(nil) }
+	go s.watch(limited, giveUp)
 	request, err := http.NewRequestWithContext(limited, http.MethodPost, target.String(), bytes.NewReader(body))
 	var response *http.Response
 	if err == nil {
