@@ -73,6 +73,24 @@ func reportOn(s *rig.Sandbox) (*report.Sandbox, []byte, error) {
 	return &whole.Sandboxes[0], output, nil
 }
 
+// floor takes no stacks, and shows what any sampler costs on this machine.
+func floor(rate int) profiler {
+	return profiler{
+		name: "the floor",
+		rate: rate,
+		wrapper: func(s *rig.Sandbox) ([]string, error) {
+			source, err := workloads.ReadFile("workloads/floor.c")
+			if err != nil {
+				return nil, err
+			}
+			compile := exec.Command("gcc", "-O2", "-o", filepath.Join(s.Dir, "floor"), "-x", "c", "-")
+			compile.Stdin, compile.Stderr = bytes.NewReader(source), os.Stderr
+			return []string{"./floor", strconv.Itoa(rate)}, compile.Run()
+		},
+		verify: noProfiler.verify,
+	}
+}
+
 func austin(rate int) profiler {
 	return peer("Austin", "austin", rate, "--interval", strconv.Itoa(1_000_000/rate), "--timeout", "2s", "--output", "out")
 }

@@ -62,6 +62,7 @@ func rows() []row {
 	peersAt100Hz := func(w workload) []figure {
 		return []figure{native(austin(100), w, attach, moment), native(pySpy(100), w, attach, moment)}
 	}
+	floorAt100Hz := native(floor(100), shallow, attach, moment)
 	suite := &trial{name: "test suite", run: (*bench).testSuite}
 	start := &trial{name: "start", run: (*bench).startDelay}
 	sendingSuite := withOTLP(suite)
@@ -73,11 +74,11 @@ func rows() []row {
 	return slices.Concat([]row{
 		{
 			name: "depth100", what: "CPU at 100 Hz, stack depth 100", unit: ofACore, limit: 0.35, relative: true,
-			ours: native(sandprof(100), deep, attach, oneWindow), peers: peersAt100Hz(deep),
+			ours: native(sandprof(100), deep, attach, oneWindow), peers: append(peersAt100Hz(deep), floorAt100Hz),
 		},
 		{
 			name: "depth10", what: "CPU at 100 Hz, stack depth 10", unit: ofACore, limit: 0.9, relative: true,
-			ours: native(sandprof(100), shallow, attach, oneWindow), peers: peersAt100Hz(shallow),
+			ours: native(sandprof(100), shallow, attach, oneWindow), peers: append(peersAt100Hz(shallow), floorAt100Hz),
 		},
 		{
 			name: "native-steady", what: "adaptive, in steady work", unit: ofACore, limit: 0.5,
@@ -98,7 +99,7 @@ func rows() []row {
 		},
 		{
 			name: "gvisor-idle", what: "in gVisor, adaptive, idle", unit: ofACore, limit: 0.25,
-			ours: inGVisor(sandprof(adaptive), idle, idleSettle, idleWindow),
+			ours: inGVisor(sandprof(adaptive), idle, idleSettle, idleWindow), peers: []figure{inGVisor(floor(1), idle, attach, oneWindow)},
 		},
 		{name: "memory-steady", what: "anonymous memory, steady", unit: " MiB", limit: 6, ours: figure{trial: suite, index: steadyMemory}},
 		{name: "memory-peak", what: "anonymous memory, peak", unit: " MiB", limit: 12, ours: figure{trial: suite, index: peakMemory}},
