@@ -90,8 +90,12 @@ func TestFiftyKillsLoseNoAcknowledgedWindowAndCountNoneTwice(t *testing.T) {
 	for _, s := range senders {
 		// The one that was under way at the end may or may not have been stored.
 		must(t, c.Until("a last window", func() bool { return s.try(5) == nil }))
+		var records, originals uint64
+		must(t, c.Until("some are rolled up", func() bool {
+			records, originals = storedIn(t, c.url, s.Sandbox.ID)
+			return records < originals || s.try(5) != nil
+		}))
 		s.wantAllOnce(t, reportOf(t, c.s, "--sandbox", s.Sandbox.ID, c.url))
-		records, originals := storedIn(t, c.url, s.Sandbox.ID)
 		if originals != s.windows || records == originals {
 			t.Errorf("%d windows were acknowledged, and %d records stand for %d", s.windows, records, originals)
 		}
@@ -101,7 +105,7 @@ func TestFiftyKillsLoseNoAcknowledgedWindowAndCountNoneTwice(t *testing.T) {
 
 func fetch(t *testing.T, url string) []byte {
 	t.Helper()
-	response, err := http.Get(url)
+	response, err := (&http.Client{Timeout: rig.Patience}).Get(url)
 	must(t, err)
 	defer response.Body.Close()
 	body, err := io.ReadAll(response.Body)

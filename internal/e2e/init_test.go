@@ -33,6 +33,8 @@ func TestCallerSeesNoDifference(t *testing.T) {
 		"sigkill_to_left_group":           "(-9, '', True)",
 		"stop_and_continue":               "[20, 'on', 0, 21, 'on', 0, 19, 'on', 0]",
 		"stop_group_and_continue_process": "('on', 0)",
+		"stop_group_and_kill_process":     "(-9, '')",
+		"stop_and_continue_group_at_once": "('on', 0)",
 		"queued_group_signals":            "(10, -15)",
 		"cleanup_after_sigint":            "20",
 		"inherited_lock":                  "(True, 0)",

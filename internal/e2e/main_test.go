@@ -2,6 +2,7 @@ package e2e
 
 import (
 	"bytes"
+	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -90,7 +91,9 @@ func truth(t *testing.T, s *rig.Sandbox, name string) (figures map[string]float6
 // trySandprof runs the host's command in the sandbox's folder, but outside the sandbox.
 func trySandprof(s *rig.Sandbox, stdin string, args ...string) ([]byte, error) {
 	var stderr bytes.Buffer
-	cmd := exec.Command(filepath.Join(s.Tools[0], "sandprof"), args...)
+	ctx, cancel := context.WithTimeout(context.Background(), rig.Patience)
+	defer cancel()
+	cmd := exec.CommandContext(ctx, filepath.Join(s.Tools[0], "sandprof"), args...)
 	cmd.Dir, cmd.Env, cmd.Stdin, cmd.Stderr = s.Dir, []string{}, strings.NewReader(stdin), &stderr
 	output, err := cmd.Output()
 	if err != nil {

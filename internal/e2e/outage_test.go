@@ -195,7 +195,11 @@ func TestAnOutageLongerThanTheRing(t *testing.T) {
 	}
 	p := s.Start(t, profiled(strings.Join(flags, " "), "sh", "-c", "for i in $(seq 90); do sandprof-agent flush 2>/dev/null; done; echo full; read _; sandprof-agent flush")...)
 	p.Await(t, "full")
-	server.wantBalance(t, s)
+	// The agent is alive, and may be between the two writes of one more window.
+	must(t, p.Until("all wait or were dropped", func() bool {
+		d := reportOf(t, s, "out").Delivery
+		return server.delivered() == 0 && d.Windows+d.Missing == d.Waiting["otlp"]+d.Dropped["otlp"]
+	}))
 	server.fault.Store(new(answer))
 	_, _ = io.WriteString(p.Stdin, "\n")
 	p.Wait(t)

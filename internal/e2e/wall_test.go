@@ -10,19 +10,28 @@ import (
 	"github.com/sandprof/sandprof/window"
 )
 
+// runUnpaused tries again after a stall of the machine, which the agent rightly takes for a pause.
+func runUnpaused(t *testing.T, place rig.Place, command ...string) *rig.Sandbox {
+	t.Helper()
+	for range 3 {
+		s := rig.New(t, place)
+		s.Favoured = true
+		addWorkloads(t, s)
+		if succeed(t, s, profiled("", command...)...); reportOf(t, s, "out").PausedSeconds == 0 {
+			return s
+		}
+	}
+	t.Fatal("the agent saw a pause in each of three runs")
+	return nil
+}
+
 func TestWallTimeIsSplitAmongWaitsAndWork(t *testing.T) {
 	t.Parallel()
 	for _, place := range []rig.Place{rig.Native, rig.Runsc} {
 		t.Run(string(place), func(t *testing.T) {
 			t.Parallel()
-			s := rig.New(t, place)
-			addWorkloads(t, s)
-			succeed(t, s, profiled("", "python3", "runtimes/wall/split.py")...)
-
-			want, wall, got := truth(t, s, "split"), stacksOf(t, s, "--type", "wall", "out"), reportOf(t, s, "out")
-			if got.PausedSeconds > 0 {
-				t.Skipf("the machine stalled for %.1f s, which the agent took for a pause", got.PausedSeconds)
-			}
+			s := runUnpaused(t, place, "python3", "runtimes/wall/split.py")
+			want, wall := truth(t, s, "split"), stacksOf(t, s, "--type", "wall", "out")
 			// The shares are of the time after the start, which can take seconds in gVisor on a busy machine.
 			t.Logf("outside the four: %.2f s, of which imports %.2f s", sum(wall)-wall.under("timed"), wall.under("_find_and_load"))
 			for function, seconds := range want {

@@ -27,6 +27,7 @@ func becomeKeeper(p *plan) {
 	closeFile(s.events.read)
 	closeFile(s.gate.read)
 	closeFile(s.gate.write)
+	closeFile(s.alarm.write)
 
 	// In gVisor, an inherited signalfd goes on reading its maker's signals.
 	closeFile(s.signals)
@@ -36,10 +37,22 @@ func becomeKeeper(p *plan) {
 	var subreaper int32
 	_, _ = sys(unix.SYS_PRCTL, unix.PR_GET_CHILD_SUBREAPER, uintptr(unsafe.Pointer(&subreaper)), 0, 0)
 	s.keeper, s.message.adoptsOrphans = int32(self), subreaper != 0
+	s.armAlarm()
 	s.send(s.status, messageStarted, s.workload, uint32(s.keeper))
 	s.send(s.events, messageStarted, s.workload, uint32(s.keeper))
 	dropMemory(s)
 	s.keep()
+}
+
+// armAlarm lets the keeper pass on the supervisor's death even after a SIGSTOP to their group.
+//
+//go:nosplit
+//go:norace
+func (s *state) armAlarm() {
+	// Without its own signal the pipe sends SIGIO, which is blocked and so harmless.
+	_, _ = sys(unix.SYS_FCNTL, uintptr(s.alarm.read), unix.F_SETSIG, uintptr(unix.SIGCONT), 0)
+	_, _ = sys(unix.SYS_FCNTL, uintptr(s.alarm.read), unix.F_SETOWN, uintptr(s.keeper), 0)
+	_, _ = sys(unix.SYS_FCNTL, uintptr(s.alarm.read), unix.F_SETFL, unix.O_ASYNC, 0)
 }
 
 // keep outlasts the workload, since the sampler's last reading needs the keeper's counters.
@@ -126,6 +139,12 @@ func (s *state) passOn(signal syscall.Signal, sender uint32) {
 	// Two quick presses of a key can reach the keeper as one signal, and the supervisor as two.
 	if fromKeyboard := sender == 0 && (signal == unix.SIGINT || signal == unix.SIGQUIT); toGroup && !fromKeyboard {
 		seen.count--
+	}
+	// A continue to the group can erase the keeper's witness of the stop before it, which is then passed on late.
+	if signal == unix.SIGCONT {
+		toGroup, s.passedStop = toGroup && !s.passedStop, false
+	} else if !toGroup && (signal == unix.SIGTSTP || signal == unix.SIGTTIN || signal == unix.SIGTTOU) {
+		s.passedStop = true
 	}
 	switch {
 	case !toGroup && (signal == unix.SIGINT || signal == unix.SIGQUIT):

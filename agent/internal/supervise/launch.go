@@ -47,11 +47,14 @@ type state struct {
 	status pipe // keeper to supervisor: what became of the workload
 	events pipe // keeper to sampler
 	gate   pipe // the workload starts when every write end is closed
+	alarm  pipe // never written: its closing, as the supervisor dies, continues a keeper that is stopped
 
 	supervisor, sampler, keeper, workload int32
 	signals                               int32 // a signalfd
 	gVisor, ended                         bool
 	endStatus                             uint32
+	// passedStop means that the keeper has passed on a stop signal, and no continue since.
+	passedStop bool
 
 	// witnessed holds, by signal, those that reached the keeper and have not been relayed.
 	witnessed [signalCount + 1]struct{ sender, count uint32 }
@@ -140,7 +143,7 @@ func newPlan(workload Workload, samplerEnv []string) (*plan, error) {
 
 // openFiles opens everything close-on-exec, so a failure leaves nothing for the workload to see.
 func (p *plan) openFiles() error {
-	for _, ends := range []*pipe{&p.relay, &p.status, &p.events, &p.gate} {
+	for _, ends := range []*pipe{&p.relay, &p.status, &p.events, &p.gate, &p.alarm} {
 		var fds [2]int
 		if err := unix.Pipe2(fds[:], unix.O_CLOEXEC|unix.O_NONBLOCK); err != nil {
 			return err

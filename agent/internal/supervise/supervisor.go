@@ -25,6 +25,7 @@ func becomeSupervisor(p *plan) {
 	closeFile(s.events.read)
 	closeFile(s.events.write)
 	closeFile(s.gate.read)
+	closeFile(s.alarm.read)
 	alone := endOtherThreads(s, p.threads)
 
 	for !s.receive(&s.status) {
@@ -59,9 +60,7 @@ func (s *state) standIn() {
 			timeout = pollInterval
 		}
 		s.await(s.signals, s.status.read, timeout)
-		for s.nextSignal() {
-			s.relaySignal(syscall.Signal(s.info.Signo), int32(s.info.Pid))
-		}
+		s.relaySignals()
 		for s.receive(&s.status) {
 			s.noteStatus(s.message.value)
 		}
@@ -72,20 +71,27 @@ func (s *state) standIn() {
 	}
 }
 
+// relaySignals takes those that are pending, and reports whether the caller has sent a continue.
+//
 //go:nosplit
 //go:norace
-func (s *state) relaySignal(signal syscall.Signal, sender int32) {
-	switch {
-	case signal == unix.SIGCHLD, sender == s.supervisor, sender == s.keeper:
-	case s.status.read < 0:
-		_ = kill(s.workload, signal)
-	default:
-		s.send(s.relay, messageSignal, sender, uint32(signal))
-		// The keeper stops with the group. Once it runs it may stop this process, so the message goes first.
-		if signal == unix.SIGCONT {
-			_ = kill(s.keeper, signal)
+func (s *state) relaySignals() (continued bool) {
+	for s.nextSignal() {
+		signal, sender := syscall.Signal(s.info.Signo), int32(s.info.Pid)
+		if signal == unix.SIGCHLD || sender == s.supervisor || sender == s.keeper {
+			continue
+		}
+		if continued = continued || signal == unix.SIGCONT; s.status.read < 0 {
+			_ = kill(s.workload, signal)
+		} else {
+			s.send(s.relay, messageSignal, sender, uint32(signal))
 		}
 	}
+	// The keeper stops with the group. Once it runs it may stop this process, so every message goes first.
+	if continued && s.status.read >= 0 {
+		_ = kill(s.keeper, unix.SIGCONT)
+	}
+	return continued
 }
 
 //go:nosplit
@@ -99,9 +105,11 @@ func (s *state) noteStatus(status uint32) {
 	if status == statusContinued || signal == unix.SIGSTOP {
 		return // the keeper has sent the signal itself
 	}
-	// The stop is made pending before the look for later news, so that a
-	// continue which comes at any moment cancels it.
-	setHandler(signal, handlerDefault)
+	// A stop signal discards a continue that is pending, so the caller's are taken at the last moment.
+	if setHandler(signal, handlerDefault); s.relaySignals() {
+		return
+	}
+	// The stop is made pending before the look for later news, so that the keeper's continue cancels it at any moment.
 	_ = kill(s.supervisor, signal)
 	if s.await(s.status.read, -1, 0) {
 		_ = kill(s.supervisor, unix.SIGCONT)

@@ -21,7 +21,7 @@ import (
 const HostStreams = "host-"
 
 // mostHeld is how much memory a request's windows may take before those so far are stored.
-const mostHeld = 4 << 20
+const mostHeld = 2 << 20
 
 // Error is a request's fate, as an HTTP status and a cause. With RetryAfter set, it may be sent again.
 type Error struct {

@@ -195,6 +195,25 @@ def stop_group_and_continue_process():
     return child.communicate("on\n")[0].strip(), child.returncode
 
 
+def stop_group_and_kill_process():
+    child, _ = start("print('ready'); time.sleep(600)", start_new_session=True)
+    os.killpg(child.pid, signal.SIGSTOP)
+    os.waitpid(child.pid, os.WUNTRACED)
+    child.kill()
+    return child.wait(), child.stdout.read()  # The read ends when the workload has.
+
+
+def stop_and_continue_group_at_once():
+    child, parent = start("print(os.getppid()); print(input())", stdin=subprocess.PIPE, preexec_fn=os.setpgrp)
+    if WRAPPER:  # The workload's parent is too late to see the stop.
+        os.kill(int(parent), signal.SIGSTOP)
+    os.killpg(child.pid, signal.SIGTSTP)
+    time.sleep(0.05)
+    os.killpg(child.pid, signal.SIGCONT)
+    time.sleep(0.05)
+    return child.communicate("on\n")[0].strip(), child.returncode
+
+
 def closed_stdout():
     child, _ = start("print('ready'); os.close(1); sys.stdin.read(); os._exit(4)", stdin=subprocess.PIPE)
     rest = child.stdout.read()

@@ -14,7 +14,7 @@ import (
 )
 
 const (
-	// A segment is sealed once its windows would take about fullWeight in memory.
+	// A segment is sealed once its windows would take about fullWeight in memory, as they are held or read back.
 	fullWeight = 48 << 20
 	// mostHeld segments keep their entries in memory too. Later ones are read back.
 	mostHeld   = 3
@@ -81,7 +81,7 @@ func (b *Buffer) Append(entries []store.Entry) error {
 	b.syncing.Lock()
 	defer b.syncing.Unlock()
 	b.mu.Lock()
-	file, size, full := s.file, s.size, s.weight >= fullWeight
+	file, size, full := s.file, s.size, max(int64(s.weight), s.size) >= fullWeight
 	b.mu.Unlock()
 	if s.synced < end && s.failed == nil {
 		if s.failed = file.Sync(); s.failed == nil {
