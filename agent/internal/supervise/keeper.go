@@ -76,6 +76,9 @@ func (s *state) keep() {
 			if saw := s.witness(); s.awaitWitness(signal) || saw {
 				timeout = witnessTime
 			}
+			if signal == unix.SIGCONT {
+				s.reapWorkloadAndOrphans() // to know whether it is still stopped
+			}
 			s.passOn(signal, sender)
 		}
 		if s.relay.read < 0 && !s.ended {
@@ -83,6 +86,7 @@ func (s *state) keep() {
 			_ = kill(s.workload, unix.SIGKILL)
 		}
 		s.reapWorkloadAndOrphans()
+		s.woken = false
 	}
 	exit(0)
 }
@@ -95,6 +99,7 @@ func (s *state) keep() {
 //go:norace
 func (s *state) witness() (saw bool) {
 	for s.nextSignal() {
+		s.woken = s.woken || s.info.Signo == uint32(unix.SIGCONT)
 		if s.info.Signo == uint32(unix.SIGCHLD) || s.info.Signo > signalCount || int32(s.info.Pid) == s.supervisor {
 			continue
 		}
@@ -140,9 +145,9 @@ func (s *state) passOn(signal syscall.Signal, sender uint32) {
 	if fromKeyboard := sender == 0 && (signal == unix.SIGINT || signal == unix.SIGQUIT); toGroup && !fromKeyboard {
 		seen.count--
 	}
-	// A continue to the group can erase the keeper's witness of the stop before it, which is then passed on late.
+	// Stops and continues erase each other while pending, so the keeper's witness of them may be wrong. One continue too many does no harm.
 	if signal == unix.SIGCONT {
-		toGroup, s.passedStop = toGroup && !s.passedStop, false
+		toGroup, s.passedStop = toGroup && !s.passedStop && !s.stopped, false
 	} else if !toGroup && (signal == unix.SIGTSTP || signal == unix.SIGTTIN || signal == unix.SIGTTOU) {
 		s.passedStop = true
 	}
@@ -193,13 +198,17 @@ func (s *state) reapWorkloadAndOrphans() {
 //go:nosplit
 //go:norace
 func (s *state) report(status uint32) {
+	s.stopped = status != statusContinued && !isEnd(status)
 	s.send(s.status, messageStatus, s.workload, status)
 	switch {
 	case s.relay.read < 0: // the supervisor is dead, and its pid may be another's
 	case status == statusContinued, isEnd(status):
 		_ = kill(s.supervisor, unix.SIGCONT)
 	case syscall.Signal(status>>8&0xff) == unix.SIGSTOP:
-		_ = kill(s.supervisor, unix.SIGSTOP)
+		// If the keeper was stopped too, so was the supervisor. Another stop would discard the continue that it has since had.
+		if s.witness(); !s.woken {
+			_ = kill(s.supervisor, unix.SIGSTOP)
+		}
 	}
 	if !isEnd(status) {
 		return

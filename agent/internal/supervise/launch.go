@@ -53,8 +53,10 @@ type state struct {
 	signals                               int32 // a signalfd
 	gVisor, ended                         bool
 	endStatus                             uint32
-	// passedStop means that the keeper has passed on a stop signal, and no continue since.
-	passedStop bool
+	// passedStop means that the keeper has passed on a stop signal, and no continue since. Stopped is the workload's last status.
+	passedStop, stopped bool
+	// woken means that the keeper has had a continue since it last looked at its children.
+	woken bool
 
 	// witnessed holds, by signal, those that reached the keeper and have not been relayed.
 	witnessed [signalCount + 1]struct{ sender, count uint32 }

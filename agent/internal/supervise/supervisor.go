@@ -105,7 +105,10 @@ func (s *state) noteStatus(status uint32) {
 	if status == statusContinued || signal == unix.SIGSTOP {
 		return // the keeper has sent the signal itself
 	}
-	// A stop signal discards a continue that is pending, so the caller's are taken at the last moment.
+	// A stop signal discards a continue that is pending, so the caller's are taken at the last moment,
+	// and one that follows the stop at once is waited for.
+	const grace = 3 * time.Millisecond
+	s.await(s.signals, -1, grace)
 	if setHandler(signal, handlerDefault); s.relaySignals() {
 		return
 	}
