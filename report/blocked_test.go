@@ -44,7 +44,10 @@ func TestNativeFunctionsHaveTheirFileAndTheirTimeInTheKernel(t *testing.T) {
 		stack{sec, "cp", in(window.FrameKernel, "", 0)},
 	), func(w *window.Window) {
 		w.Agent.PeakBuffers = 3 * mib
-		w.Allocations = []window.Allocation{{Program: "node", Stack: write, Sampled: 900 * mib, Rises: 9}}
+		loading := []window.Frame{{Function: "_compile_bytecode", File: "<frozen importlib._bootstrap_external>"}}
+		w.Allocations = []window.Allocation{
+			{Program: "node", Stack: write, Sampled: 900 * mib, Rises: 9}, {Program: "python3", Stack: loading, Gained: 9 * mib, Rises: 9},
+		}
 	})}, 0)
 	wantText(t, r, "Share File gzip+0x40 4.50 s 45% bin/gzip write 4.00 s 40% lib/libc.so.6, 75% in the kernel [garbage collector] 500 ms",
 		"10% of CPU ran in the kernel", "up to 3.00 MiB in buffers and symbols")

@@ -3,6 +3,7 @@ package report
 import (
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/sandprof/sandprof/internal/screen"
 	"github.com/sandprof/sandprof/window"
@@ -75,13 +76,18 @@ func (h *history) growingSites() (sites []Site) {
 		}
 	}
 	for _, a := range window.SumAllocations(all) {
-		isSite := len(a.Stack) > 0 && !window.IsBracketed(a.Stack[len(a.Stack)-1].Function)
+		isSite := len(a.Stack) > 0 && mayLeak(a.Stack[len(a.Stack)-1])
 		// A list that grows gives up its old array, and a reading may catch a temporary.
 		if isSite && a.Rises >= fewestRises && a.Lost <= a.Gained/50 && a.Gained >= leastGain && len(sites) < maxSites {
 			sites = append(sites, Site{Program: a.Program, Bytes: a.Gained - a.Lost, Stack: framesOf(a.Stack)})
 		}
 	}
 	return sites
+}
+
+// mayLeak is false of what loads Python's modules, which only ever grows in any program that is slow to start.
+func mayLeak(leaf window.Frame) bool {
+	return !window.IsBracketed(leaf.Function) && !strings.HasPrefix(leaf.File, "<frozen importlib.")
 }
 
 func framesOf(stack []window.Frame) (frames []Frame) {

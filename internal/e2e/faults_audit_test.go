@@ -114,7 +114,11 @@ func (r *trial) wantEnding(got *report.Sandbox) {
 
 // wantAll checks that an export has come to the stream's end, unless one of its faults lasted. The agent must then have counted the rest.
 func (r *trial) wantAll(name string, got *report.Sandbox, produced uint64, faults ...fault) {
-	lacks := produced - got.Delivery.Windows - got.Delivery.Missing
+	reached := got.Delivery.Windows + got.Delivery.Missing
+	if name == "file" {
+		reached = max(reached, r.deleted) // those were stored, though no later window may be there to say so
+	}
+	lacks := produced - min(reached, produced)
 	switch {
 	case r.losesSampler():
 		// The kill may fall between two exports, or before a retry.

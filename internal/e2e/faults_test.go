@@ -69,6 +69,8 @@ type trial struct {
 	result rig.Result
 	// These are the kernel's counts of the workload's CPU: the latest, before the last flush that succeeded, and once the agent was hit.
 	cpu, flushedCPU, cpuAtKill float64
+	// deleted is how far the folder had come when it was deleted.
+	deleted uint64
 }
 
 const (
@@ -210,6 +212,8 @@ func (r *trial) set(f fault, on bool) {
 	case f == readOnlyDisk:
 		must(r.t, r.disk.SetReadOnly(on))
 	case f == deletedFolder && on:
+		before := r.read("", trialFolder).Delivery
+		r.deleted = before.Windows + before.Missing
 		// It fails if the agent adds a file meanwhile.
 		must(r.t, r.agent.Until("the folder is deleted", func() bool { return os.RemoveAll(filepath.Join(r.s.Dir, trialFolder)) == nil }))
 		r.flushedCPU = 0

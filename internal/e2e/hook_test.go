@@ -58,6 +58,27 @@ func TestEveryPythonCanBeTracedThroughAFork(t *testing.T) {
 	}
 }
 
+func TestACallDuringAForkStartsNoSession(t *testing.T) {
+	t.Parallel()
+	// Handlers that were registered earlier run between the hook's and the fork, on both sides of it.
+	const program = `
+import os, signal, sys
+def call():
+    signal.raise_signal(signal.SIGURG)
+    assert not vars_of_hook["session"]
+os.register_at_fork(before=call, after_in_child=call)
+handler = signal.getsignal(signal.SIGURG)
+vars_of_hook = next(cell.cell_contents for cell in handler.__closure__ if isinstance(cell.cell_contents, dict))
+handler()
+if os.fork():
+    sys.exit(os.wait()[1])
+`
+	s := rig.New(t, rig.Native)
+	if result := succeed(t, s, profiled("", "python3", "-c", program)...); result.Stderr != "" {
+		t.Errorf("it printed %s", result.Stderr)
+	}
+}
+
 func TestGrowthBringsABoundedBurst(t *testing.T) {
 	t.Parallel()
 	s := rig.New(t, rig.Native)

@@ -341,7 +341,7 @@ def called() -> None:
     main = _thread.get_ident()
     if unstopped:
         unstopped.pop().stop()
-    elif not session and not exiting:
+    elif not session and not exiting and not forking:
         session = Session()
         try:
             _thread.start_new_thread(session.run, ())
@@ -350,31 +350,44 @@ def called() -> None:
             session = None
 
 
-def before_fork() -> None:
-    """A fork with threads warns, and its child would go on tracing. The agent calls again if it wants more."""
-    if session and _thread.get_native_id() != session.thread:
-        session.finish()
+def end_session() -> None:
+    ending = session  # whose thread may clear that name at any moment
+    if ending and _thread.get_native_id() != ending.thread:
+        ending.finish()
     if unstopped:
         unstopped.pop().stop()
 
 
-def forked() -> None:
+def before_fork() -> None:
+    """A fork with threads warns, and its child would go on tracing. The agent calls again if it wants more."""
+    forking.add(_thread.get_ident())
+    end_session()
+
+
+def after_fork_in_parent() -> None:
+    forking.discard(_thread.get_ident())
+
+
+def after_fork_in_child() -> None:
     global session
-    if session:
-        session.link.close()
-        if session.trace:
-            session.trace.stop()
-    session = None
+    inherited, session = session, None
+    if inherited:
+        inherited.link.close()
+        if inherited.trace:
+            inherited.trace.stop()
+    forking.clear()
 
 
 def at_exit() -> None:
     global exiting
     exiting = True
-    before_fork()
+    end_session()
 
 
 session: Session | None = None
 unstopped: list[Trace] = []
+# The threads that are within a fork, during which no session may start.
+forking: set[int] = set()
 main, exiting, handler = 0, False, _signal.getsignal(_signal.SIGURG)
-os.register_at_fork(before=before_fork, after_in_child=forked)
+os.register_at_fork(before=before_fork, after_in_parent=after_fork_in_parent, after_in_child=after_fork_in_child)
 atexit.register(at_exit)
