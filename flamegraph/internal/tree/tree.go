@@ -84,6 +84,8 @@ type Builder struct {
 	count int
 	// indexed has the children of nodes with more than fewChildren. Most have one, and an entry for each would double the tree's size.
 	indexed map[edge]*Node
+	// path is the nodes of the last stack, with which the next one often begins.
+	path []*Node
 }
 
 const fewChildren = 8
@@ -98,13 +100,18 @@ func (b *Builder) Add(stack []window.Frame, weight Weight) {
 	if weight == (Weight{}) {
 		return
 	}
-	node := &b.root
-	for _, frame := range stack {
+	node, shared := &b.root, 0
+	for shared < min(len(stack), len(b.path)) && b.path[shared].Frame == stack[shared] {
+		node, shared = b.path[shared], shared+1
+	}
+	b.path = b.path[:shared]
+	for _, frame := range stack[shared:] {
 		if b.MostFrames > 0 && b.count >= b.MostFrames && b.find(node, frame) == nil {
 			node = b.child(node, window.Frame{Function: window.FrameTruncated})
 			break
 		}
 		node = b.child(node, frame)
+		b.path = append(b.path, node)
 	}
 	node.Self.add(weight)
 }

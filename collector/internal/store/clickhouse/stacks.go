@@ -1,10 +1,7 @@
 package clickhouse
 
 import (
-	"cmp"
 	"context"
-	"maps"
-	"slices"
 
 	"github.com/sandprof/sandprof/collector/internal/store"
 	"github.com/sandprof/sandprof/collector/internal/store/clickhouse/wire"
@@ -71,7 +68,7 @@ func (m *summing) findMarks(ctx context.Context) error {
 	m.marks = []uint64{programBit} // a list cannot be empty, and no key of marks is odd
 	for key := range keys {
 		var marks []window.Mark
-		for _, frame := range framesOf(nil, terms, key) {
+		for _, frame := range (&speller{terms: terms}).spell(terms[key]) {
 			marks = append(marks, window.Mark{Kind: window.Kind(frame.File), Name: frame.Function})
 		}
 		if m.Admits(marks) {
@@ -79,21 +76,6 @@ func (m *summing) findMarks(ctx context.Context) error {
 		}
 	}
 	return err
-}
-
-func framesOf(frames []window.Frame, terms map[uint64]*window.Term, key uint64) []window.Frame {
-	stack := terms[key]
-	if stack == nil {
-		return frames
-	}
-	for _, key := range stack.Frames {
-		frame := terms[key]
-		if frame == nil {
-			return frames[:0]
-		}
-		frames = append(frames, frame.Frame)
-	}
-	return frames
 }
 
 // clips reports whether a window may lie only partly in the range.
@@ -171,55 +153,4 @@ func plus(a, b values, times int64) values {
 		a[i] += times * b[i]
 	}
 	return a
-}
-
-// name looks up the heaviest stacks. What a program has beyond those is truncated.
-func (m *summing) name(ctx context.Context, sums map[uint64]values, cut bool) error {
-	weight := func(key uint64) int64 { return sums[key][window.ValueCPU] + sums[key][window.ValueWait] }
-	type weighed struct {
-		key    uint64
-		weight int64
-	}
-	var stacks []weighed
-	rests, keys := map[uint64]values{}, map[uint64]bool{}
-	for key := range sums {
-		if key&programBit != 0 {
-			rests[key&^programBit], keys[key&^programBit] = sums[key], true
-		} else {
-			stacks = append(stacks, weighed{key, weight(key)})
-		}
-	}
-	slices.SortFunc(stacks, func(a, b weighed) int { return cmp.Or(cmp.Compare(b.weight, a.weight), cmp.Compare(a.key, b.key)) })
-	stacks, cut = stacks[:min(len(stacks), m.most)], cut || len(stacks) > m.most
-	for _, stack := range stacks {
-		keys[stack.key] = true
-	}
-	terms, err := m.terms(ctx, keys)
-	m.Stacks = func(yield func([]window.Frame, values) bool) {
-		if !yield([]window.Frame{{Function: window.UnprofiledProgram}, {Function: window.FrameNotSampled}}, values{window.ValueCPU: m.unprofiled}) {
-			return
-		}
-		rests, cut := maps.Clone(rests), cut
-		var frames []window.Frame
-		for _, stack := range stacks {
-			if frames = framesOf(frames[:0], terms, stack.key); len(frames) == 0 {
-				cut = true
-				continue
-			}
-			program := terms[stack.key].Frames[0]
-			if rests[program] = plus(rests[program], sums[stack.key], -1); !yield(frames, sums[stack.key]) {
-				return
-			}
-		}
-		for program, rest := range rests {
-			if frames = frames[:0]; terms[program] != nil {
-				frames = append(frames, terms[program].Frame)
-			}
-			// Without a cut, a rest is only rounding.
-			if cut && !yield(append(frames, window.Frame{Function: window.FrameTruncated}), values{max(rest[0], 0), max(rest[1], 0), max(rest[2], 0)}) {
-				return
-			}
-		}
-	}
-	return err
 }
