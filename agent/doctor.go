@@ -64,7 +64,7 @@ func Doctor(config Config, out io.Writer, asJSON bool) error {
 	if len(p.ends) > 0 {
 		d.DeadlineSeconds = p.ends[0].Seconds()
 	}
-	profile, failure := probe(config)
+	profile, failure := probePatiently(config)
 	if failure == nil {
 		d.Stacks, d.Memory = profile.stackChecks(), profile.memoryChecks()
 	} else {

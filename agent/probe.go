@@ -61,6 +61,16 @@ type probed struct {
 	whyNoHook string
 }
 
+// probePatiently tries again for Python's heap, since on a busy machine the program may be gone before that is read.
+func probePatiently(config Config) (p probed, err error) {
+	for range 3 {
+		if p, err = probe(config); err != nil || p.python == "" || p.Memory.Live != nil {
+			break
+		}
+	}
+	return p, err
+}
+
 // probe profiles a short program, in Python if there is one.
 func probe(config Config) (p probed, err error) {
 	child := exec.Command("/proc/self/exe")

@@ -16,7 +16,6 @@ func anyWindow(*report.Sandbox) bool { return true }
 func TestFlushAtHalfTheIdleWindow(t *testing.T) {
 	t.Parallel()
 	withWorkloads(t, func(t *testing.T, s *rig.Sandbox) {
-		s.Favoured = true
 		p := s.Start(t, profiled("--idle-window 2s", "python3", "burn.py")...)
 		got := awaitReport(t, s, p, "4 s of windows", func(now *report.Sandbox) bool { return now.WallSeconds >= 4 })
 		wantBetween(t, "seconds in a window", got.WallSeconds/float64(got.Delivery.Windows), 0, 1.1)

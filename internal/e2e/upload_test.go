@@ -41,6 +41,10 @@ func TestGoProgramsThatProfileThemselves(t *testing.T) {
 			if c.mode != "import" {
 				command = append([]string{"env", "SANDPROF_AGENT=none"}, command...)
 			}
+			// Its heap is read from a flush while it lives, since the launcher outlives it.
+			const script = `mkfifo flushed; "$@" <flushed | while read -r line; do
+				[ "$line" = done ] || echo "$line" >&2; sandprof-agent flush; cp -r out/. alive; echo; done >flushed`
+			command = append([]string{"sh", "-c", script, "sh"}, command...)
 			if result := succeed(t, s, profiled(c.flags, measured(command...)...)...); result.Stdout+result.Stderr != "" {
 				t.Errorf("the streams have %q and %q", result.Stdout, result.Stderr)
 			}
@@ -50,8 +54,12 @@ func TestGoProgramsThatProfileThemselves(t *testing.T) {
 				t.Errorf("no program's stacks are from %s: %s", c.source, text)
 			}
 			wantBetween(t, "MiB that hoard allocated", 1e9*stacksOf(t, s, "--type", "alloc", "out").under("main.hoard")/mebibyte, 16, 48)
-			if c.mode != "sdk" && !slices.ContainsFunc(got.Memory.Allocators, func(a report.Allocator) bool { return a.Name == "Go" && *a.LiveBytes > 16*mebibyte }) {
-				t.Errorf("Go's heap is not among %s", asJSON(got.Memory.Allocators))
+			if c.mode == "sdk" {
+				return
+			}
+			allocators := reportOf(t, s, "alive").Memory.Allocators
+			if !slices.ContainsFunc(allocators, func(a report.Allocator) bool { return a.Name == "Go" && *a.LiveBytes > 16*mebibyte }) {
+				t.Errorf("Go's heap is not among %s", asJSON(allocators))
 			}
 		})
 	}

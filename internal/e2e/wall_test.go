@@ -15,7 +15,6 @@ func runUnpaused(t *testing.T, place rig.Place, command ...string) *rig.Sandbox 
 	t.Helper()
 	for range 3 {
 		s := rig.New(t, place)
-		s.Favoured = true
 		addWorkloads(t, s)
 		if succeed(t, s, profiled("", command...)...); reportOf(t, s, "out").PausedSeconds == 0 {
 			return s

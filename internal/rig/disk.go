@@ -21,8 +21,7 @@ func NewDisk(t testing.TB, path string, size int) Disk {
 	if !mayMakeNamespaces() {
 		Missing(t, lackOfRoot)
 	}
-	runtime.LockOSThread() // For good, so that the thread and its namespace end with the goroutine.
-	err := unix.Unshare(unix.CLONE_NEWNS)
+	err := unshareMounts(t)
 	if err == nil {
 		err = errors.Join(unix.Mount("", "/", "", unix.MS_REC|unix.MS_PRIVATE, ""), os.Mkdir(path, 0o755))
 	}
@@ -38,6 +37,23 @@ func NewDisk(t testing.TB, path string, size int) Disk {
 		}
 	})
 	return Disk{path}
+}
+
+// unshareMounts lasts until the test ends. The thread must outlive it: its end would signal the containers that other tests once started from it.
+func unshareMounts(t testing.TB) error {
+	t.Helper()
+	runtime.LockOSThread()
+	namespace, namespaceErr := unix.Open("/proc/thread-self/ns/mnt", unix.O_RDONLY|unix.O_CLOEXEC, 0)
+	folder, folderErr := unix.Open(".", unix.O_RDONLY|unix.O_CLOEXEC, 0)
+	t.Cleanup(func() {
+		// Entering a namespace changes the working folder.
+		if err := errors.Join(unix.Setns(namespace, unix.CLONE_NEWNS), unix.Fchdir(folder), unix.Close(namespace), unix.Close(folder)); err != nil {
+			t.Errorf("leave the disk's namespace: %v", err)
+			return
+		}
+		runtime.UnlockOSThread()
+	})
+	return errors.Join(namespaceErr, folderErr, unix.Unshare(unix.CLONE_NEWNS))
 }
 
 func (d Disk) filler() string { return filepath.Join(d.Path, "filler") }

@@ -78,12 +78,14 @@ func main() {
 	case "import":
 		hoard()
 		work(length)
+		awaitFlush()
 	case "scrape":
 		listener, err := net.Listen("tcp", os.Args[2])
 		must(err)
 		hoard()
 		go http.Serve(listener, nil)
 		work(length)
+		awaitFlush()
 	case "sdk":
 		profiler, err := pyroscope.Start(pyroscope.Config{ApplicationName: "app", ServerAddress: "http://" + os.Args[2], UploadRate: time.Second})
 		must(err)
@@ -99,6 +101,12 @@ func main() {
 		must(pprof.StartCPUProfile(io.Discard))
 		fmt.Println("survived")
 	}
+}
+
+func awaitFlush() {
+	fmt.Println("done")
+	_, err := os.Stdin.Read(make([]byte, 1))
+	must(err)
 }
 
 // awaitImport waits until the import holds Go's profiler.
