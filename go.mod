@@ -62,4 +62,7 @@ require (
 	modernc.org/memory v1.12.1 // indirect
 )
 
-ignore ./flamegraph/node_modules
+ignore (
+	./flamegraph/node_modules
+	./node_modules
+)
