@@ -62,7 +62,4 @@ require (
 	modernc.org/memory v1.12.1 // indirect
 )
 
-ignore (
-	./flamegraph/node_modules
-	./node_modules
-)
+ignore ./node_modules
