@@ -41,8 +41,8 @@ func TestGoProgramsThatProfileThemselves(t *testing.T) {
 			if c.mode != "import" {
 				command = append([]string{"env", "SANDPROF_AGENT=none"}, command...)
 			}
-			// Its heap is read from a flush while it lives, since the launcher outlives it.
-			const script = `mkfifo flushed; "$@" <flushed | while read -r line; do
+			// Its heap is read from a flush while it lives, since the launcher outlives it. A failure, or any other output, goes to stderr.
+			const script = `mkfifo flushed; { "$@" || echo "status $?" >&2; } <flushed | while read -r line || [ -n "$line" ]; do
 				[ "$line" = done ] || echo "$line" >&2; sandprof-agent flush; cp -r out/. alive; echo; done >flushed`
 			command = append([]string{"sh", "-c", script, "sh"}, command...)
 			if result := succeed(t, s, profiled(c.flags, measured(command...)...)...); result.Stdout+result.Stderr != "" {
