@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"io"
 	"math/rand/v2"
-	"net/http"
 	"os"
 	"strings"
 	"sync"
@@ -105,7 +104,7 @@ func TestFiftyKillsLoseNoAcknowledgedWindowAndCountNoneTwice(t *testing.T) {
 
 func fetch(t *testing.T, url string) []byte {
 	t.Helper()
-	response, err := (&http.Client{Timeout: rig.Patience}).Get(url)
+	response, err := rig.Client.Get(url)
 	must(t, err)
 	defer response.Body.Close()
 	body, err := io.ReadAll(response.Body)

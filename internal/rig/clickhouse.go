@@ -95,7 +95,7 @@ func (s *Shard) Start() (err error) {
 
 // Query returns the answer as tab-separated text.
 func (s *Shard) Query(sql string) (string, error) {
-	response, err := (&http.Client{Timeout: Patience}).Post(s.URL, "text/plain", strings.NewReader(sql))
+	response, err := Client.Post(s.URL, "text/plain", strings.NewReader(sql))
 	if err != nil {
 		return "", err
 	}

@@ -65,7 +65,7 @@ func (y *yard) size(folder string) (bytes int64) {
 }
 
 func (y *yard) get(path string) ([]byte, error) {
-	response, err := (&http.Client{Timeout: rig.Patience}).Get(y.url + path)
+	response, err := rig.Client.Get(y.url + path)
 	if err != nil {
 		return nil, err
 	}
