@@ -68,6 +68,24 @@ func TestParseSmapsClassesMappings(t *testing.T) {
 	}
 }
 
+func TestAMappingThatIsListedAgainCountsOnce(t *testing.T) {
+	const smaps = `7f0000000000-7f0000100000 rw-p 00000000 00:00 0
+Pss: 1024 kB
+7f0000000000-7f0000200000 rw-p 00000000 00:00 0
+Pss: 2048 kB
+7f0000200000-7f0004000000 ---p 00000000 00:00 0
+Pss: 0 kB
+7f0010000000-7f0010100000 rw-p 00000000 00:00 0
+Pss: 1024 kB
+7f0010080000-7f0010200000 rw-p 00000000 00:00 0
+Pss: 1536 kB
+`
+	want := Smaps{Usage: Usage{ClassHeap: 2 << 20, ClassAnonymous: 2 << 20}}
+	if got, err := ParseSmaps(strings.NewReader(smaps), nil); err != nil || got != want {
+		t.Errorf("got %v, %v; want %v", got, err, want)
+	}
+}
+
 func TestListerStartsWhereItIsTold(t *testing.T) {
 	lister, err := New("/proc").Lister()
 	if err != nil {

@@ -53,13 +53,12 @@ type mapping struct {
 	forbidden      bool
 	shared, backed bool
 	named          Class // ClassAnonymous unless the name says otherwise
-	pss            int64
+	pss, anonymous int64
 }
 
 // ParseSmaps classes the mappings of an smaps file, in constant memory.
 func ParseSmaps(file io.Reader, buffer []byte) (Smaps, error) {
-	var usage Usage
-	var patched int64
+	var smaps Smaps
 	var below, current mapping
 	lines := bufio.NewScanner(file)
 	lines.Buffer(buffer, max(len(buffer), 16<<10))
@@ -67,17 +66,31 @@ func ParseSmaps(file io.Reader, buffer []byte) (Smaps, error) {
 		line := lines.Bytes()
 		if pss, ok := bytes.CutPrefix(line, []byte("Pss:")); ok {
 			current.pss, _ = quantity(pss)
-		} else if anonymous, ok := bytes.CutPrefix(line, []byte("Anonymous:")); ok && classify(below, current, mapping{}) == ClassFile {
-			size, _ := quantity(anonymous)
-			patched += size
+		} else if anonymous, ok := bytes.CutPrefix(line, []byte("Anonymous:")); ok {
+			current.anonymous, _ = quantity(anonymous)
 		} else if heading, ok := ParseHeading(line); ok {
 			next := mappingOf(&heading)
-			usage[classify(below, current, next)] += current.pss
-			below, current = current, next
+			// The kernel lists a mapping again if it has grown since the last read.
+			if again := next.start <= current.start && current.end < next.end; !again {
+				smaps.add(below, current, next)
+				below = current
+			}
+			current = next
 		}
 	}
-	usage[classify(below, current, mapping{})] += current.pss
-	return Smaps{usage, patched}, lines.Err()
+	smaps.add(below, current, mapping{})
+	return smaps, lines.Err()
+}
+
+func (s *Smaps) add(below, m, above mapping) {
+	// One that has been joined to those below it is counted in part already.
+	if m.start < below.end && below.end < m.end {
+		m.pss = int64(float64(m.pss) * float64(m.end-below.end) / float64(m.end-m.start))
+	}
+	class := classify(below, m, above)
+	if s.Usage[class] += m.pss; class == ClassFile {
+		s.Patched += m.anonymous
+	}
 }
 
 func mappingOf(h *Heading) mapping {
