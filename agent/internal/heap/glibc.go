@@ -48,6 +48,14 @@ type arenas struct {
 	system, top, mapped int64
 }
 
+// carved is the part of the heaps that has been cut into chunks.
+func (all arenas) carved() int64 { return all.system - all.top }
+
+// share is malloc's, given the bytes of free chunks.
+func (all arenas) share(free int64) Share {
+	return Share{Held: all.system + all.mapped, Live: max(all.carved()-free, 0) + all.mapped}
+}
+
 // findBins returns the offset of an arena's bins in data, which was read at base, or -1.
 // The last bin is never used, and an empty bin points twice to just before itself.
 func findBins(data []byte, base uint64) int {
@@ -141,14 +149,19 @@ func (r *Reader) countChunks(all arenas, allowance time.Duration) Share {
 	const bytesPerNanosecond = 2
 	walk := time.Duration(all.system/blockSize+1)*r.Prices.Call + time.Duration(all.system/bytesPerNanosecond)
 	free, whole := r.followLists(all, 0, min(allowance/4, walk/2))
-	if !whole {
-		walked, steady := r.walkHeaps(all, allowance*3/4)
-		if free = max(free, walked); !steady {
-			// Neither way could keep up with the process, so the last census is the better guess.
-			free = max(free, r.last.Glibc.Held-r.last.Glibc.Live-all.top)
-		}
+	// A chunk that is freed meanwhile takes its neighbours off their lists, which still look whole. A walk finds them.
+	if whole && !all.share(free).Refills(r.last.Glibc) {
+		return all.share(free)
 	}
-	return Share{Held: all.system + all.mapped, Live: max(all.system-all.top-free, 0) + all.mapped}
+	found, estimate, steady := r.walkHeaps(all, allowance*3/4)
+	if free = max(free, found); !whole {
+		free = max(free, estimate)
+	}
+	if !whole && !steady || all.share(free).Refills(r.last.Glibc) && r.readArenas().carved() < all.carved() {
+		// Neither way could keep up with the process, so the last census is the better guess.
+		free = max(free, r.last.Glibc.Held-r.last.Glibc.Live-all.top)
+	}
+	return all.share(free)
 }
 
 // followLists sums the free chunks from a size up, and reports whether it saw them all.
@@ -183,7 +196,7 @@ func (r *Reader) followLists(all arenas, least uint64, allowance time.Duration) 
 		}
 		lists = append(going, lists[len(addresses):]...)
 	}
-	return min(free, all.system-all.top), len(lists) == 0 && !torn
+	return min(free, all.carved()), len(lists) == 0 && !torn
 }
 
 // step takes a chunk's size and two links. A list that has changed under the reader ends there.

@@ -3,10 +3,10 @@ package heap
 import "time"
 
 // walkHeaps sums the free chunks by going from each chunk to the next. A walk can start
-// only where a heap does, so what the allowance does not reach is taken to be like the rest.
+// only where a heap does, so the estimate takes what the allowance does not reach to be like the rest.
 // It is not steady if a heap changed under it.
-func (r *Reader) walkHeaps(all arenas, allowance time.Duration) (free int64, steady bool) {
-	limit, left := r.Spent+allowance, all.system-all.top
+func (r *Reader) walkHeaps(all arenas, allowance time.Duration) (free, estimate int64, steady bool) {
+	limit, left := r.Spent+allowance, all.carved()
 	var walked, found, unwalked uint64
 	steady = true
 	for _, a := range all.each {
@@ -18,7 +18,7 @@ func (r *Reader) walkHeaps(all arenas, allowance time.Duration) (free int64, ste
 			walked, found, unwalked, left = walked+reached, found+freeInIt, unwalked+size-reached, left-int64(size)
 		}
 	}
-	return int64(float64(found) * float64(walked+unwalked) / float64(max(walked, 1))), steady
+	return int64(found), int64(float64(found) * float64(walked+unwalked) / float64(max(walked, 1))), steady
 }
 
 // heapsOf returns the stretches of an arena's chunks, each ending at the header of one that is not counted.

@@ -33,6 +33,11 @@ var le = binary.LittleEndian
 // Held is 0 if the process has no such allocator, or it cannot be read.
 type Share struct{ Held, Live int64 }
 
+// Refills reports whether much that was free before is in use now. A reading that missed free chunks looks the same.
+func (s Share) Refills(before Share) bool {
+	return s.Live-before.Live-max(s.Held-before.Held, 0) > max(1<<20, s.Held/100)
+}
+
 // Census is one reading of a process. Only Pymalloc.Held is sure to be resident.
 type Census struct{ Pymalloc, Glibc Share }
 
@@ -173,7 +178,7 @@ func (r *Reader) Outline(allocator string) (share Share) {
 func (r *Reader) outlineArenas(all arenas) Share {
 	const mostCalls = 200
 	free, _ := r.followLists(all, largeChunk, mostCalls*r.Prices.Call)
-	return Share{Held: all.system + all.mapped, Live: all.system + all.mapped - all.top - free}
+	return all.share(free)
 }
 
 // read returns what is mapped of up to blockSize bytes. It lasts until the next read.

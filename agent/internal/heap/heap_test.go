@@ -30,6 +30,13 @@ func (unbatched) Batches() bool { return false }
 // start runs a program until it has printed what its allocator holds and has in use.
 func start(t *testing.T, prices Prices, argv ...string) (*Reader, Share) {
 	t.Helper()
+	r, truth, _ := startForOrders(t, prices, argv...)
+	return r, truth
+}
+
+// startForOrders also returns a function that sends the program a byte, and waits for its next count.
+func startForOrders(t *testing.T, prices Prices, argv ...string) (*Reader, Share, func(order byte)) {
+	t.Helper()
 	cmd := exec.Command(argv[0], argv[1:]...)
 	stdin, _ := cmd.StdinPipe()
 	stdout, _ := cmd.StdoutPipe()
@@ -37,10 +44,14 @@ func start(t *testing.T, prices Prices, argv ...string) (*Reader, Share) {
 		t.Fatal(err)
 	}
 	t.Cleanup(func() { _, _ = stdin.Close(), cmd.Wait() })
-	var truth Share
-	if _, err := fmt.Fscanln(bufio.NewReader(stdout), &truth.Held, &truth.Live); err != nil {
-		t.Fatal(err)
+	lines := bufio.NewReader(stdout)
+	count := func() (truth Share) {
+		if _, err := fmt.Fscanln(lines, &truth.Held, &truth.Live); err != nil {
+			t.Fatal(err)
+		}
+		return truth
 	}
+	truth := count()
 	open := remote.NewSystem("/proc").Open
 	system := &System{Open: open, Mappings: proc.New("/proc").Mappings, Prices: prices}
 	if prices == gVisor {
@@ -51,7 +62,10 @@ func start(t *testing.T, prices Prices, argv ...string) (*Reader, Share) {
 	if err := r.Search(); err != nil {
 		t.Fatal(err)
 	}
-	return r, truth
+	return r, truth, func(order byte) {
+		_, _ = stdin.Write([]byte{order})
+		count()
+	}
 }
 
 func compile(t *testing.T, flags ...string) string {
@@ -125,6 +139,50 @@ func TestOutlineSeesLargeFreePiecesInFewReads(t *testing.T) {
 	if reads := (r.Spent - before) / gVisor.Call; reads > 70 {
 		t.Errorf("it took %d reads", reads)
 	}
+}
+
+// interrupted lets the process act between two reads.
+type interrupted struct {
+	remote.Memory
+	readsLeft int
+	act       func()
+}
+
+func (m *interrupted) Read(parts []remote.Part) error {
+	if m.readsLeft--; m.readsLeft == 0 {
+		m.act()
+	}
+	return m.Memory.Read(parts)
+}
+
+func TestFreeingDuringACensusDoesNotRaiseTheLiveHeap(t *testing.T) {
+	program := compile(t)
+	for _, threads := range []string{"0", "1"} {
+		for _, order := range []byte("pa") {
+			for _, reads := range []int{4, 204, 600} {
+				r, truth, send := startForOrders(t, native, program, "2000", "100", threads)
+				if _, err := r.Census(time.Second, true); err != nil {
+					t.Fatal(err)
+				}
+				memory := &interrupted{r.memory, reads, func() { send(order) }}
+				r.memory = memory
+				census, err := r.Census(time.Second, true)
+				if err != nil || memory.readsLeft > 0 || census.Glibc.Live > truth.Live+3*mebibyte {
+					t.Errorf("%s threads, order %c at read %d with %d to go: %+v after %+v, %v", threads, order, reads, memory.readsLeft, census.Glibc, truth, err)
+				}
+			}
+		}
+	}
+}
+
+func TestFreeChunksThatAreUsedAgainAreLive(t *testing.T) {
+	r, truth := start(t, native, compile(t), "2000", "1", "1")
+	r.last.Glibc = Share{Held: truth.Held, Live: mebibyte}
+	census, err := r.Census(time.Second, true)
+	if err != nil {
+		t.Fatal(err)
+	}
+	wantNear(t, "live", census.Glibc.Live, truth.Live, mebibyte)
 }
 
 // scrambled changes some of the words that are read, as a running process would.

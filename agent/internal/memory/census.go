@@ -65,6 +65,8 @@ type counted struct {
 	glanced time.Duration
 	// rested means that the process had stopped working.
 	rested bool
+	// doubted means that the last glance was not taken.
+	doubted bool
 	// parts divide heap, which is what it held then. found is them before any correction.
 	heap         int64
 	parts, found [allocatorCount]heap.Share
@@ -158,8 +160,12 @@ func (m *Meter) glance(now time.Duration, members []*tree.Process) {
 	c := &first.census
 	if census, err := c.reader.Glance(); err == nil {
 		spare := c.spare()
-		// A glance may have seen only the start of a large change, so a census follows when the process rests.
-		if m.takeParts(first, census); distance(c.spare(), spare) >= c.noise() {
+		// A glance at a process that is freeing can miss free chunks, so it takes two to show them in use again.
+		if c.doubted = !c.doubted && census.Glibc.Refills(c.last.Glibc); !c.doubted {
+			m.takeParts(first, census)
+		}
+		// It may have seen only the start of a large change, so a census follows when the process rests.
+		if c.doubted || distance(c.spare(), spare) >= c.noise() {
 			c.gap = shortestCensusGap
 		}
 	}
@@ -229,7 +235,7 @@ func (m *Meter) count(now time.Duration, p *tree.Process, r *resident) {
 	}
 	// Blocks come and go in pools without any table changing.
 	census, err := c.reader.Census(allowance, p.Active > c.at || !c.done)
-	c.at, c.glanced, c.rested = now, now, now-p.Active >= restTime
+	c.at, c.glanced, c.rested, c.doubted = now, now, now-p.Active >= restTime, false
 	if m.noteFailure(p, c, err); err != nil {
 		c.done, c.heap, c.gap = true, r.heap, longestCensusGap
 		return

@@ -13,10 +13,12 @@ import (
 type heaps struct {
 	*world
 	process      *tree.Process
-	census       heap.Census
+	share        heap.Share
 	price, spent time.Duration
 	// unseen is what a glance takes for live although it is free.
 	unseen int64
+	// inMalloc has the heap be malloc's, not pymalloc's.
+	inMalloc bool
 }
 
 func newHeaps(price time.Duration) *heaps {
@@ -34,20 +36,26 @@ func (h *heaps) Close()                    {}
 
 func (h *heaps) Census(time.Duration, bool) (heap.Census, error) {
 	h.spent += h.price
-	return h.census, nil
+	return h.found(0), nil
 }
 
 func (h *heaps) Glance() (heap.Census, error) {
 	h.spent += h.price / 400
-	census := h.census
-	census.Pymalloc.Live += h.unseen
-	return census, nil
+	return h.found(h.unseen), nil
 }
 
-// hold lets time pass with so many mebibytes resident, with pymalloc, and live.
+func (h *heaps) found(unseen int64) heap.Census {
+	share := heap.Share{Held: h.share.Held, Live: h.share.Live + unseen}
+	if h.inMalloc {
+		return heap.Census{Glibc: share}
+	}
+	return heap.Census{Pymalloc: share}
+}
+
+// hold lets time pass with so many mebibytes resident, with the allocator, and live.
 func (h *heaps) hold(length time.Duration, working bool, resident, held, live int64) Standing {
 	h.process.RSS, h.shares[h.process.PID] = resident*mebibyte, resident*mebibyte
-	h.census = heap.Census{Pymalloc: heap.Share{Held: held * mebibyte, Live: live * mebibyte}}
+	h.share = heap.Share{Held: held * mebibyte, Live: live * mebibyte}
 	for end := h.now + length; h.now < end; h.look(20 * time.Millisecond) {
 		if working {
 			h.process.Active = h.now + 20*time.Millisecond
@@ -130,6 +138,25 @@ func TestAFallThatAGlanceSawInPartIsCountedAtRest(t *testing.T) {
 	h.hold(40*time.Millisecond, true, 200, 200, 2)
 	if s := h.hold(1500*time.Millisecond, false, 200, 200, 2); s.Live != 2*mebibyte {
 		t.Errorf("it stands at %+v", s)
+	}
+}
+
+func TestItTakesTwoGlancesToShowFreeChunksInUse(t *testing.T) {
+	h := newHeaps(80 * time.Millisecond)
+	h.inMalloc = true
+	for _, live := range []int64{100, 50, 2, 2} {
+		h.hold(400*time.Millisecond, true, 200, 200, live)
+	}
+	h.hold(time.Second, false, 200, 200, 2)
+	if !h.Meter.census.thrifty(h.now) {
+		t.Fatal("the reserve is not half spent")
+	}
+	h.unseen = 150 * mebibyte
+	if s := h.hold(100*time.Millisecond, true, 200, 200, 2); s.Live != 2*mebibyte {
+		t.Errorf("after one it stands at %+v", s)
+	}
+	if s := h.hold(shortestCensusGap, true, 200, 200, 2); s.Live != 152*mebibyte {
+		t.Errorf("after two it stands at %+v", s)
 	}
 }
 

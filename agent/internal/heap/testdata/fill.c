@@ -1,5 +1,6 @@
 // Usage: fill BYTES ONE_IN THREADS
 // Fills 96 MiB with blocks, frees all but one in so many, prints malloc's own count, and waits.
+// At a byte of input it frees the rest, and prints the count again. Unless the byte is 'a', the last block stays and pins the heap.
 #include <malloc.h>
 #include <pthread.h>
 #include <stdio.h>
@@ -7,10 +8,9 @@
 #include <string.h>
 #include <unistd.h>
 
-static size_t size, one_in, threads;
+static size_t size, one_in, threads, count;
 
 static void *fill(void *unused) {
-    size_t count = (96 << 20) / (threads ? threads : 1) / (size + 16);
     char **blocks = malloc(count * sizeof *blocks);
     for (size_t i = 0; i < count; i++)
         blocks[i] = memset(malloc(size), 1, size);
@@ -20,17 +20,27 @@ static void *fill(void *unused) {
     return blocks;
 }
 
-int main(int argc, char **argv) {
-    size = atol(argv[1]), one_in = atol(argv[2]), threads = atol(argv[3]);
-    pthread_t started[threads + 1];
-    for (size_t i = 0; i < threads; i++)
-        pthread_create(&started[i], NULL, fill, NULL);
-    for (size_t i = 0; i < threads; i++)
-        pthread_join(started[i], NULL);
-    if (!threads)
-        fill(NULL);
+static void print_count(void) {
     struct mallinfo2 totals = mallinfo2();
     printf("%zu %zu\n", totals.arena + totals.hblkhd, totals.uordblks + totals.hblkhd);
     fflush(stdout);
-    return getchar() == EOF;
+}
+
+int main(int argc, char **argv) {
+    size = atol(argv[1]), one_in = atol(argv[2]), threads = atol(argv[3]);
+    count = (96 << 20) / (threads ? threads : 1) / (size + 16);
+    pthread_t started[threads + 1];
+    char **blocks = threads ? NULL : fill(NULL);
+    for (size_t i = 0; i < threads; i++)
+        pthread_create(&started[i], NULL, fill, NULL);
+    for (size_t i = 0; i < threads; i++)
+        pthread_join(started[i], (void **)&blocks);
+    print_count();
+    int order = getchar();
+    if (order == EOF)
+        return 0;
+    for (size_t i = (count - 1) % one_in; i < count - (order == 'a' ? 0 : 1); i += one_in)
+        free(blocks[i]);
+    print_count();
+    return getchar() != EOF;
 }
