@@ -18,6 +18,7 @@ const ms = time.Millisecond
 type fakeThread struct {
 	function string
 	running  bool
+	gone     bool
 	cpu      time.Duration
 	// step is that of its clock.
 	step  time.Duration
@@ -26,6 +27,9 @@ type fakeThread struct {
 
 func (th *fakeThread) CPU() (time.Duration, bool) {
 	th.reads++
+	if th.gone {
+		return 0, false
+	}
 	return th.cpu.Truncate(th.step), true
 }
 func (th *fakeThread) Running() bool { return th.running }
@@ -57,8 +61,10 @@ func (in *interpreter) Close()                            {}
 func (in *interpreter) Open(_, tid int) ThreadClock       { return in.threads[tid-1] }
 
 func (in *interpreter) List(int) (ids []int) {
-	for i := range in.threads {
-		ids = append(ids, i+1)
+	for i, th := range in.threads {
+		if !th.gone {
+			ids = append(ids, i+1)
+		}
 	}
 	return ids
 }
@@ -182,6 +188,34 @@ func TestSkimsJustBeforeTheEndArePaid(t *testing.T) {
 		in.Account(&tree.Changes{Charges: []tree.Charge{{Program: "python3", CPU: 100 * ms}}, Ended: []*tree.Process{in.process}})
 		shares, _ := in.shares(t)
 		wantShare(t, shares, "late", 0.5)
+	}
+}
+
+func TestAThreadThatEndsBetweenLooksKeepsItsStacks(t *testing.T) {
+	for _, counted := range []bool{true, false} {
+		in := newInterpreter(4, 1)
+		ending, staying, resting := in.threads[1], in.threads[2], in.threads[3]
+		ending.function, staying.function, resting.function = "early", "staying", "resting"
+		ending.running, staying.running = true, true
+		for i := range 100 {
+			resting.running = i < 50
+			in.pass()
+			in.sample()
+		}
+		ending.function = "late"
+		for range 125 {
+			in.pass()
+			in.Skim()
+		}
+		ending.running, ending.gone, resting.gone = false, true, true
+		if counted {
+			in.process.Threads = 2
+		}
+		in.sample()
+		shares, _ := in.shares(t)
+		wantShare(t, shares, "late", 0.25)
+		wantShare(t, shares, "staying", 0.45)
+		wantShare(t, shares, "resting", 0.1)
 	}
 }
 

@@ -105,10 +105,14 @@ func (p *Profiler) pay(t *target, th *thread) {
 		return
 	}
 	th.owed -= due
-	for i, id := range th.unpaid {
-		due -= p.place(t, id, due/time.Duration(len(th.unpaid)-i))
-	}
+	p.placeEvenly(t, th.unpaid, due)
 	th.unpaid = th.unpaid[:0]
+}
+
+func (p *Profiler) placeEvenly(t *target, samples []nodeID, cpu time.Duration) {
+	for i, id := range samples {
+		cpu -= p.place(t, id, cpu/time.Duration(len(samples)-i))
+	}
 }
 
 // payLastSkims gives CPU that was found after processes had ended to the samples
@@ -142,6 +146,7 @@ func (p *Profiler) settleThreads(t *target) {
 		p.settleThread(t, th)
 	}
 	p.settleThread(t, &t.threads.only)
+	t.threads.heirs = nil
 }
 
 // settleThread gives what is still owed to the thread's last sample, if it has one.

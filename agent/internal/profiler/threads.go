@@ -42,6 +42,9 @@ type threadSet struct {
 	// A round of the cold threads has reached coldNext, and has yet to explain sought.
 	coldNext int
 	sought   time.Duration
+	// The clocks were last read at readAt. heirs are the last samples of the threads that worked until then, and have ended since.
+	readAt time.Duration
+	heirs  []nodeID
 }
 
 func (s *threadSet) unpaid() int {
@@ -99,6 +102,7 @@ func (p *Profiler) listThreads(t *target, now time.Duration) {
 	set.all = slices.DeleteFunc(set.all, func(th *thread) bool {
 		_, alive := slices.BinarySearch(ids, th.id)
 		if known[th.id] = true; !alive {
+			set.bequeath(th)
 			p.settleThread(t, th)
 			th.clock.Close()
 		}
@@ -136,9 +140,7 @@ func (p *Profiler) readClocks(t *target, now time.Duration) {
 	}
 	for read := 0; read < coldPerSample && set.sought > unexplained; set.coldNext++ {
 		if set.coldNext >= len(set.all) {
-			// No live thread accounts for it, so it was used by threads that have ended.
-			lost := max(min(set.sought, t.unplaced-owed), 0)
-			p.place(t, p.tally.bracketed(p.shareOf(p.admitted(t.program), t.process, 0), window.FrameNotSampled), lost)
+			p.payHeirs(t, max(min(set.sought, t.unplaced-owed), 0))
 			set.sought = 0
 		} else if th := set.all[set.coldNext]; now-th.active >= coldAfter {
 			gained := set.readClock(th, now)
@@ -146,9 +148,28 @@ func (p *Profiler) readClocks(t *target, now time.Duration) {
 			read++
 		}
 	}
-	if set.sought <= unexplained {
-		set.coldNext = 0
+	if set.readAt = now; set.sought <= unexplained {
+		set.coldNext, set.heirs = 0, set.heirs[:0]
 	}
+}
+
+// bequeath keeps the samples of a thread that has ended, since its clock can no longer tell what they are owed.
+func (s *threadSet) bequeath(th *thread) {
+	switch {
+	case !th.running && th.active < s.readAt:
+	case len(th.unpaid) > 0:
+		s.heirs = append(s.heirs, th.unpaid...)
+	case th.last != 0:
+		s.heirs = append(s.heirs, th.last)
+	}
+}
+
+// payHeirs places CPU that no live thread accounts for.
+func (p *Profiler) payHeirs(t *target, cpu time.Duration) {
+	if len(t.threads.heirs) == 0 {
+		p.place(t, p.tally.bracketed(p.shareOf(p.admitted(t.program), t.process, 0), window.FrameNotSampled), cpu)
+	}
+	p.placeEvenly(t, t.threads.heirs, cpu)
 }
 
 // advance shares the process's CPU since the threads' clocks were read among
@@ -169,7 +190,10 @@ func (s *threadSet) advance(unplaced time.Duration) {
 
 func (s *threadSet) readClock(th *thread, now time.Duration) time.Duration {
 	cpu, ok := th.clock.CPU()
-	s.stale = s.stale || !ok
+	if !ok {
+		s.stale = true
+		s.bequeath(th)
+	}
 	if cpu <= th.cpu {
 		return 0
 	}
