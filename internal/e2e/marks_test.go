@@ -94,8 +94,9 @@ func TestCallsNestAndOverlap(t *testing.T) {
 		others := toolOf(t, got, "nesting").WallSeconds + toolOf(t, got, "overlapping").WallSeconds + toolOf(t, got, "model").WallSeconds
 		wantBetween(t, "seconds of the unclosed call", unclosed.WallSeconds, 0.25, got.WallSeconds-others-0.4)
 		wantBetween(t, "seconds of waiting", got.Waiting.WaitingSeconds, 1.4+toolOf(t, got, "model").WallSeconds*0.9, got.WallSeconds-1.2)
-		held := *got.Waiting.RSSGiBHours * 3600 * 1024 / got.Waiting.WaitingSeconds
-		wantBetween(t, "MiB held while waiting", held, 8, mebibytes(got.Memory.RSSPeakBytes))
+		// In whole bytes, since it can equal the peak.
+		held := int64(*got.Waiting.RSSGiBHours * 3600 * (1 << 30) / got.Waiting.WaitingSeconds)
+		wantBetween(t, "MiB held while waiting", mebibytes(held), 8, mebibytes(got.Memory.RSSPeakBytes))
 	})
 }
 
