@@ -75,7 +75,7 @@ func checkFleet(d dashboardTab) {
 	d.set("[data-param=vcpus]", "2")
 	d.shows(".tiles div:first-child dd", "$360.00")
 	d.Expect("location.hash", "#/?by=label%3Ateam&label=team%3Dweb&vcpus=2")
-	d.Do(chromedp.Reload())
+	d.Reload()
 	d.shows(".tiles div:first-child dd", "$360.00")
 	d.follow("#dearest a", "web-1")
 	d.shows("h1, .tiles div:first-child dd", "web-1|$360.00|on ours")
@@ -135,7 +135,7 @@ func checkSandbox(d dashboardTab) {
 	d.follow("#graph .chip", "")
 	d.Press("/", "pat")
 	d.shows(".flame-matched", "Matched 6.00 s, 60.0% of all")
-	d.Do(chromedp.Reload())
+	d.Reload()
 	d.shows(".flame-matched", "Matched 6.00 s, 60.0% of all")
 }
 
@@ -143,7 +143,7 @@ func checkSandbox(d dashboardTab) {
 func checkRanges(d dashboardTab) {
 	d.drag(".timeline-memory", 0.102, 0.5)
 	d.shows(".flame-table tbody .flame-name", "patch")
-	d.Do(chromedp.Reload())
+	d.Reload()
 	d.shows(".flame-table tbody .flame-name", "patch")
 	d.focus(".timeline-rows", "")
 	d.Press(kb.Home, "\r", strings.Repeat(kb.ArrowRight, 4), "\r")
@@ -215,7 +215,7 @@ func checkTheme(d dashboardTab) {
 	d.Prefer("dark")
 	d.Expect(ground, dark)
 	d.follow("#bar button", "Light theme")
-	d.Do(chromedp.Reload())
+	d.Reload()
 	d.Expect(ground, light)
 	d.Prefer("light")
 
@@ -301,7 +301,7 @@ func checkSignIn(d dashboardTab, s served) {
 	d.follow("main button", "Sign in")
 	d.shows("h1", "ml-1")
 	d.Expect(browser.TextOf("#bill .notice")+`.includes("--price")`, "true")
-	d.Do(chromedp.Reload())
+	d.Reload()
 	d.shows(hottest, "6.00 s|patch|4.00 s|grep")
 
 	kept := d.Eval("Object.values(localStorage)")
@@ -315,7 +315,7 @@ func checkSignIn(d dashboardTab, s served) {
 	d.follow("main button", "Sign in")
 	d.follow("#bar button", "Sign out")
 	d.shows("h1", "Sign in")
-	d.Do(chromedp.Reload())
+	d.Reload()
 	d.shows("h1", "Sign in")
 	d.excuse(http.StatusUnauthorized)
 }

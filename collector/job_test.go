@@ -111,7 +111,7 @@ func checkJob(d dashboardTab, s served) {
 	d.shows(".tiles div:nth-child(4)", "Fit a node|4|bound by 0.6 cores")
 	d.set("[data-param=oom-risk]", "0.1")
 	d.Expect("location.hash", "#/job?label=job%3Drl&node-memory=20GiB&node-cores=0.6&oom-risk=0.1%25")
-	d.Do(chromedp.Reload())
+	d.Reload()
 	d.shows(".tiles div:nth-child(4) dd, #density .notice", "–|too little was measured|A risk of 0.1% needs 1,000 readings of memory, and there are 480. Choose a higher risk, or more sandboxes.|"+
 		"Most sandboxes' memory is over 4 times their RSS. If that is page cache, or they share one container, count RSS instead (density-on rss).")
 

@@ -103,7 +103,7 @@ func checkZoom(b *graphTab) {
 	b.Expect(zoomed, "dumps|3.00 s, 30.0% of all")
 	b.Expect(firstRow, "3.00 s|100.0%|3.00 s|100.0%|dumps|/usr/lib/python3.12/json/__init__.py")
 
-	b.Do(chromedp.Reload())
+	b.Reload()
 	b.Expect(zoomed, "dumps|3.00 s, 30.0% of all")
 	b.Eval("history.back()")
 	b.Expect(zoomed, "main|7.00 s, 70.0% of all")
@@ -137,7 +137,7 @@ func checkSearch(b *graphTab) {
 
 	b.Do(chromedp.Click(chromedp.CSS("tbody tr:first-child button")))
 	b.click(0.5, 1)
-	b.Do(chromedp.Reload())
+	b.Reload()
 	b.Expect(`document.querySelector("input").value`, `"parse (/app/parser.py)"`)
 	b.Expect(matched, "Matched 4.00 s, 50.0% of this view")
 }
@@ -159,7 +159,8 @@ func checkThemeAndSize(b *graphTab) {
 	b.Prefer("dark")
 	b.Expect(fillAt(0.5, 1), programDark)
 	b.Expect(paper, "rgb(20, 23, 28)")
-	b.Do(chromedp.Click(chromedp.CSS("#theme")), chromedp.Reload())
+	b.Do(chromedp.Click(chromedp.CSS("#theme")))
+	b.Reload()
 	b.Expect(fillAt(0.5, 1), programLight)
 	b.Expect(paper, "rgb(255, 255, 255)")
 	b.Press("t")

@@ -114,24 +114,36 @@ func (b *Tab) Prefer(scheme string) {
 // Eval returns an expression's value as text, once pending painting is done.
 func (b *Tab) Eval(expression string) string {
 	b.T.Helper()
-	value, err := chromedp.Run(b.Context, chromedp.Evaluate[string](
-		`new Promise((done) => requestAnimationFrame(() => setTimeout(done))).then(() => String(`+expression+`))`, chromedp.EvalAwaitPromise))
+	value, err := b.evaluate(expression)
 	b.Must(err)
 	return value
 }
 
-// Expect waits until an expression has the wanted value.
+func (b *Tab) evaluate(expression string) (string, error) {
+	return chromedp.Run(b.Context, chromedp.Evaluate[string](
+		`new Promise((done) => requestAnimationFrame(() => setTimeout(done))).then(() => String(`+expression+`))`, chromedp.EvalAwaitPromise))
+}
+
+// Expect waits until an expression has the wanted value. Until then it may fail, as it does before its element is there.
 func (b *Tab) Expect(expression, want string) {
 	b.T.Helper()
 	for deadline := time.Now().Add(rig.Patience); ; time.Sleep(20 * time.Millisecond) {
-		got := b.Eval(expression)
-		if got == want {
+		got, err := b.evaluate(expression)
+		if err == nil && got == want {
 			return
 		}
-		if time.Now().After(deadline) {
-			b.T.Fatalf("%s\n got %q\nwant %q", expression, got, want)
+		if time.Now().After(deadline) || b.Context.Err() != nil {
+			b.T.Fatalf("%s\n got %q, %v\nwant %q", expression, got, err, want)
 		}
 	}
+}
+
+// Reload waits for the new page. chromedp.Reload alone can return while the old one is still there.
+func (b *Tab) Reload() {
+	b.T.Helper()
+	b.Eval("window.beforeReload = true")
+	b.Do(chromedp.Reload())
+	b.Expect(`!window.beforeReload && document.readyState`, "complete")
 }
 
 // TextOf is an expression for the text nodes under a selector, joined by "|".
