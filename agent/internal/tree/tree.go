@@ -137,8 +137,14 @@ func (t *Tree) read(p *Process) {
 	}
 	if cpu > p.cpu || p.stale || p.Running || p.Sampled && t.now-p.Active < quietAfter {
 		stat, err := t.kernel.Stat(p.PID)
-		if err != nil || stat.Started != p.started && !t.followRestore() {
+		if err != nil {
 			p.gone = true
+			return
+		}
+		if stat.Started != p.started {
+			if p.gone = !t.followRestore(); !p.gone {
+				t.read(p) // its clock may have been read before the snapshot
+			}
 			return
 		}
 		t.apply(p, &stat)
@@ -159,8 +165,9 @@ func (t *Tree) followRestore() bool {
 	}
 	t.selfStarted, t.changes.Restored, t.ledger = self.Started, true, newLedger(t.scope.CPUs)
 	clear(t.finder.strangers)
-	for _, p := range t.members {
-		if stat, err := t.kernel.Stat(p.PID); err == nil && p.Born < t.now {
+	for _, p := range slices.Concat(t.members, t.changes.Ended) {
+		// The reaper of one that has ended since gets only what it used after the restore.
+		if stat, err := t.kernel.Stat(p.PID); err == nil && stat.Started != p.started || err != nil && p.Born < t.now {
 			p.started, p.cpu, p.childCPU, p.stale = stat.Started, 0, 0, true
 		}
 	}

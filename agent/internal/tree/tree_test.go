@@ -198,6 +198,40 @@ func TestRestoredProcessesAreTheSameOnes(t *testing.T) {
 	}
 }
 
+// The snapshot is taken before each of a look's reads in turn, and the worker may end before the agent runs again.
+func TestARestoreInMidLookNeitherLosesNorRepeatsCPU(t *testing.T) {
+	for reads := range 12 {
+		for _, ends := range []bool{false, true} {
+			m := newMachine()
+			b := open(t, m, runScope())
+			worker := m.spawn(rootPID, "worker")
+			m.tasks[worker].cpu, m.tasks[keeperPID].cpu = 500*ms, 50*ms
+			b.after(time.Second, Sweep)
+			left := reads
+			m.meanwhile = func() {
+				if left--; left != -1 {
+					return
+				}
+				for _, task := range m.tasks {
+					task.started, task.cpu = 1000, 0
+				}
+				if m.tasks[worker].cpu = 200 * ms; ends {
+					m.reap(worker, keeperPID)
+				}
+			}
+			for range 4 {
+				b.after(100*ms, Audit)
+			}
+			if !ends {
+				m.reap(worker, keeperPID)
+			}
+			if b.finish(m); b.total != 700*ms || b.Member(keeperPID) == nil {
+				t.Errorf("restored after %d reads, ending %v: %v", reads, ends, b.byProgram)
+			}
+		}
+	}
+}
+
 func TestOrphansAreKnownByTheirEnvironmentWithoutASubreaper(t *testing.T) {
 	m := newMachine()
 	scope := runScope()
