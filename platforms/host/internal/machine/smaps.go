@@ -51,6 +51,10 @@ func parseMappings(file io.Reader) ([]Mapping, error) {
 				mappings[len(mappings)-1].note(line)
 			}
 		} else if h, ok := proc.ParseHeading(line); ok {
+			// The kernel lists a mapping again if it has grown since the last read.
+			for len(mappings) > 0 && h.Start <= mappings[len(mappings)-1].Start && mappings[len(mappings)-1].End < h.End {
+				mappings = mappings[:len(mappings)-1]
+			}
 			if len(mappings) == mostMappings {
 				return nil, bufio.ErrTooLong
 			}
