@@ -153,11 +153,11 @@ func (r *Reader) countChunks(all arenas, allowance time.Duration) Share {
 	if whole && !all.share(free).Refills(r.last.Glibc) {
 		return all.share(free)
 	}
-	found, estimate, steady := r.walkHeaps(all, allowance*3/4)
+	found, estimate, steady := r.walkHeaps(all, allowance*3/4, !whole)
 	if free = max(free, found); !whole {
 		free = max(free, estimate)
 	}
-	if !whole && !steady || all.share(free).Refills(r.last.Glibc) && r.readArenas().carved() < all.carved() {
+	if share := all.share(free); !whole && !steady || share.Refills(r.last.Glibc) && all.carved()-r.readArenas().carved() > share.noise() {
 		// Neither way could keep up with the process, so the last census is the better guess.
 		free = max(free, r.last.Glibc.Held-r.last.Glibc.Live-all.top)
 	}

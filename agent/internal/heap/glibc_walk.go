@@ -4,8 +4,8 @@ import "time"
 
 // walkHeaps sums the free chunks by going from each chunk to the next. A walk can start
 // only where a heap does, so the estimate takes what the allowance does not reach to be like the rest.
-// It is not steady if a heap changed under it.
-func (r *Reader) walkHeaps(all arenas, allowance time.Duration) (free, estimate int64, steady bool) {
+// It is not steady if a heap changed under it. Chunks in fast bins are a guess, and are left out unless guessFast is set.
+func (r *Reader) walkHeaps(all arenas, allowance time.Duration, guessFast bool) (free, estimate int64, steady bool) {
 	limit, left := r.Spent+allowance, all.carved()
 	var walked, found, unwalked uint64
 	steady = true
@@ -13,7 +13,7 @@ func (r *Reader) walkHeaps(all arenas, allowance time.Duration) (free, estimate 
 		for _, heap := range r.heapsOf(a) {
 			size := heap.end - heap.start
 			own := r.Spent + time.Duration(float64(limit-r.Spent)*min(float64(size)/float64(max(left, 1)), 1))
-			reached, freeInIt := r.walk(heap, own)
+			reached, freeInIt := r.walk(heap, own, guessFast)
 			steady = steady && (reached > size/2 || r.Spent >= own)
 			walked, found, unwalked, left = walked+reached, found+freeInIt, unwalked+size-reached, left-int64(size)
 		}
@@ -50,7 +50,7 @@ func (r *Reader) heapsOf(a arena) (heaps []span) {
 }
 
 // walk goes through a heap until a limit of cost, and returns how many bytes it passed and how many of them are free.
-func (r *Reader) walk(heap span, limit time.Duration) (reached, free uint64) {
+func (r *Reader) walk(heap span, limit time.Duration, guessFast bool) (reached, free uint64) {
 	const leastRead = 2048
 	// A chunk is free if the next one says so.
 	var previous uint64
@@ -69,7 +69,7 @@ func (r *Reader) walk(heap span, limit time.Duration) (reached, free uint64) {
 			if previous < chunkHeader || previous > heap.end-chunk+2*chunkHeader {
 				return chunk - heap.start, free // it has changed under the walk, or another user of brk is there
 			}
-			if link := at(block, int(chunk-base)+2*word); previous <= largestFastChunk && inFastBin(link, chunk) {
+			if link := at(block, int(chunk-base)+2*word); guessFast && previous <= largestFastChunk && inFastBin(link, chunk) {
 				free, chunk, previous = free+previous, chunk+previous, 0
 			} else {
 				chunk += previous

@@ -35,8 +35,10 @@ type Share struct{ Held, Live int64 }
 
 // Refills reports whether much that was free before is in use now. A reading that missed free chunks looks the same.
 func (s Share) Refills(before Share) bool {
-	return s.Live-before.Live-max(s.Held-before.Held, 0) > max(1<<20, s.Held/100)
+	return s.Live-before.Live-max(s.Held-before.Held, 0) > s.noise()
 }
+
+func (s Share) noise() int64 { return max(1<<20, s.Held/100) }
 
 // Census is one reading of a process. Only Pymalloc.Held is sure to be resident.
 type Census struct{ Pymalloc, Glibc Share }

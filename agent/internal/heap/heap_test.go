@@ -176,13 +176,18 @@ func TestFreeingDuringACensusDoesNotRaiseTheLiveHeap(t *testing.T) {
 }
 
 func TestFreeChunksThatAreUsedAgainAreLive(t *testing.T) {
-	r, truth := start(t, native, compile(t), "2000", "1", "1")
-	r.last.Glibc = Share{Held: truth.Held, Live: mebibyte}
-	census, err := r.Census(time.Second, true)
-	if err != nil {
-		t.Fatal(err)
+	// At low addresses a walk takes some small blocks of zeros for free ones.
+	program := compile(t, "-no-pie", "-DFILLING=0")
+	for _, shape := range []string{"64 1 0", "2000 1 1"} {
+		r, truth, send := startForOrders(t, native, append([]string{program}, strings.Fields(shape)...)...)
+		r.last.Glibc = Share{Held: truth.Held, Live: mebibyte}
+		r.memory = &interrupted{r.memory, 4, func() { send('l') }} // which moves the top of a thread's heap a little
+		census, err := r.Census(time.Second, true)
+		if err != nil {
+			t.Fatal(err)
+		}
+		wantNear(t, shape+": live", census.Glibc.Live, truth.Live, mebibyte)
 	}
-	wantNear(t, "live", census.Glibc.Live, truth.Live, mebibyte)
 }
 
 // scrambled changes some of the words that are read, as a running process would.
