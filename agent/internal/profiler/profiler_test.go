@@ -219,6 +219,22 @@ func TestAThreadThatEndsBetweenLooksKeepsItsStacks(t *testing.T) {
 	}
 }
 
+func TestAThreadThatEndsGetsNoMoreThanItHadTimeFor(t *testing.T) {
+	in := newInterpreter(4, 1)
+	seen, unseen := in.threads[1], in.threads[2]
+	seen.function, seen.running, unseen.gone, in.process.Threads = "seen", true, true, 3
+	for i := range 10 {
+		if in.pass(); i < 5 {
+			in.sample()
+		}
+	}
+	seen.running, seen.gone, unseen.cpu = false, true, 90*ms
+	in.sample()
+	shares, _ := in.shares(t)
+	wantShare(t, shares, "seen", 0.1)
+	wantShare(t, shares, window.FrameNotSampled, 0.9)
+}
+
 func TestSleepingThreadsAreHardlyRead(t *testing.T) {
 	in := newInterpreter(5000, 1)
 	first, later := in.threads[10], in.threads[4000]

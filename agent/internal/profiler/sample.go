@@ -146,7 +146,7 @@ func (p *Profiler) settleThreads(t *target) {
 		p.settleThread(t, th)
 	}
 	p.settleThread(t, &t.threads.only)
-	t.threads.heirs = nil
+	t.threads.heirs, t.threads.bequest = nil, 0
 }
 
 // settleThread gives what is still owed to the thread's last sample, if it has one.

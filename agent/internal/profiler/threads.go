@@ -43,8 +43,9 @@ type threadSet struct {
 	coldNext int
 	sought   time.Duration
 	// The clocks were last read at readAt. heirs are the last samples of the threads that worked until then, and have ended since.
-	readAt time.Duration
-	heirs  []nodeID
+	// Those threads had time to use bequest at most.
+	readAt, bequest time.Duration
+	heirs           []nodeID
 }
 
 func (s *threadSet) unpaid() int {
@@ -102,7 +103,7 @@ func (p *Profiler) listThreads(t *target, now time.Duration) {
 	set.all = slices.DeleteFunc(set.all, func(th *thread) bool {
 		_, alive := slices.BinarySearch(ids, th.id)
 		if known[th.id] = true; !alive {
-			set.bequeath(th)
+			set.bequeath(th, now)
 			p.settleThread(t, th)
 			th.clock.Close()
 		}
@@ -149,27 +150,25 @@ func (p *Profiler) readClocks(t *target, now time.Duration) {
 		}
 	}
 	if set.readAt = now; set.sought <= unexplained {
-		set.coldNext, set.heirs = 0, set.heirs[:0]
+		set.coldNext, set.heirs, set.bequest = 0, set.heirs[:0], 0
 	}
 }
 
 // bequeath keeps the samples of a thread that has ended, since its clock can no longer tell what they are owed.
-func (s *threadSet) bequeath(th *thread) {
-	switch {
-	case !th.running && th.active < s.readAt:
-	case len(th.unpaid) > 0:
-		s.heirs = append(s.heirs, th.unpaid...)
-	case th.last != 0:
+func (s *threadSet) bequeath(th *thread, now time.Duration) {
+	if th.last == 0 || !th.running && th.active < s.readAt {
+		return
+	}
+	if s.heirs, s.bequest = append(s.heirs, th.unpaid...), s.bequest+now-s.readAt; len(th.unpaid) == 0 {
 		s.heirs = append(s.heirs, th.last)
 	}
 }
 
-// payHeirs places CPU that no live thread accounts for.
+// payHeirs places CPU that no live thread accounts for. What is beyond the bequest is from threads that were never seen.
 func (p *Profiler) payHeirs(t *target, cpu time.Duration) {
-	if len(t.threads.heirs) == 0 {
-		p.place(t, p.tally.bracketed(p.shareOf(p.admitted(t.program), t.process, 0), window.FrameNotSampled), cpu)
-	}
-	p.placeEvenly(t, t.threads.heirs, cpu)
+	inherited := min(cpu, t.threads.bequest)
+	p.placeEvenly(t, t.threads.heirs, inherited)
+	p.place(t, p.tally.bracketed(p.shareOf(p.admitted(t.program), t.process, 0), window.FrameNotSampled), cpu-inherited)
 }
 
 // advance shares the process's CPU since the threads' clocks were read among
@@ -192,7 +191,7 @@ func (s *threadSet) readClock(th *thread, now time.Duration) time.Duration {
 	cpu, ok := th.clock.CPU()
 	if !ok {
 		s.stale = true
-		s.bequeath(th)
+		s.bequeath(th, now)
 	}
 	if cpu <= th.cpu {
 		return 0
