@@ -58,6 +58,8 @@ func TestParseSmapsClassesMappings(t *testing.T) {
 		{"7f0006001000-7f0019402000 rw-p 00000000 00:00 0 ", ClassAnonymous}, // a block joined to a stack
 		{"7f0020000000-7f0020100000 rw-p 00000000 00:00 0     [anon:cpython:pymalloc]", ClassAnonymous},
 		{"7f0021000000-7f0021100000 rw-s 00000000 00:01 9     /dev/zero (deleted)", ClassShared},
+		{"7f0027fff000-7f0028000000 ---p 00000000 00:00 0 ", ClassAnonymous},
+		{"7f0028000000-7f002c000000 rw-p 00000000 00:00 0 ", ClassAnonymous}, // a full heap of malloc's
 		{"7ffc00000000-7ffc00021000 rw-p 00000000 00:00 0     [stack]", ClassStack},
 	} {
 		fmt.Fprintf(&smaps, "%s\nRss:  99999 kB\nPss:  %d kB\nPss_Dirty:  1 kB\nAnonymous:  7 kB\nSwapPss:  3 kB\nVmFlags: rd mr\n", m.line, 1<<i)

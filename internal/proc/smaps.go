@@ -136,7 +136,8 @@ func isThreadStack(below, m mapping) bool {
 	// then the likelier owner. Stacks come in powers of two, less their guard in older glibc.
 	guard, size := below.end-below.start, m.end-m.start
 	guarded := below.end == m.start && below.forbidden && !below.backed && guard <= largestGuard
-	return m.writable && guarded && size >= smallestStack && (isPowerOfTwo(size) || isPowerOfTwo(size+guard))
+	// A full heap of malloc's can have that size too, above the last page of the one before it.
+	return m.writable && guarded && m.start%arenaSize != 0 && size >= smallestStack && (isPowerOfTwo(size) || isPowerOfTwo(size+guard))
 }
 
 func isPowerOfTwo(n uint64) bool { return n&(n-1) == 0 }
