@@ -19,12 +19,13 @@ if [ "$shared" ]; then
 	$b mount --move . /
 fi
 tries=0
-until set -- /dev/vport*p[12] && [ $# = 2 ]; do
+# A port's file is there a moment before it can be opened.
+until set -- /dev/vport*p[12] && [ $# = 2 ] && { command exec 4>"$2" 3<>"$1"; } 2>/dev/null; do
+	exec 4>&-
 	[ $((tries += 1)) -lt 500 ] || { echo 'the kernel has no virtio console on virtio-mmio'; exit 1; }
 	$b usleep 10000
 done
 set +e
 # A port can be opened only once, so the job gets pipes, which /dev/stdout can open again.
-exec 3<>"$1" 4>"$2"
 { job <&3 2>&1 >&5 3>&- 4>&- 5>&- | $b cat >&4; } 5>&1 | $b cat >&3
 $b reboot -f
