@@ -23,7 +23,7 @@ type heaps struct {
 
 func newHeaps(price time.Duration) *heaps {
 	h := &heaps{world: newWorld(false), price: price}
-	h.config.Heaps, h.Meter.census = h, newCensusTaker(0.002)
+	h.config.Heaps, h.census = h, newCensusTaker(0.002)
 	h.process = h.start("python3", 0, 0)
 	return h
 }
@@ -131,7 +131,7 @@ func TestLiveStaysFreshWhenCensusesAreTooDear(t *testing.T) {
 func TestAFallThatAGlanceSawInPartIsCountedAtRest(t *testing.T) {
 	h := newHeaps(80 * time.Millisecond)
 	h.hold(1200*time.Millisecond, true, 200, 200, 190)
-	if !h.Meter.census.thrifty(h.now) {
+	if !h.census.thrifty(h.now) {
 		t.Fatal("the reserve is not half spent")
 	}
 	h.unseen = 150 * mebibyte
@@ -148,7 +148,7 @@ func TestItTakesTwoGlancesToShowFreeChunksInUse(t *testing.T) {
 		h.hold(400*time.Millisecond, true, 200, 200, live)
 	}
 	h.hold(time.Second, false, 200, 200, 2)
-	if !h.Meter.census.thrifty(h.now) {
+	if !h.census.thrifty(h.now) {
 		t.Fatal("the reserve is not half spent")
 	}
 	h.unseen = 150 * mebibyte
