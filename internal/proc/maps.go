@@ -86,3 +86,7 @@ func ParseMaps(file io.Reader, buffer []byte, visit func(Mapping)) error {
 	}
 	return lines.Err()
 }
+
+// Supersedes reports whether it takes the place of a mapping that was listed before it.
+// The kernel lists one again if it has grown since the last read.
+func (h *Heading) Supersedes(start, end uint64) bool { return h.Start <= start && end < h.End }

@@ -70,8 +70,7 @@ func ParseSmaps(file io.Reader, buffer []byte) (Smaps, error) {
 			current.anonymous, _ = quantity(anonymous)
 		} else if heading, ok := ParseHeading(line); ok {
 			next := mappingOf(&heading)
-			// The kernel lists a mapping again if it has grown since the last read.
-			if again := next.start <= current.start && current.end < next.end; !again {
+			if !heading.Supersedes(current.start, current.end) {
 				smaps.add(below, current, next)
 				below = current
 			}

@@ -51,8 +51,7 @@ func parseMappings(file io.Reader) ([]Mapping, error) {
 				mappings[len(mappings)-1].note(line)
 			}
 		} else if h, ok := proc.ParseHeading(line); ok {
-			// The kernel lists a mapping again if it has grown since the last read.
-			for len(mappings) > 0 && h.Start <= mappings[len(mappings)-1].Start && mappings[len(mappings)-1].End < h.End {
+			for len(mappings) > 0 && h.Supersedes(mappings[len(mappings)-1].Start, mappings[len(mappings)-1].End) {
 				mappings = mappings[:len(mappings)-1]
 			}
 			if len(mappings) == mostMappings {
